@@ -1,0 +1,106 @@
+#include "cache/store.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "system/failure.hpp"
+
+namespace cubinet {
+namespace {
+
+Digest seal(const Digest& key, std::string_view value) {
+  return Hasher().add(key).add(value).finish();
+}
+
+struct File {
+  fs::file_time_type used;
+  uint64_t size;
+  fs::path path;
+};
+
+// Files may vanish during the walk.
+std::vector<File> files_in(const fs::path& folder) {
+  std::vector<File> files;
+  std::error_code error;
+  for (const auto& shelf : fs::directory_iterator(folder, error)) {
+    if (shelf.path().filename().native().size() != 2) continue;
+    for (const auto& entry : fs::directory_iterator(shelf, error)) {
+      const std::string name = entry.path().filename();
+      if (!from_hex(name) && !name.starts_with(".cubinet-")) continue;
+      const auto used = entry.last_write_time(error);
+      const uint64_t size = entry.file_size(error);
+      if (!error) files.push_back({used, size, entry.path()});
+    }
+  }
+  return files;
+}
+
+}  // namespace
+
+fs::path cache_folder(const std::string& given) {
+  if (!given.empty()) return given;
+  for (const auto& [variable, below] : {std::pair{"CUBINET_CACHE_DIR", ""},
+                                        {"XDG_CACHE_HOME", "/cubinet"},
+                                        {"HOME", "/.cache/cubinet"}}) {
+    const char* value = std::getenv(variable);
+    if (value != nullptr && *value != '\0') return std::string(value) + below;
+  }
+  stop("there is no HOME to keep the cache in. Give --cache-dir, or set CUBINET_CACHE_DIR.");
+}
+
+fs::path Store::path_of(const Digest& key) const {
+  const std::string hex = to_hex(key);
+  return folder_ / hex.substr(0, 2) / hex;
+}
+
+std::optional<std::string> Store::get(const Digest& key) const {
+  const fs::path path = path_of(key);
+  auto bytes = try_read_file(path);
+  if (!bytes || bytes->size() < sizeof(Digest)) return std::nullopt;
+  const size_t size = bytes->size() - sizeof(Digest);
+  const std::string_view whole = *bytes;
+  if (whole.substr(size) != bytes_of(seal(key, whole.substr(0, size)))) return std::nullopt;
+  utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
+  bytes->resize(size);
+  return bytes;
+}
+
+void Store::put(const Digest& key, std::string_view value) const {
+  try {
+    NewFile file(path_of(key));
+    file.append(value);
+    file.append(bytes_of(seal(key, value)));
+    file.publish(false);
+  } catch (const Error& error) {
+    if (!warned_.exchange(true))
+      warn(fmt::format("results are not being cached: {}", error.what()));
+  }
+}
+
+Store::Usage Store::usage() const {
+  Usage usage;
+  for (const File& file : files_in(folder_)) {
+    ++usage.entries;
+    usage.bytes += file.size;
+  }
+  return usage;
+}
+
+Store::Usage Store::evict(uint64_t limit) const {
+  std::vector<File> files = files_in(folder_);
+  std::ranges::sort(files, std::greater(), &File::used);
+  Usage removed;
+  uint64_t total = 0;
+  for (const File& file : files) {
+    total += file.size;
+    if (total <= limit || !fs::remove(file.path)) continue;
+    ++removed.entries;
+    removed.bytes += file.size;
+  }
+  return removed;
+}
+
+}  // namespace cubinet

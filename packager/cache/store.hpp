@@ -1,0 +1,40 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "format/digest.hpp"
+#include "system/files.hpp"
+
+namespace cubinet {
+
+// `given`, else CUBINET_CACHE_DIR, else cubinet in the XDG cache.
+fs::path cache_folder(const std::string& given);
+
+// A folder of values by key. Each is published whole and checked when read, so any number of
+// processes may read, write and evict at once with no lock, and a damaged value is just a miss.
+class Store {
+ public:
+  struct Usage {
+    uint64_t entries = 0;
+    uint64_t bytes = 0;
+  };
+
+  explicit Store(const fs::path& folder) : folder_(folder / "v1") {}
+
+  std::optional<std::string> get(const Digest& key) const;
+  // A cache that cannot be written costs time, not the build: this warns once.
+  void put(const Digest& key, std::string_view value) const;
+
+  Usage usage() const;
+  // Removes the least recently used values until `limit` bytes remain, and returns what went.
+  Usage evict(uint64_t limit) const;
+
+ private:
+  fs::path path_of(const Digest& key) const;
+
+  fs::path folder_;
+  mutable std::atomic<bool> warned_ = false;
+};
+
+}  // namespace cubinet

@@ -1,0 +1,21 @@
+// From what was typed to what the pipeline takes.
+#pragma once
+
+#include "cli/verbs.hpp"
+#include "pipeline/project.hpp"
+
+namespace cubinet {
+
+inline ProjectOptions project_options(const ProjectArguments& arguments) {
+  ProjectOptions options{
+      arguments.manifest,
+      arguments.tools.cache_dir,
+      {{}, arguments.profile == "debug"},
+      {arguments.tools.nvcc, arguments.tools.host_compiler, arguments.launcher, arguments.timeout}};
+  if (!arguments.targets.empty()) {
+    options.work.targets = parse_targets(fmt::format("{}", fmt::join(arguments.targets, " ")));
+  }
+  return options;
+}
+
+}  // namespace cubinet

@@ -1,0 +1,203 @@
+#include <algorithm>
+
+#include "cli/arguments.hpp"
+#include "cli/output.hpp"
+#include "load/stopwatch.hpp"
+#include "pipeline/builder.hpp"
+#include "pipeline/history.hpp"
+#include "system/resources.hpp"
+#include "system/text.hpp"
+
+namespace cubinet {
+namespace {
+
+// A slip of the shell's completion must not cost anyone a source file.
+void protect_inputs(const fs::path& output, const Manifest& manifest,
+                    const std::vector<Sources>& sources) {
+  const fs::path real = fs::weakly_canonical(fs::absolute(output));
+  if (fs::is_directory(real)) misuse("{} is a folder. Give the name of a file.", output.string());
+  if (real == fs::weakly_canonical(manifest.path) ||
+      std::ranges::any_of(sources, [&](const Sources& s) { return s.closure().contains(real); })) {
+    misuse("{} is an input of the build. Choose another output.", output.string());
+  }
+}
+
+std::string reproduce_command(const Project& project, const Unit& unit, const Item& item) {
+  std::vector<std::string> words{"cubinet", "dump", project.options.manifest,
+                                 "--kernel=" + unit.kernel->name};
+  if (!unit.kernel->implementation.empty())
+    words.push_back("--implementation=" + unit.kernel->implementation);
+  for (const Param& param : *item.params)
+    words.insert(words.end(), {"--param", param.name + '=' + param.value});
+  words.insert(words.end(),
+               {"--targets", unit.recipe.target.name(), "--nvcc", project.toolchain.nvcc()});
+  if (!project.options.toolchain.host_compiler.empty()) {
+    words.insert(words.end(), {"--host-compiler", project.toolchain.host_compiler()});
+  }
+  if (unit.recipe.debug) words.insert(words.end(), {"--profile", "debug"});
+  words.insert(words.end(), {"--show", "ptx"});
+  std::ranges::transform(words, words.begin(), shell_quote);
+  return fmt::format("{}", fmt::join(words, " "));
+}
+
+// Prints each failure, and returns one element for each artifact that failed.
+Json report_failures(const Project& project, std::vector<Failure> failures) {
+  std::ranges::sort(failures, {},
+                    [](const Failure& f) { return std::pair(f.batch.unit, f.batch.items[0]); });
+  Json listed = Json::array();
+  for (const auto& [batch, cause] : failures) {
+    const Unit& unit = *batch.unit;
+    const std::string target = unit.recipe.target.name();
+    const size_t others = batch.items.size() - 1;
+    fmt::print(stderr, "cubinet: {}{} failed for {} with CUDA {}: {}.\n{}To reproduce: {}\n",
+               unit.variant(*batch.items[0]).label(),
+               others == 0 ? "" : fmt::format(" and {} more", others), target,
+               project.toolchain.release(), cause.summary, cause.log,
+               reproduce_command(project, unit, *batch.items[0]));
+    for (const Item* item : batch.items) {
+      listed.push_back(artifact_json(unit.variant(*item), target));
+      listed.back()["reason"] = cause.summary;
+    }
+  }
+  return listed;
+}
+
+// A row for each manifest entry and target.
+Json summarise(const Contents& contents) {
+  struct Totals {
+    size_t variants = 0;
+    uint64_t size = 0;
+    uint32_t registers = 0;
+    uint32_t spill_bytes = 0;
+  };
+  std::map<std::tuple<std::string, std::string, std::string>, Totals> groups;
+  for (const Entry& entry : contents.entries) {
+    Totals& totals = groups[{entry.variant.kernel, entry.variant.implementation, entry.target}];
+    ++totals.variants;
+    totals.size += contents.modules[entry.blob].size;
+    totals.registers = std::max(totals.registers, entry.compiled.registers);
+    totals.spill_bytes = std::max(totals.spill_bytes, entry.compiled.spill_bytes);
+  }
+  Json rows = Json::array();
+  for (const auto& [key, totals] : groups) {
+    const auto& [kernel, implementation, target] = key;
+    rows.push_back({{"kernel", kernel},
+                    {"implementation", implementation},
+                    {"target", target},
+                    {"variants", totals.variants},
+                    {"size", totals.size},
+                    {"registers", totals.registers},
+                    {"spill_bytes", totals.spill_bytes}});
+  }
+  return rows;
+}
+
+void print_summary(const Json& kernels) {
+  std::vector<std::vector<std::string>> rows{
+      {"kernel", "target", "variants", "size", "max registers", "max spill"}};
+  for (const Json& row : kernels) {
+    rows.push_back({Variant{row["kernel"], row["implementation"], {}}.label(), row["target"],
+                    row["variants"].dump(), size_text(row["size"]), row["registers"].dump(),
+                    size_text(row["spill_bytes"])});
+  }
+  print_table(rows);
+}
+
+size_t artifact_count(const Project& project) {
+  size_t count = 0;
+  for (const Unit& unit : project.units) count += unit.items.size();
+  return count;
+}
+
+}  // namespace
+
+int build(const BuildArguments& arguments, bool json) {
+  Stopwatch watch;
+  Project project(project_options(arguments.project));
+  protect_inputs(arguments.output, project.manifest, project.sources);
+  if (!arguments.lock.empty()) {
+    protect_inputs(arguments.lock, project.manifest, project.sources);
+    if (fs::weakly_canonical(fs::absolute(arguments.lock)) ==
+        fs::weakly_canonical(fs::absolute(arguments.output))) {
+      misuse("the lock and the archive are both {}. Give each its own file.", arguments.output);
+    }
+  }
+  const NewFile writable(arguments.output);  // fails now, not after the compiles
+
+  const unsigned jobs = arguments.jobs == 0 ? available_cores() : arguments.jobs;
+  Builder builder(project, {jobs, arguments.keep_going, arguments.verbose});
+  builder.compile(builder.look_up());
+  builder.remember();
+
+  const Json failures = report_failures(project, builder.failures());
+  Json result{{"artifacts", artifact_count(project)},
+              {"compiled", builder.compiled()},
+              {"cached", builder.cached()},
+              {"failed", failures.size()},
+              {"failures", failures},
+              {"kernels", summarise(builder.contents())}};
+  if (!failures.empty()) {
+    if (json) print_json(result);
+    stop("{} of {} artifacts failed, so {} was not written.{}", failures.size(),
+         artifact_count(project), arguments.output,
+         arguments.keep_going ? "" : " --keep-going builds the rest.");
+  }
+
+  const PackedArchive archive(builder.contents(), jobs, &project.store);
+  if (!arguments.lock.empty()) {
+    // Both are made ready before either replaces its predecessor.
+    NewFile lock_file(arguments.lock);
+    lock_file.append(make_lock(project.manifest, project.sources).text());
+    archive.write(arguments.output);
+    lock_file.publish(true);
+  } else {
+    archive.write(arguments.output);
+  }
+  result["size"] = archive.size();
+  if (json) {
+    print_json(result);
+    return 0;
+  }
+  print_summary(result["kernels"]);
+  fmt::print("{}: {} artifacts ({} compiled, {} cached), {}, in {:.1f} s\n", arguments.output,
+             artifact_count(project), builder.compiled(), builder.cached(),
+             size_text(archive.size()), watch.lap());
+  return 0;
+}
+
+int plan(const ProjectArguments& arguments, bool json) {
+  Project project(project_options(arguments));
+  Builder builder(project, {available_cores()});
+  Json misses = Json::array();
+  for (const auto& [unit, items] : builder.look_up()) {
+    const std::vector<std::string> reasons = miss_reasons(project, *unit);
+    const std::string target = unit->recipe.target.name();
+    if (!json) {
+      fmt::print("{} {}: {} to compile\n  {}\n", unit->kernel->label(), target, items.size(),
+                 fmt::join(reasons, "\n  "));
+    }
+    for (const Item* item : items) {
+      misses.push_back(artifact_json(unit->variant(*item), target));
+      misses.back()["reasons"] = reasons;
+    }
+  }
+  const size_t total = artifact_count(project);
+  if (json) {
+    print_json({{"artifacts", total}, {"cached", total - misses.size()}, {"compile", misses}});
+  } else {
+    fmt::print("{} artifacts: {} to compile, {} cached\n", total, misses.size(),
+               total - misses.size());
+  }
+  return 0;
+}
+
+int write_lock(const std::string& manifest_path, const std::string& output) {
+  const Manifest manifest = load_manifest(manifest_path);
+  Snapshot snapshot;
+  const std::vector<Sources> sources = scan_sources(manifest, snapshot);
+  protect_inputs(output, manifest, sources);
+  write_file(output, make_lock(manifest, sources).text(), true);
+  return 0;
+}
+
+}  // namespace cubinet

@@ -1,0 +1,129 @@
+// The verbs that look inside an archive.
+#include <algorithm>
+
+#include "cli/output.hpp"
+#include "cli/verbs.hpp"
+#include "format/archive.hpp"
+#include "select/target.hpp"
+#include "system/failure.hpp"
+#include "system/process.hpp"
+#include "system/text.hpp"
+
+namespace cubinet {
+namespace {
+
+template <typename Body>
+void with_archive(const std::string& path, const Body& body) {
+  try {
+    body(Archive(Storage::file(path)));
+  } catch (const Error& error) {
+    if (error.status() == CUBINET_FAILED) throw;
+    stop("{}: {}", path, error.what());
+  }
+}
+
+Json entry_json(const Archive& archive, const Entry& entry) {
+  const Compiled& compiled = entry.compiled;
+  Json constants = Json::object();
+  for (const Constant& constant : compiled.constants) constants[constant.name] = constant.value;
+  Json json = artifact_json(entry.variant, entry.target);
+  json.update({{"symbol", compiled.symbol},
+               {"size", archive.blob(entry.blob).size},
+               {"constants", constants},
+               {"argument_sizes", compiled.argument_sizes},
+               {"registers", compiled.registers},
+               {"stack_bytes", compiled.stack_bytes},
+               {"spill_bytes", compiled.spill_bytes},
+               {"static_shared", compiled.static_shared},
+               {"toolkit", version_text(compiled.toolkit)},
+               {"ptx_version", version_text(compiled.ptx_version)},
+               {"profile", compiled.debug ? "debug" : "release"},
+               {"fingerprint", to_hex(entry.fingerprint)}});
+  return json;
+}
+
+// Readable, under 100 bytes, and made unique by a digest of the whole variant.
+std::string file_name(const Entry& entry) {
+  const auto plain = [](std::string text) {
+    std::ranges::replace_if(
+        text, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+    return text;
+  };
+  return fmt::format("{}-{}.{}.{}", plain(entry.variant.label().substr(0, 60)),
+                     to_hex(digest_of(entry.variant.key())).substr(0, 16),
+                     plain(entry.target.substr(0, 13)),
+                     entry.target.starts_with("compute_") ? "ptx" : "cubin");
+}
+
+}  // namespace
+
+int list(const std::string& path, bool json) {
+  with_archive(path, [&](const Archive& archive) {
+    const std::vector<const Entry*> entries = archive.entries();
+    if (json) {
+      Json artifacts = Json::array();
+      for (const Entry* entry : entries) artifacts.push_back(entry_json(archive, *entry));
+      print_json({{"name", archive.set().name},
+                  {"version", archive.set().version},
+                  {"format", kFormatVersion},
+                  {"size", archive.file_size()},
+                  {"artifacts", std::move(artifacts)}});
+      return;
+    }
+    std::vector<std::vector<std::string>> rows{{"target", "size", "registers", "variant"}};
+    uint64_t unpacked = 0;
+    for (const Entry* entry : entries) {
+      unpacked += archive.blob(entry->blob).size;
+      rows.push_back({entry->target, size_text(archive.blob(entry->blob).size),
+                      std::to_string(entry->compiled.registers),
+                      entry->variant.label() + (entry->compiled.debug ? " (debug)" : "")});
+    }
+    print_table(rows);
+    fmt::print("{} {}: {} artifacts, {} packed into {}\n", archive.set().name,
+               archive.set().version, entries.size(), size_text(unpacked),
+               size_text(archive.file_size()));
+  });
+  return 0;
+}
+
+int verify(const std::vector<std::string>& paths, bool json) {
+  Json faults = Json::array();
+  for (const std::string& path : paths) {
+    std::vector<std::string> found;
+    try {
+      found = Archive(Storage::file(path)).verify();
+    } catch (const Error& error) {
+      found = {error.what()};
+    }
+    for (const std::string& fault : found) {
+      faults.push_back({{"archive", path}, {"fault", fault}});
+      fmt::print(stderr, "cubinet: {}: {}\n", path, fault);
+    }
+    if (found.empty() && !json) fmt::print("{}: ok\n", path);
+  }
+  if (json) print_json({{"ok", faults.empty()}, {"faults", faults}});
+  return faults.empty() ? 0 : 1;
+}
+
+int extract(const std::string& path, const std::string& folder, bool json) {
+  with_archive(path, [&](const Archive& archive) {
+    std::vector<const Entry*> entries = archive.entries();
+    std::ranges::stable_sort(entries, {}, &Entry::blob);
+    Json files = Json::array();
+    for (const Entry* entry : entries) {
+      throw_if_interrupted();
+      const fs::path file = fs::path(folder) / file_name(*entry);
+      write_file(file, archive.read(entry->blob));
+      files.push_back(artifact_json(entry->variant, entry->target));
+      files.back()["file"] = file.string();
+    }
+    if (json) {
+      print_json({{"artifacts", std::move(files)}});
+    } else {
+      fmt::print("{}: {} files\n", folder, entries.size());
+    }
+  });
+  return 0;
+}
+
+}  // namespace cubinet

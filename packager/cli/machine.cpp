@@ -1,0 +1,144 @@
+// The verbs that look after this machine.
+#include <unistd.h>
+
+#include "cache/store.hpp"
+#include "cli/output.hpp"
+#include "cli/verbs.hpp"
+#include "load/driver.hpp"
+#include "system/failure.hpp"
+#include "system/text.hpp"
+#include "toolchain/toolchain.hpp"
+
+namespace cubinet {
+namespace {
+
+// A build machine needs no GPU and a server no compiler, so most findings are only notes.
+enum class Weight : uint8_t { note, problem };
+
+class Checks {
+ public:
+  // `inspect` returns what it found, or throws the problem and its fix.
+  template <typename Inspect>
+  bool run(const std::string& subject, Weight weight, const Inspect& inspect) {
+    try {
+      list.push_back({{"check", subject}, {"status", "ok"}, {"detail", inspect()}});
+      return true;
+    } catch (const std::exception& error) {
+      list.push_back({{"check", subject},
+                      {"status", weight == Weight::note ? "missing" : "problem"},
+                      {"detail", error.what()}});
+      healthy &= weight == Weight::note;
+      return false;
+    }
+  }
+
+  Json list = Json::array();
+  bool healthy = true;
+};
+
+bool check_devices(Checks& checks) {
+  const bool present = checks.run("driver", Weight::note, [] {
+    return "for CUDA " + version_text(Driver::get().describe(0).driver);
+  });
+  for (int ordinal = 0; present && ordinal < Driver::get().device_count(); ++ordinal) {
+    checks.run(fmt::format("device {}", ordinal), Weight::problem, [&] {
+      const Device device = Driver::get().describe(ordinal);
+      return fmt::format("{} ({}), {} KB of shared memory", device.name,
+                         capability_text(device.capability), device.shared_memory >> 10);
+    });
+  }
+  return present;
+}
+
+bool check_toolchain(Checks& checks, const ToolArguments& tools) {
+  std::optional<Toolchain> toolchain;
+  const bool asked_for = !tools.nvcc.empty() || !tools.host_compiler.empty();
+  checks.run("toolkit", asked_for ? Weight::problem : Weight::note, [&] {
+    const Toolchain& found = toolchain.emplace(ToolchainOptions{tools.nvcc, tools.host_compiler});
+    return fmt::format("CUDA {} at {}", found.release(), found.nvcc().string());
+  });
+  if (!toolchain) return false;
+  checks.run("host compiler", Weight::problem, [&] {
+    toolchain->probe({true, 80}, {});
+    return fmt::format("{}at {}", toolchain->host_version(), toolchain->host_compiler().string());
+  });
+  checks.run("nvdisasm", Weight::note, [&] { return toolchain->tool("nvdisasm").string(); });
+  return true;
+}
+
+std::string describe_cache(const std::string& given) {
+  const fs::path folder = fs::absolute(cache_folder(given));
+  fs::path existing = folder;
+  while (!fs::exists(existing)) existing = existing.parent_path();
+  if (!fs::is_directory(existing) || access(existing.c_str(), W_OK) != 0) {
+    stop("{} cannot be written. Give --cache-dir, or set CUBINET_CACHE_DIR.", folder.string());
+  }
+  const Store::Usage usage = Store(folder).usage();
+  return fmt::format("{}: {} entries, {}; {} free", folder.string(), usage.entries,
+                     size_text(usage.bytes), size_text(fs::space(existing).available));
+}
+
+void check_archives(Checks& checks, const std::vector<std::string>& given) {
+  std::vector<std::string> paths = environment_path();
+  paths.insert(paths.end(), given.begin(), given.end());
+  if (paths.empty()) {
+    checks.run("archives", Weight::note,
+               []() -> std::string { stop("none to check. Name some, or set CUBINET_PATH."); });
+  }
+  for (const std::string& path : paths) {
+    for (const std::string& file : archives_at(path)) {
+      checks.run(file, Weight::problem, [&] {
+        try {
+          const Archive archive(Storage::file(file));
+          const std::vector<std::string> faults = archive.verify();
+          if (!faults.empty()) stop("{}", faults[0]);
+          return fmt::format("{} {}, {} artifacts", archive.set().name, archive.set().version,
+                             archive.entries().size());
+        } catch (const Error& error) {
+          stop("{}. Install or rebuild it, or take it off the path.", error.what());
+        }
+      });
+    }
+  }
+}
+
+}  // namespace
+
+int cache(const std::string& given, std::optional<uint64_t> max_size, bool json) {
+  const fs::path folder = cache_folder(given);
+  const Store store(folder);
+  const Store::Usage evicted = max_size ? store.evict(*max_size) : Store::Usage{};
+  const Store::Usage usage = store.usage();
+  if (json) {
+    print_json({{"folder", folder.string()},
+                {"entries", usage.entries},
+                {"size", usage.bytes},
+                {"evicted", evicted.entries},
+                {"evicted_size", evicted.bytes}});
+    return 0;
+  }
+  if (max_size) fmt::print("evicted {} entries, {}\n", evicted.entries, size_text(evicted.bytes));
+  fmt::print("{}: {} entries, {}\n", folder.string(), usage.entries, size_text(usage.bytes));
+  return 0;
+}
+
+int doctor(const ToolArguments& tools, const std::vector<std::string>& archives, bool json) {
+  Checks checks;
+  const bool can_load = check_devices(checks);
+  const bool can_build = check_toolchain(checks, tools);
+  checks.run("cache", can_build ? Weight::problem : Weight::note,
+             [&] { return describe_cache(tools.cache_dir); });
+  check_archives(checks, archives);
+  const bool healthy = checks.healthy && (can_load || can_build);
+  if (json) {
+    print_json({{"ok", healthy}, {"checks", checks.list}});
+  } else {
+    std::vector<std::vector<std::string>> rows;
+    for (const Json& check : checks.list)
+      rows.push_back({check["status"], check["check"], check["detail"]});
+    print_table(rows);
+  }
+  return healthy ? 0 : 1;
+}
+
+}  // namespace cubinet

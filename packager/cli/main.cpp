@@ -1,0 +1,222 @@
+#include <CLI/CLI.hpp>
+
+#include <csignal>
+#include <functional>
+#include <map>
+
+#include "cli/verbs.hpp"
+#include "system/failure.hpp"
+#include "system/process.hpp"
+#include "system/text.hpp"
+
+namespace cubinet {
+namespace {
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "cubinet " CUBINET_VERSION);
+    app_.require_subcommand(1);
+    add_building();
+    add_inspection();
+    add_starting();
+    add_upkeep();
+  }
+
+  int run(int count, char** words) {
+    if (count > 1 && words[1][0] != '-' && !actions_.contains(words[1])) {
+      std::vector<std::string> names;
+      for (const auto& [name, action] : actions_) names.push_back(name);
+      misuse("there is no verb '{}'.{}", words[1], suggestion(words[1], names));
+    }
+    try {
+      app_.parse(count, words);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : 2;
+    }
+    return actions_.at(app_.get_subcommands()[0]->get_name())();
+  }
+
+ private:
+  CLI::App& verb(const std::string& name, const std::string& purpose, std::function<int()> action) {
+    actions_[name] = std::move(action);
+    return *app_.add_subcommand(name, purpose);
+  }
+
+  CLI::App& reporting_verb(const std::string& name, const std::string& purpose,
+                           std::function<int()> action) {
+    CLI::App& command = verb(name, purpose, std::move(action));
+    command.add_flag("--json", json_, "Print the result as JSON");
+    return command;
+  }
+
+  static void add_cache_dir(CLI::App& command, std::string& folder) {
+    command.add_option("--cache-dir", folder, "Default: CUBINET_CACHE_DIR, else the XDG cache");
+  }
+
+  static void add_tools(CLI::App& command, ToolArguments& tools) {
+    command.add_option("--nvcc", tools.nvcc,
+                       "Default: from CUDA_HOME, CUDA_PATH, PATH or /usr/local/cuda");
+    command.add_option("--host-compiler", tools.host_compiler,
+                       "The compiler that preprocesses for nvcc. Default: gcc");
+    add_cache_dir(command, tools.cache_dir);
+  }
+
+  static void add_project(CLI::App& command, ProjectArguments& project) {
+    command.add_option("manifest", project.manifest, "The JSON manifest")->required();
+    command
+        .add_option("--targets", project.targets,
+                    "Replaces the manifest's: \"sm_90a,compute_80\", \"9.0a;8.0+PTX\"")
+        ->allow_extra_args(false);
+    command.add_option("--profile", project.profile, "Default: release")
+        ->check(CLI::IsMember({"release", "debug"}));
+    command
+        .add_option("--timeout", project.timeout,
+                    "Seconds after which a compiler counts as hung. Default: 1800")
+        ->check(CLI::Range(1, 1'000'000));
+    add_tools(command, project.tools);
+  }
+
+  static void add_start(CLI::App& command, StartArguments& start) {
+    command.add_option("archives", start.archives, "Archives, or folders of them, in search order")
+        ->required();
+    command.add_option("--lock", start.lock, "Skip artifacts that are stale against this lock");
+    command.add_option("--require", start.required, "Kernels that must be usable")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    command.add_flag("--strict", start.strict, "Fail on any fallback");
+    command.add_flag("--allow-debug", start.allow_debug, "Accept debug builds");
+  }
+
+  void add_building() {
+    auto& building = reporting_verb("build", "Compile a manifest into an archive",
+                                    [&] { return build(build_, json_); });
+    add_project(building, build_.project);
+    building.add_option("-o,--output", build_.output, "The archive to write")->required();
+    building.add_option("--lock", build_.lock, "Write the lock here too");
+    building.add_option("-j,--jobs", build_.jobs, "Default: the cores available")
+        ->check(CLI::Range(1, 4096));
+    building.add_option("--launcher", build_.project.launcher, "Run nvcc through this program");
+    building.add_flag("--keep-going", build_.keep_going,
+                      "Build and cache the rest after a failure");
+    building.add_flag("-v,--verbose", build_.verbose, "Show each compile as it starts");
+
+    add_project(reporting_verb("plan", "Show what a build would compile, and why",
+                               [&] { return plan(build_.project, json_); }),
+                build_.project);
+
+    auto& locking = verb("lock", "Write a manifest's lock; needs no compiler",
+                         [&] { return write_lock(input_, output_); });
+    locking.add_option("manifest", input_, "The JSON manifest")->required();
+    locking.add_option("-o,--output", output_, "The lock to write")->required();
+
+    auto& dumping = verb("dump", "Show one variant's source, PTX and SASS", [&] {
+      if (app_.get_subcommand("dump")->count("--implementation") > 0)
+        dump_.implementation = implementation_;
+      return dump(dump_);
+    });
+    add_project(dumping, dump_.project);
+    dumping.add_option("--kernel", dump_.kernel, "The kernel's name")->required();
+    dumping.add_option("--implementation", implementation_, "Its implementation");
+    dumping.add_option("--param", dump_.params, "NAME=VALUE; may be repeated")
+        ->allow_extra_args(false);
+    dumping.add_option("--show", dump_.show, "Default: all three")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(CLI::IsMember({"source", "ptx", "sass"}));
+    dumping.add_option("-o,--output", dump_.output, "Write files to this folder, not to stdout");
+  }
+
+  void add_inspection() {
+    reporting_verb("ls", "List an archive's artifacts", [&] { return list(input_, json_); })
+        .add_option("archive", input_, "The archive")
+        ->required();
+    reporting_verb("verify", "Check every byte of archives", [&] { return verify(inputs_, json_); })
+        .add_option("archives", inputs_, "The archives")
+        ->required();
+    auto& extracting = reporting_verb("extract", "Write each artifact to a file",
+                                      [&] { return extract(input_, output_, json_); });
+    extracting.add_option("archive", input_, "The archive")->required();
+    extracting.add_option("-o,--output", output_, "The folder to write to")->required();
+  }
+
+  void add_starting() {
+    auto& selecting = reporting_verb("select", "Show what the loader would pick; needs no GPU",
+                                     [&] { return select(select_, json_); });
+    add_start(selecting, select_.start);
+    selecting.add_option("--cc", select_.capability, "The GPU's compute capability, such as 9.0")
+        ->required();
+    selecting.add_option("--driver", select_.driver, "The driver's CUDA version, such as 13.0")
+        ->required();
+    selecting
+        .add_option("--shared-memory", select_.shared_memory_kb,
+                    "KB per block. Default: that of the capability")
+        ->check(CLI::Range(1, 1'000'000));
+
+    auto& loading = reporting_verb("load", "Load archives on this machine's GPU",
+                                   [&] { return load(select_.start, device_, json_); });
+    add_start(loading, select_.start);
+    loading.add_option("--device", device_, "Default: 0");
+  }
+
+  void add_upkeep() {
+    auto& caching = reporting_verb("cache", "Show the cache's size, or shrink it", [&] {
+      const bool limited = app_.get_subcommand("cache")->count("--max-size") > 0;
+      return cache(tools_.cache_dir, limited ? std::optional(max_size_) : std::nullopt, json_);
+    });
+    add_cache_dir(caching, tools_.cache_dir);
+    caching
+        .add_option("--max-size", max_size_,
+                    "Evict the least recently used down to this size, such as 500M")
+        ->transform(CLI::AsSizeValue(false));
+
+    auto& checking = reporting_verb("doctor", "Check the driver, toolchain, cache and archives",
+                                    [&] { return doctor(tools_, inputs_, json_); });
+    add_tools(checking, tools_);
+    checking.add_option("archives", inputs_, "Archives to check, besides those on CUBINET_PATH");
+  }
+
+  CLI::App app_{"Compiles CUDA kernels ahead of time into one small archive.", "cubinet"};
+  std::map<std::string, std::function<int()>> actions_;
+  BuildArguments build_;
+  DumpArguments dump_;
+  SelectArguments select_;
+  ToolArguments tools_;
+  std::vector<std::string> inputs_;
+  std::string input_;
+  std::string output_;
+  std::string implementation_;
+  uint64_t max_size_ = 0;
+  int device_ = 0;
+  bool json_ = false;
+};
+
+int run_command(int count, char** words) {
+  try {
+    catch_interrupts();
+    const int status = CommandLine().run(count, words);
+    if (std::fflush(stdout) != 0) io_failure("write", "the output");
+    return status;
+  } catch (const Error& error) {
+    std::fprintf(stderr, "cubinet: %s\n", error.what());
+    return error.status() == CUBINET_INVALID_ARGUMENT ? 2 : 1;
+  } catch (const std::bad_alloc&) {
+    std::fputs("cubinet: out of memory\n", stderr);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "cubinet: %s\n", error.what());
+  }
+  return 1;
+}
+
+}  // namespace
+}  // namespace cubinet
+
+int main(int count, char** words) {
+  const int status = cubinet::run_command(count, words);
+  // Dying of the signal, now that all is cleaned up, lets a calling script stop too.
+  if (const int number = cubinet::interrupt_signal()) {
+    std::signal(number, SIG_DFL);
+    std::raise(number);
+  }
+  return status;
+}

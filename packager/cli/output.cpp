@@ -1,0 +1,38 @@
+#include "cli/output.hpp"
+
+#include <fmt/format.h>
+
+namespace cubinet {
+
+Json artifact_json(const Variant& variant, const std::string& target) {
+  Json params = Json::object();
+  for (const Param& param : variant.params) {
+    Json value = param.is_string ? Json(param.value) : Json::parse(param.value, nullptr, false);
+    if (value.is_discarded()) value = param.value;
+    const size_t dot = param.name.find('.');
+    Json& axis = params[param.name.substr(0, dot)];
+    (dot == std::string::npos ? axis : axis[param.name.substr(dot + 1)]) = std::move(value);
+  }
+  return {{"kernel", variant.kernel},
+          {"implementation", variant.implementation},
+          {"params", std::move(params)},
+          {"target", target}};
+}
+
+void print_json(const Json& value) {
+  fmt::print("{}\n", value.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+void print_table(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i + 1 < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const auto& row : rows) {
+    for (size_t i = 0; i + 1 < row.size(); ++i) fmt::print("{:<{}}  ", row[i], widths[i]);
+    fmt::print("{}\n", row.back());
+  }
+}
+
+}  // namespace cubinet

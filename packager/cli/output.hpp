@@ -1,0 +1,18 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "format/records.hpp"
+
+namespace cubinet {
+
+using Json = nlohmann::ordered_json;
+
+// `kernel`, `implementation`, `params` as the manifest has them, and `target`.
+Json artifact_json(const Variant& variant, const std::string& target);
+void print_json(const Json& value);
+
+// Prints rows in aligned columns.
+void print_table(const std::vector<std::vector<std::string>>& rows);
+
+}  // namespace cubinet

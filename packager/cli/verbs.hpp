@@ -1,0 +1,72 @@
+// Each verb takes its options and returns the exit status. Only main.cpp knows the command line.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace cubinet {
+
+struct ToolArguments {
+  std::string nvcc;
+  std::string host_compiler;
+  std::string cache_dir;
+};
+
+struct ProjectArguments {
+  std::string manifest;
+  std::vector<std::string> targets;
+  std::string profile = "release";
+  std::string launcher;
+  unsigned timeout = 1800;
+  ToolArguments tools;
+};
+
+struct BuildArguments {
+  ProjectArguments project;
+  std::string output;
+  std::string lock;
+  unsigned jobs = 0;
+  bool keep_going = false;
+  bool verbose = false;
+};
+
+struct DumpArguments {
+  ProjectArguments project;
+  std::string kernel;
+  std::optional<std::string> implementation;
+  std::vector<std::string> params;
+  std::string output;
+  std::vector<std::string> show;
+};
+
+// The archives and policy of a program's start-up.
+struct StartArguments {
+  std::vector<std::string> archives;
+  std::string lock;
+  std::vector<std::string> required;
+  bool strict = false;
+  bool allow_debug = false;
+};
+
+struct SelectArguments {
+  StartArguments start;
+  std::string capability;
+  std::string driver;
+  unsigned shared_memory_kb = 0;
+};
+
+int build(const BuildArguments& arguments, bool json);
+int plan(const ProjectArguments& arguments, bool json);
+int write_lock(const std::string& manifest, const std::string& output);
+int dump(const DumpArguments& arguments);
+int list(const std::string& archive, bool json);
+int verify(const std::vector<std::string>& archives, bool json);
+int extract(const std::string& archive, const std::string& folder, bool json);
+int select(const SelectArguments& arguments, bool json);
+int load(const StartArguments& arguments, int device, bool json);
+int cache(const std::string& folder, std::optional<uint64_t> max_size, bool json);
+int doctor(const ToolArguments& tools, const std::vector<std::string>& archives, bool json);
+
+}  // namespace cubinet

@@ -1,0 +1,117 @@
+#include "manifest/flags.hpp"
+
+#include <algorithm>
+
+#include "system/text.hpp"
+
+namespace cubinet {
+namespace {
+
+struct Refusal {
+  std::string_view options;
+  std::string_view advice;
+};
+
+constexpr Refusal kRefusals[] = {
+    {"-arch --gpu-architecture -code --gpu-code -gencode --generate-code",
+     "Name architectures in `targets`."},
+    {"-rdc --relocatable-device-code -dc --device-c -dlink --device-link -dlto -ewp "
+     "--extensible-whole-program --compile-only --compile-as-tools-patch",
+     "Each artifact is a whole module, so relocatable device code cannot be packed."},
+    {"-o --output-file -odir --output-directory -c --compile -cubin --cubin -ptx --ptx -fatbin "
+     "--fatbin -E --preprocess -x --x -M -MM -MD -MMD -MF -MT -dryrun --dryrun -run --run",
+     "cubinet chooses the compiler's inputs and outputs. Remove it."},
+    {"-ccbin --compiler-bindir", "Use the command's --host-compiler."},
+    {"-include --pre-include -imacros", "Put an #include in the source."},
+    {"-isystem --system-include -iquote -idirafter", "List the folder in `include_dirs`."},
+    {"-optf --options-file", "Its content could not be tracked. List the flags in the manifest."},
+};
+
+// The options in one argument, including those it forwards: -Xptxas=-g,-O0.
+std::vector<std::string> options_in(const std::string& flag) { return split(flag, "=,"); }
+
+bool has_option(const std::vector<std::string>& flags, std::string_view options) {
+  const auto wanted = split(options, " ");
+  return std::ranges::any_of(flags, [&](const std::string& flag) {
+    const auto given = options_in(flag);
+    return std::ranges::find_first_of(given, wanted) != given.end();
+  });
+}
+
+// The value of "-Dx", "-D x" or "--define-macro=x". Moves `index` past a value that stands apart.
+std::optional<std::string> value_of(const std::vector<std::pair<std::string, const Node*>>& words,
+                                    size_t& index, const std::string& brief,
+                                    const std::string& full) {
+  const std::string& word = words[index].first;
+  if (word == brief || word == full) return index + 1 < words.size() ? words[++index].first : "";
+  if (word.starts_with(full + '=')) return word.substr(full.size() + 1);
+  if (word.starts_with(brief)) return word.substr(brief.size());
+  return std::nullopt;
+}
+
+void add_flag(Document& document, const Node& node, const std::string& flag, Settings& settings) {
+  if (flag == "-rdc=false" || flag == "--relocatable-device-code=false") return;
+  for (const Refusal& refusal : kRefusals) {
+    if (!has_option({flag}, refusal.options)) continue;
+    document.mistake(node, "the flag '{}' is not allowed. {}", flag, refusal.advice);
+    return;
+  }
+  if (!is_shell_safe(flag) || flag[0] == '@') {
+    document.mistake(node,
+                     "nvcc would pass '{}' through a shell. A flag may hold letters, digits and "
+                     "_=+,.:/%- only; put other text in `defines`.",
+                     flag);
+    return;
+  }
+  settings.flags.push_back(flag);
+}
+
+}  // namespace
+
+void add_define(Document& document, const Node& node, const std::string& name,
+                const std::string& value, Settings& settings) {
+  const size_t parenthesis = name.find('(');
+  const bool one_line = std::ranges::none_of(name, [](unsigned char c) { return c < ' '; });
+  if (!one_line || !is_identifier(name.substr(0, parenthesis)) ||
+      (parenthesis != std::string::npos && !name.ends_with(')'))) {
+    document.mistake(node, "'{}' is not a macro name.", name);
+  }
+  settings.defines[name] = value;
+}
+
+void read_flags(Document& document, const std::vector<Node>& list, Settings& settings) {
+  std::vector<std::pair<std::string, const Node*>> words;
+  for (const Node& node : list) {
+    // "-Xptxas -O2" is two arguments, but the value of a -D or -I may have spaces.
+    const std::string text = document.line(node);
+    const bool whole = text.size() > 2 && text[2] != ' ' && !contains(text, " -") &&
+                       (text.starts_with("-D") || text.starts_with("-I"));
+    for (const std::string& word : split(text, whole ? "" : " ")) words.emplace_back(word, &node);
+  }
+  for (size_t i = 0; i < words.size(); ++i) {
+    const Node& node = *words[i].second;
+    const bool forwarded =
+        i > 0 && words[i - 1].first.starts_with("-X") && !contains(words[i - 1].first, "=");
+    if (forwarded) {
+      add_flag(document, node, words[i].first, settings);
+    } else if (const auto macro = value_of(words, i, "-D", "--define-macro")) {
+      const size_t equals = macro->find('=');
+      add_define(document, node, macro->substr(0, equals),
+                 equals == std::string::npos ? "1" : macro->substr(equals + 1), settings);
+    } else if (const auto folder = value_of(words, i, "-I", "--include-path")) {
+      settings.include_dirs.emplace_back(*folder);
+    } else {
+      add_flag(document, node, words[i].first, settings);
+    }
+  }
+}
+
+bool asks_for_device_debug(const std::vector<std::string>& flags) {
+  return has_option(flags, "-G --device-debug");
+}
+
+bool asks_for_line_info(const std::vector<std::string>& flags) {
+  return has_option(flags, "-lineinfo --generate-line-info");
+}
+
+}  // namespace cubinet

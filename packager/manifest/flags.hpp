@@ -1,0 +1,17 @@
+#pragma once
+
+#include "manifest/manifest.hpp"
+
+namespace cubinet {
+
+// Reads a `flags` list into `settings`. -D and -I become defines and include folders, since nvcc
+// would pass their values through a shell. Flags that cubinet must control are mistakes.
+void read_flags(Document& document, const std::vector<Node>& list, Settings& settings);
+
+void add_define(Document& document, const Node& node, const std::string& name,
+                const std::string& value, Settings& settings);
+
+bool asks_for_device_debug(const std::vector<std::string>& flags);
+bool asks_for_line_info(const std::vector<std::string>& flags);
+
+}  // namespace cubinet

@@ -1,0 +1,192 @@
+#include "manifest/manifest.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "manifest/flags.hpp"
+#include "system/text.hpp"
+
+namespace cubinet {
+namespace {
+
+using Type = Node::Type;
+
+class Reader {
+ public:
+  explicit Reader(const fs::path& path)
+      : document_(path.string(), read_file(path, Document::kMaxBytes)) {
+    manifest_.path = path;
+    manifest_.folder = fs::absolute(path).parent_path();
+  }
+
+  Manifest read() {
+    const Node& root = document_.root();
+    if (document_.expect(root, Type::object)) read_root(root);
+    document_.throw_mistakes();
+    return std::move(manifest_);
+  }
+
+ private:
+  void read_root(const Node& root) {
+    document_.expect_keys(root, {"$schema", "name", "version", "targets", "include_dirs", "defines",
+                                 "flags", "forbid_spills", "kernels"});
+    manifest_.name = required_line(root, "name");
+    if (const Node* version = root.find("version")) manifest_.version = document_.line(*version);
+    if (const Node* targets = root.find("targets")) {
+      spelled(*targets, [&](const std::string& text) { manifest_.targets = parse_targets(text); });
+    }
+    Settings common;
+    read_settings(root, common);
+    const Node* kernels = document_.require(root, "kernels");
+    if (kernels == nullptr || !document_.expect(*kernels, Type::array)) return;
+    if (kernels->children.empty())
+      document_.mistake(*kernels, "is empty: there is nothing to build.");
+    std::set<std::pair<std::string, std::string>> seen;
+    for (const Node& node : kernels->children) {
+      if (!document_.expect(node, Type::object)) continue;
+      const KernelSpec& kernel = manifest_.kernels.emplace_back(read_kernel(node, common));
+      if (!kernel.name.empty() && !seen.emplace(kernel.name, kernel.implementation).second) {
+        document_.mistake(node, "the kernel '{}' is repeated. Give each its own `implementation`.",
+                          kernel.label());
+      }
+    }
+  }
+
+  KernelSpec read_kernel(const Node& node, const Settings& common) {
+    document_.expect_keys(
+        node, {"name", "implementation", "source", "entry", "matrix", "targets", "depends",
+               "constants", "cuda", "include_dirs", "defines", "flags", "forbid_spills"});
+    KernelSpec kernel;
+    kernel.name = required_line(node, "name");
+    if (const Node* found = node.find("implementation"))
+      kernel.implementation = document_.line(*found);
+    kernel.entry = required_line(node, "entry");
+    if (const Node* source = document_.require(node, "source")) kernel.source = file(*source);
+    for (const Node& item : document_.children(node, "depends", Type::array)) {
+      kernel.depends.push_back(file(item));
+    }
+    for (const Node& item : document_.children(node, "constants", Type::object)) {
+      if (!is_identifier(item.key)) document_.mistake(item, "'{}' is not an identifier.", item.key);
+      kernel.constants[item.key] = document_.scalar(item);
+    }
+    if (const Node* targets = node.find("targets")) {
+      spelled(*targets, [&](const std::string& text) { kernel.targets = parse_target_rule(text); });
+    }
+    if (const Node* cuda = node.find("cuda")) {
+      spelled(*cuda, [&](const std::string& text) { kernel.cuda = VersionRule(text); });
+    }
+
+    // The kernel's own folders are searched first.
+    kernel.settings = common;
+    kernel.settings.include_dirs.clear();
+    read_settings(node, kernel.settings);
+    std::ranges::copy(common.include_dirs, std::back_inserter(kernel.settings.include_dirs));
+
+    const Node* matrix = node.find("matrix");
+    kernel.variants =
+        matrix == nullptr ? std::vector<Params>(1) : expand_matrix(document_, *matrix, room_);
+    room_ -= std::min(room_, kernel.variants.size());
+    check_placeholders(node, kernel);
+    return kernel;
+  }
+
+  void read_settings(const Node& node, Settings& settings) {
+    for (const Node& item : document_.children(node, "include_dirs", Type::array)) {
+      settings.include_dirs.emplace_back(document_.line(item));
+      expect_existing(item, settings.include_dirs.back(), fs::file_type::directory);
+    }
+    for (const Node& item : document_.children(node, "defines", Type::object)) {
+      add_define(document_, item, item.key, document_.scalar(item), settings);
+    }
+    const size_t listed = settings.include_dirs.size();
+    read_flags(document_, document_.children(node, "flags", Type::array), settings);
+    for (size_t i = listed; i < settings.include_dirs.size(); ++i) {
+      expect_existing(*node.find("flags"), settings.include_dirs[i], fs::file_type::directory);
+    }
+    const Node* spills = node.find("forbid_spills");
+    if (spills != nullptr && document_.expect(*spills, Type::boolean)) {
+      settings.forbid_spills = spills->text == "true";
+    }
+  }
+
+  void check_placeholders(const Node& node, const KernelSpec& kernel) {
+    const auto check = [&](const Node* owner, const std::string& key, const std::string& text) {
+      const Node* place = owner == nullptr ? nullptr : owner->find(key);
+      for (const std::string& name : placeholders(text)) {
+        const auto lacking = std::ranges::find_if(kernel.variants, [&](const Params& params) {
+          return std::ranges::find(params, name, &Param::name) == params.end();
+        });
+        if (lacking == kernel.variants.end()) continue;
+        std::vector<std::string> names;
+        for (const Param& param : *lacking) names.push_back(param.name);
+        document_.mistake(place == nullptr ? node : *place,
+                          "{{{0}}} is not an axis of {1}.{2} For C++ braces, write {{ {0} }}.",
+                          name, Variant{kernel.name, kernel.implementation, *lacking}.label(),
+                          suggestion(name, names));
+      }
+    };
+    check(&node, "entry", kernel.entry);
+    for (const auto& [name, text] : kernel.constants) check(node.find("constants"), name, text);
+    for (const auto& [name, text] : kernel.settings.defines)
+      check(node.find("defines"), name, text);
+  }
+
+  std::string required_line(const Node& object, std::string_view key) {
+    const Node* node = document_.require(object, key);
+    if (node == nullptr) return "";
+    if (node->type == Type::string && node->text.empty()) document_.mistake(*node, "is empty.");
+    return document_.line(*node);
+  }
+
+  fs::path file(const Node& node) {
+    const size_t before = document_.mistake_count();
+    fs::path path = document_.line(node);
+    if (document_.mistake_count() == before) expect_existing(node, path, fs::file_type::regular);
+    if (contains(path.filename().native(), "\"")) {
+      document_.mistake(node, "#include cannot name a file with \" in its name. Rename it.");
+    }
+    return path;
+  }
+
+  void expect_existing(const Node& node, const fs::path& path, fs::file_type type) {
+    const fs::path full = manifest_.folder / path;
+    std::error_code ignored;
+    if (fs::status(full, ignored).type() == type) return;
+    std::vector<std::string> beside;
+    for (const auto& entry : fs::directory_iterator(full.parent_path(), ignored)) {
+      if (entry.status(ignored).type() != type) continue;
+      beside.push_back(path.parent_path() / entry.path().filename());
+    }
+    std::ranges::sort(beside);
+    document_.mistake(
+        node, "there is no {} '{}'; paths are relative to the manifest.{}",
+        type == fs::file_type::directory ? "folder" : "file", path.string(),
+        contains(path.native(), "\\") ? " Write / for \\." : suggestion(path.native(), beside));
+  }
+
+  // Hands `parse` a scalar, or a list of them joined by commas, and notes what it throws.
+  template <typename Parse>
+  void spelled(const Node& node, const Parse& parse) {
+    const size_t before = document_.mistake_count();
+    std::string text = node.type == Type::array ? "" : document_.scalar(node);
+    if (node.type == Type::array) {
+      for (const Node& item : node.children)
+        text += (text.empty() ? "" : ",") + document_.scalar(item);
+    }
+    try {
+      if (document_.mistake_count() == before) parse(text);
+    } catch (const Error& error) {
+      document_.mistake(node, "{}", error.what());
+    }
+  }
+
+  Document document_;
+  Manifest manifest_;
+  size_t room_ = kMaxVariants;
+};
+
+}  // namespace
+
+Manifest load_manifest(const fs::path& path) { return Reader(path).read(); }
+
+}  // namespace cubinet

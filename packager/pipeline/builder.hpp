@@ -1,0 +1,71 @@
+#pragma once
+
+#include <set>
+
+#include "archive/writer.hpp"
+#include "pipeline/progress.hpp"
+#include "pipeline/project.hpp"
+#include "system/jobs.hpp"
+
+namespace cubinet {
+
+struct BuildOptions {
+  unsigned jobs = 1;
+  bool keep_going = false;
+  bool verbose = false;
+};
+
+// Some of one unit's variants.
+struct Batch {
+  const Unit* unit = nullptr;
+  std::vector<const Item*> items;
+};
+
+struct Failure {
+  Batch batch;  // all fail for the same reason
+  CompileFailure cause;
+};
+
+// Gets each artifact from the cache or the compiler.
+class Builder {
+ public:
+  Builder(Project& project, const BuildOptions& options);
+
+  // Takes what the cache has, and returns the rest.
+  std::vector<Batch> look_up();
+  void compile(const std::vector<Batch>& missing);
+
+  size_t cached() const { return cached_; }
+  size_t compiled() const { return compiled_; }
+  const std::vector<Failure>& failures() const { return failures_; }
+  const Contents& contents() const { return contents_; }
+  // Notes what was built, for later misses to be explained against.
+  void remember();
+
+ private:
+  void run_batch(const Batch& batch, bool first_try);
+  Translation gated_translate(const Batch& batch);
+  void isolate(const Batch& batch, const CompileFailure& cause, bool first_try);
+  void finish(const Unit& unit, const Item& item, const PtxModule& module, const Compiled& kernel,
+              const CompileCache::Inputs& inputs);
+  bool accept(const Unit& unit, const Item& item, const Artifact& artifact,
+              const CompileCache::Inputs& inputs);
+  void report(Batch batch, CompileFailure cause);
+
+  Project& project_;
+  BuildOptions options_;
+  Spool spool_;
+  JobPool pool_;
+  MemoryGate gate_;
+  std::optional<Progress> progress_;
+
+  std::mutex mutex_;  // guards the rest
+  Contents contents_;
+  std::vector<Failure> failures_;
+  std::map<const Unit*, CompileCache::Inputs> used_inputs_;
+  std::set<std::string> shown_logs_;
+  size_t cached_ = 0;
+  size_t compiled_ = 0;
+};
+
+}  // namespace cubinet

@@ -1,0 +1,83 @@
+#include "pipeline/history.hpp"
+
+#include "format/wire.hpp"
+
+namespace cubinet {
+namespace {
+
+using Facts = std::map<std::string, std::string>;
+constexpr std::string_view kFile = "file ";
+
+Digest history_key(const Project& project, const Unit& unit) {
+  return Hasher()
+      .add("history")
+      .add(project.manifest.name)
+      .add(unit.kernel->name)
+      .add(unit.kernel->implementation)
+      .add(unit.recipe.target.name())
+      .finish();
+}
+
+Facts facts_of(Project& project, const Unit& unit, const std::vector<std::string>& names) {
+  Facts facts = project.cache.facts(unit.recipe, names);
+  facts["entry"] = unit.kernel->entry;
+  facts["source"] = unit.kernel->source.filename();
+  for (const auto& [name, value] : unit.kernel->settings.defines) facts["define " + name] = value;
+  for (const auto& [name, value] : unit.kernel->constants) facts["constant " + name] = value;
+  return facts;
+}
+
+std::string shown_path(const Project& project, const Unit& unit, const std::string& name) {
+  if (const auto system = project.toolchain.system_path(name)) return *system;
+  return unit.recipe.sources->resolve(name).lexically_normal().lexically_proximate(
+      fs::current_path());
+}
+
+}  // namespace
+
+void remember_inputs(Project& project, const Unit& unit, const CompileCache::Inputs& inputs) {
+  std::vector<std::string> flat;
+  for (const auto& [name, value] : facts_of(project, unit, inputs.names))
+    flat.insert(flat.end(), {name, value});
+  const std::string record = encode(flat);
+  const Digest key = history_key(project, unit);
+  if (project.store.get(key) != record) project.store.put(key, record);
+}
+
+std::vector<std::string> miss_reasons(Project& project, const Unit& unit) {
+  const auto stored = project.store.get(history_key(project, unit));
+  if (!stored) return {"not built for this target with this cache before"};
+  const auto flat = decode<std::vector<std::string>>(*stored);
+  Facts before;
+  std::vector<std::string> names;
+  for (size_t i = 0; i + 1 < flat.size(); i += 2) {
+    before[flat[i]] = flat[i + 1];
+    if (flat[i].starts_with(kFile)) names.push_back(flat[i].substr(kFile.size()));
+  }
+  const Facts now = facts_of(project, unit, names);
+  const bool same_toolchain =
+      before["toolkit"] == now.at("toolkit") && before["host compiler"] == now.at("host compiler");
+
+  std::vector<std::string> reasons;
+  for (const auto& [name, value] : now) {
+    const auto old = before.find(name);
+    if (old == before.end()) {
+      reasons.push_back(name + " is new");
+    } else if (old->second == value) {
+      continue;
+    } else if (!name.starts_with(kFile)) {
+      reasons.push_back(fmt::format("{} changed from '{}' to '{}'", name, old->second, value));
+    } else if (same_toolchain || name[kFile.size()] != '<') {
+      reasons.push_back(shown_path(project, unit, name.substr(kFile.size())) +
+                        (value == "absent" ? " is gone" : " changed"));
+    }
+  }
+  for (const auto& [name, value] : before) {
+    if (!now.contains(name)) reasons.push_back(name + " was removed");
+  }
+  if (reasons.empty())
+    reasons.emplace_back("a new variant, or its cache entry was evicted or damaged");
+  return reasons;
+}
+
+}  // namespace cubinet

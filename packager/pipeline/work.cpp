@@ -1,0 +1,82 @@
+#include "pipeline/work.hpp"
+
+#include "manifest/flags.hpp"
+
+namespace cubinet {
+namespace {
+
+Recipe recipe_for(const KernelSpec& kernel, const Sources& sources, const Target& target,
+                  bool debug) {
+  const std::vector<std::string>& flags = kernel.settings.flags;
+  const bool device_debug = asks_for_device_debug(flags);
+  if (device_debug && !debug) {
+    stop(
+        "kernel '{}' has the flag -G, which would put debug code in a release archive. Remove it, "
+        "or build with --profile debug.",
+        kernel.label());
+  }
+  Recipe recipe{&sources, target, {}, {}, debug, debug || asks_for_line_info(flags)};
+  if (!debug) {
+    recipe.flags = {"-DNDEBUG"};
+  } else if (!device_debug) {
+    recipe.flags = {"-lineinfo", "-Xptxas=-O0"};
+  }
+  recipe.flags.insert(recipe.flags.end(), flags.begin(), flags.end());
+  return recipe;
+}
+
+std::map<std::string, std::string> filled(std::map<std::string, std::string> texts,
+                                          const Params& params) {
+  for (auto& [name, text] : texts) text = fill_in(text, params);
+  return texts;
+}
+
+void add_units(std::vector<Unit>& units, const KernelSpec& kernel, const Recipe& common) {
+  std::map<std::map<std::string, std::string>, size_t> by_defines;
+  for (const Params& params : kernel.variants) {
+    const auto [slot, added] =
+        by_defines.try_emplace(filled(kernel.settings.defines, params), units.size());
+    if (added) {
+      units.push_back({&kernel, common, {}});
+      units.back().recipe.defines = slot->first;
+    }
+    units[slot->second].items.push_back(
+        {&params, {fill_in(kernel.entry, params), filled(kernel.constants, params)}});
+  }
+}
+
+}  // namespace
+
+std::vector<Unit> expand_work(const Manifest& manifest, const std::vector<Sources>& sources,
+                              const WorkOptions& options, uint32_t toolkit) {
+  const std::vector<Target>& targets = options.targets.empty() ? manifest.targets : options.targets;
+  if (targets.empty()) {
+    stop("{} names no targets. Add `targets`, or give --targets.", manifest.path.string());
+  }
+  std::vector<Unit> units;
+  size_t artifacts = 0;
+  for (size_t i = 0; i < manifest.kernels.size(); ++i) {
+    const KernelSpec& kernel = manifest.kernels[i];
+    if (!kernel.cuda.allows(toolkit)) {
+      warn(fmt::format("skipping kernel '{}': it needs CUDA {}, and this is {}", kernel.label(),
+                       kernel.cuda.text(), version_text(toolkit)));
+      continue;
+    }
+    for (const Target& target : targets) {
+      if (!kernel.targets.allows(target)) continue;
+      artifacts += kernel.variants.size();
+      if (artifacts > kMaxVariants) {
+        stop("the build has more than the limit of {} artifacts. Build fewer targets at once.",
+             kMaxVariants);
+      }
+      add_units(units, kernel, recipe_for(kernel, sources[i], target, options.debug));
+    }
+  }
+  if (units.empty()) {
+    stop("there is nothing to build: no kernel's `targets` and `cuda` allow {} with CUDA {}.",
+         TargetRule{0, targets}.text(), version_text(toolkit));
+  }
+  return units;
+}
+
+}  // namespace cubinet

@@ -1,0 +1,36 @@
+// A manifest, expanded into the artifacts that one build makes.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "toolchain/compiler.hpp"
+
+namespace cubinet {
+
+struct WorkOptions {
+  std::vector<Target> targets;  // if empty, the manifest's
+  bool debug = false;
+};
+
+struct Item {
+  const Params* params = nullptr;
+  Instance instance;
+};
+
+// Variants of one manifest entry that can share a generated source.
+struct Unit {
+  const KernelSpec* kernel = nullptr;
+  Recipe recipe;
+  std::vector<Item> items;
+
+  Variant variant(const Item& item) const {
+    return {kernel->name, kernel->implementation, *item.params};
+  }
+};
+
+// Says on stderr which entries the toolkit skips. Throws if nothing is left.
+std::vector<Unit> expand_work(const Manifest& manifest, const std::vector<Sources>& sources,
+                              const WorkOptions& options, uint32_t toolkit);
+
+}  // namespace cubinet

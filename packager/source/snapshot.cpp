@@ -1,0 +1,35 @@
+#include "source/snapshot.hpp"
+
+#include <sys/stat.h>
+
+namespace cubinet {
+
+Stamp Stamp::of(const fs::path& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
+  return {status.st_dev, status.st_ino, static_cast<uint64_t>(status.st_size),
+          status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec};
+}
+
+const Snapshot::File* Snapshot::file(const fs::path& path, bool is_source) {
+  const std::lock_guard lock(mutex_);
+  const auto [slot, added] = files_.try_emplace({path.native(), is_source});
+  if (!added) return slot->second.get();
+  const Stamp stamp = Stamp::of(path);
+  auto text = stamp == Stamp{} ? std::nullopt : try_read_file(path);
+  if (!text) return nullptr;
+  if (is_source) text = normalised(std::move(*text));
+  slot->second = std::make_unique<File>(
+      File{stamp, digest_of(*text), is_source ? scan_includes(*text) : std::vector<Include>()});
+  return slot->second.get();
+}
+
+// The content is compared too: two writes within one clock tick leave the same stamp.
+bool Snapshot::unchanged(const fs::path& path) {
+  const File* seen = source(path);
+  const auto text = try_read_file(path);
+  return seen != nullptr && text && digest_of(normalised(*text)) == seen->digest &&
+         Stamp::of(path) == seen->stamp;
+}
+
+}  // namespace cubinet

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "manifest/manifest.hpp"
+#include "select/lock.hpp"
+#include "source/snapshot.hpp"
+
+namespace cubinet {
+
+// The files of one manifest entry. The compiler sees them through links with fixed names, so that
+// no user's path reaches nvcc's shell, a cache key or an artifact.
+class Sources {
+ public:
+  struct Link {
+    std::string name;  // "cubinet_s" for the source's folder, then "cubinet_i0", ...
+    fs::path written;  // as the manifest has it
+    fs::path folder;   // absolute
+  };
+
+  Sources(const Manifest& manifest, const KernelSpec& kernel, Snapshot& snapshot);
+
+  // The source's folder, then the include folders.
+  const std::vector<Link>& links() const { return links_; }
+  // The name by which the compiler finds the source.
+  const std::string& source() const { return source_; }
+  // Where a name that the compiler used really is.
+  fs::path resolve(std::string_view name) const;
+
+  // The canonical paths of the source and all it could include from the manifest's folders.
+  const std::map<fs::path, Digest>& closure() const { return closure_; }
+  // Changes when a header appears, vanishes or comes to hide another.
+  const Digest& shape() const { return shape_; }
+  const Digest& fingerprint() const { return fingerprint_; }
+
+ private:
+  std::vector<Link> links_;
+  std::string source_;
+  std::map<fs::path, Digest> closure_;
+  Digest shape_{};
+  Digest fingerprint_{};
+};
+
+// One for each of the manifest's kernels.
+std::vector<Sources> scan_sources(const Manifest& manifest, Snapshot& snapshot);
+
+Lock make_lock(const Manifest& manifest, const std::vector<Sources>& sources);
+
+}  // namespace cubinet

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <cubinet.hpp>
+
+#include <string>
+
+namespace cubinet {
+
+template <typename... Args>
+[[noreturn]] void stop(fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(CUBINET_FAILED, fmt::format(format, std::forward<Args>(args)...));
+}
+
+// A mistake on the command line: exit status 2.
+template <typename... Args>
+[[noreturn]] void misuse(fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(CUBINET_INVALID_ARGUMENT, fmt::format(format, std::forward<Args>(args)...));
+}
+
+inline void warn(std::string_view message) {
+  fmt::print(stderr, "cubinet: warning: {}\n", message);
+}
+
+}  // namespace cubinet

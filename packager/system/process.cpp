@@ -1,0 +1,131 @@
+#include "system/process.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+
+#include "system/failure.hpp"
+#include "system/text.hpp"
+
+namespace cubinet {
+namespace {
+
+constexpr size_t kMaxLog = 64 << 20;
+
+std::atomic<int> received_signal = 0;
+
+std::vector<char*> pointers(const std::vector<std::string>& strings) {
+  std::vector<char*> list;
+  list.reserve(strings.size() + 1);
+  for (const std::string& text : strings) list.push_back(const_cast<char*>(text.c_str()));
+  list.push_back(nullptr);
+  return list;
+}
+
+// The child leads a process group, so that it can be killed with all it started.
+pid_t spawn(const Command& command, int output) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+  if (!command.folder.empty())
+    posix_spawn_file_actions_addchdir_np(&actions, command.folder.c_str());
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  pid_t child = 0;
+  const int error =
+      posix_spawn(&child, command.arguments[0].c_str(), &actions, &attributes,
+                  pointers(command.arguments).data(), pointers(command.environment).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  errno = error;
+  if (error != 0) io_failure("run", command.arguments[0]);
+  return child;
+}
+
+bool has_exited(pid_t child) {
+  siginfo_t info{};
+  return waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+}
+
+}  // namespace
+
+Outcome run(const Command& command) {
+  throw_if_interrupted();
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) io_failure("run", command.arguments[0]);
+  const Descriptor input(ends[0]);
+  Descriptor output(ends[1]);
+  const pid_t child = spawn(command, output.get());
+  output.reset();
+
+  Outcome outcome;
+  const auto deadline = std::chrono::steady_clock::now() + command.timeout;
+  pollfd pipe{input.get(), POLLIN, 0};
+  while (received_signal == 0 && !outcome.timed_out) {
+    const bool exited = has_exited(child);
+    const bool closed = pipe.fd < 0;
+    if (poll(&pipe, 1, exited ? 0 : closed ? 1 : 50) > 0) {
+      char buffer[1 << 16];
+      const ssize_t count = read(pipe.fd, buffer, sizeof buffer);
+      if (count == 0) pipe.fd = -1;
+      if (count > 0 && outcome.log.size() < kMaxLog) outcome.log.append(buffer, count);
+    } else if (exited) {
+      break;
+    }
+    outcome.timed_out = std::chrono::steady_clock::now() > deadline;
+  }
+  kill(-child, SIGKILL);
+  int status = 0;
+  rusage usage{};
+  while (wait4(child, &status, 0, &usage) < 0 && errno == EINTR) {
+  }
+  throw_if_interrupted();
+  outcome.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
+  outcome.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  outcome.peak_memory = static_cast<uint64_t>(usage.ru_maxrss) << 10;
+  return outcome;
+}
+
+void catch_interrupts() {
+  struct sigaction action {};
+  action.sa_handler = [](int number) { received_signal = number; };
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction previous {};
+    sigaction(number, nullptr, &previous);
+    const bool under_nohup = number == SIGHUP && previous.sa_handler == SIG_IGN;
+    if (!under_nohup) sigaction(number, &action, nullptr);
+  }
+  // A file-size limit then shows as a failed write, like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+int interrupt_signal() { return received_signal; }
+
+void throw_if_interrupted() {
+  if (received_signal != 0) stop("interrupted");
+}
+
+std::optional<fs::path> find_program(const std::string& name) {
+  const char* path = std::getenv("PATH");
+  const auto folders =
+      contains(name, "/") ? std::vector<std::string>{"."} : split(path == nullptr ? "" : path, ":");
+  for (const std::string& folder : folders) {
+    const fs::path candidate = fs::absolute(fs::path(folder) / name);
+    std::error_code ignored;
+    if (fs::is_regular_file(candidate, ignored) && access(candidate.c_str(), X_OK) == 0) {
+      return candidate;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace cubinet

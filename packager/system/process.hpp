@@ -1,0 +1,41 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "system/files.hpp"
+
+namespace cubinet {
+
+struct Command {
+  std::vector<std::string> arguments;  // the first is the program's path
+  std::vector<std::string> environment;
+  fs::path folder;
+  std::chrono::seconds timeout{60};
+};
+
+struct Outcome {
+  int exit_code = 0;
+  int signal = 0;
+  bool timed_out = false;
+  std::string log;  // stdout and stderr
+  uint64_t peak_memory = 0;
+
+  bool succeeded() const { return exit_code == 0 && signal == 0 && !timed_out; }
+};
+
+// Runs a program, with no shell. Nothing that it started outlives the call.
+Outcome run(const Command& command);
+
+// Makes SIGINT, SIGTERM and SIGHUP end running programs and unwind the stack.
+void catch_interrupts();
+// The signal that arrived, or 0.
+int interrupt_signal();
+void throw_if_interrupted();
+
+// `name` itself if it has a slash, else its first match on PATH; absolute either way.
+std::optional<fs::path> find_program(const std::string& name);
+
+}  // namespace cubinet

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cubinet {
+
+// The non-empty pieces between any of `separators`.
+std::vector<std::string> split(std::string_view text, std::string_view separators);
+void replace_all(std::string& text, std::string_view from, std::string_view to);
+bool contains(std::string_view text, std::string_view part);
+
+bool is_identifier(std::string_view text);
+
+// Whether a shell reads the text as itself. nvcc passes its arguments through one.
+bool is_shell_safe(std::string_view text);
+std::string shell_quote(std::string_view text);
+
+// " Did you mean 'x'?" for the nearest of `names`, or nothing if there are none.
+std::string suggestion(std::string_view wrong, const std::vector<std::string>& names);
+
+std::string size_text(uint64_t bytes);
+
+}  // namespace cubinet

@@ -1,0 +1,254 @@
+#include "toolchain/ptx.hpp"
+
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <memory>
+#include <set>
+#include <sstream>
+
+#include "system/failure.hpp"
+#include "system/text.hpp"
+#include "toolchain/ptx_lexer.hpp"
+
+namespace cubinet {
+namespace {
+
+using Token = PtxToken::Kind;
+
+[[noreturn]] void malformed() { stop("not a whole PTX module"); }
+
+bool is_one_of(std::string_view text, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, text) != words.end();
+}
+
+// The compiler's own data, numbered by position in the module.
+bool is_generated(std::string_view name) {
+  return contains(name, "$") || name.starts_with("__unnamed_");
+}
+
+// Where a variable stands in a module depends on who used it first, unless the source fixes it.
+enum class Placement : uint8_t { by_source, instantiated, string_literal };
+
+Placement placement_of(std::string_view name) {
+  if (contains(name, "$str")) return Placement::string_literal;
+  if (is_generated(name) || name.starts_with("_ZZ")) return Placement::instantiated;
+  if (!name.starts_with("_Z")) return Placement::by_source;
+  const std::unique_ptr<char, void (*)(void*)> plain(
+      abi::__cxa_demangle(std::string(name).c_str(), nullptr, nullptr, nullptr), std::free);
+  return plain && !contains(plain.get(), "<") ? Placement::by_source : Placement::instantiated;
+}
+
+// Copies statements without their comments, renumbering what the compiler numbered.
+class Writer {
+ public:
+  void rename(std::string_view name, std::string_view stem) {
+    names_.try_emplace(name, fmt::format("{}{}", stem, names_.size()));
+  }
+
+  void copy(std::string_view statement) {
+    find_numbered(statement);
+    PtxLexer lexer(statement);
+    for (PtxToken token = lexer.next(); token.kind != Token::end; token = lexer.next()) {
+      if (token.kind == Token::blank || token.kind == Token::comment) {
+        separate(contains(token.text, "\n") ? '\n' : ' ');
+      } else if (const auto renamed = names_.find(token.text); renamed != names_.end()) {
+        text += renamed->second;
+      } else {
+        text += token.text;
+      }
+    }
+    separate('\n');
+  }
+
+  std::string text;
+
+ private:
+  void find_numbered(std::string_view statement) {
+    PtxLexer lexer(statement);
+    PtxToken previous;
+    for (PtxToken token = lexer.next_significant(); token.kind != Token::end;
+         previous = token, token = lexer.next_significant()) {
+      if (token.text.starts_with("__local_depot")) rename(token.text, "__local_depot");
+      const bool label = token.is(":") && previous.kind == Token::name;
+      if (label && previous.text.find_first_of("0123456789") != std::string_view::npos) {
+        rename(previous.text, "$L__");
+      }
+    }
+  }
+
+  void separate(char blank) {
+    if (text.ends_with(' ')) text.pop_back();
+    if (!text.ends_with('\n')) text += blank;
+  }
+
+  std::map<std::string_view, std::string> names_;
+};
+
+}  // namespace
+
+std::optional<PtxModule::Statement> PtxModule::parse_statement(PtxLexer& lexer) {
+  using Kind = Statement::Kind;
+  PtxToken token = lexer.next_significant();
+  if (token.kind == Token::end) return std::nullopt;
+  const char* const start = token.text.data();
+  Statement statement;
+  const auto finish = [&](Kind kind) {
+    statement.kind = kind;
+    statement.text = {start, lexer.rest().data()};
+    return statement;
+  };
+  if (is_one_of(token.text, {".version", ".target", ".address_size", ".file"})) {
+    lexer.line();
+    return finish(token.is(".file") ? Kind::other : Kind::header);
+  }
+  const std::string_view first = token.text;
+  bool callable = false;
+  int depth = 0;
+  for (PtxToken previous; token.kind != Token::end;
+       previous = token, token = lexer.next_significant()) {
+    if (token.is("(") || token.is("{")) ++depth;
+    if ((token.is(")") || token.is("}")) && --depth < 0) break;
+    if (depth > 0) continue;
+    if (statement.name.empty()) {
+      statement.kernel |= token.is(".entry");
+      statement.shared |= token.is(".shared");
+      statement.external |= token.is(".extern");
+      callable |= statement.kernel || token.is(".func");
+      if (token.kind == Token::name) statement.name = token.text;
+    }
+    if (token.is("}") && callable) return finish(Kind::function);
+    if (token.is("}") && first == ".section") return finish(Kind::other);
+    // A .pragma may stand between a function's parameters and its body.
+    if (!token.is(";") || (callable && previous.kind == Token::string)) continue;
+    if (first == ".pragma") return finish(Kind::header);
+    return finish(first == ".alias" ? Kind::alias : callable ? Kind::prototype : Kind::variable);
+  }
+  malformed();
+}
+
+PtxModule::PtxModule(std::string text) : text_(std::move(text)) {
+  PtxLexer lexer(text_);
+  while (const auto statement = parse_statement(lexer)) {
+    if (!statement->name.empty()) by_name_.emplace(statement->name, statements_.size());
+    statements_.push_back(*statement);
+  }
+  if (statements_.empty()) malformed();
+  std::istringstream words{std::string(statements_[0].text)};
+  std::string directive;
+  uint32_t major = 0;
+  uint32_t minor = 0;
+  char dot = 0;
+  if (!(words >> directive >> major >> dot >> minor) || directive != ".version") malformed();
+  version_ = 1000 * major + 10 * minor;
+}
+
+const PtxModule::Statement* PtxModule::definition(std::string_view name) const {
+  for (auto [at, end] = by_name_.equal_range(name); at != end; ++at) {
+    if (statements_[at->second].kind != Statement::Kind::prototype) return &statements_[at->second];
+  }
+  return nullptr;
+}
+
+bool PtxModule::has_kernel(std::string_view name) const {
+  const Statement* found = definition(name);
+  return found != nullptr && found->kernel;
+}
+
+std::vector<std::string> PtxModule::initialiser(std::string_view variable) const {
+  const Statement* found = definition(variable);
+  if (found == nullptr) malformed();
+  return split(found->text.substr(std::min(found->text.find('='), found->text.size())),
+               "={},; \t\r\n");
+}
+
+std::vector<size_t> PtxModule::references(const Statement& statement) const {
+  std::vector<size_t> found;
+  PtxLexer lexer(statement.text);
+  for (PtxToken token = lexer.next(); token.kind != Token::end; token = lexer.next()) {
+    if (token.kind != Token::name || token.text[0] == '%' || token.text == statement.name) continue;
+    // An instruction may be spelt like a variable, but a suffix follows it.
+    if (lexer.rest().starts_with('.')) continue;
+    for (auto [at, end] = by_name_.equal_range(token.text); at != end; ++at)
+      found.push_back(at->second);
+  }
+  return found;
+}
+
+// In order of first use, starting with the kernel.
+std::vector<size_t> PtxModule::reached_from(std::string_view kernel) const {
+  if (!has_kernel(kernel)) malformed();
+  std::vector<size_t> reached{static_cast<size_t>(definition(kernel) - statements_.data())};
+  std::set<size_t> seen(reached.begin(), reached.end());
+  for (size_t i = 0; i < reached.size(); ++i) {
+    for (const size_t next : references(statements_[reached[i]])) {
+      if (seen.insert(next).second) reached.push_back(next);
+    }
+  }
+  return reached;
+}
+
+bool PtxModule::is_independent(std::string_view kernel) const {
+  return std::ranges::none_of(reached_from(kernel), [&](size_t index) {
+    const Statement& statement = statements_[index];
+    return (statement.kind == Statement::Kind::function && statement.name != kernel) ||
+           (statement.shared && !statement.external);
+  });
+}
+
+std::vector<size_t> PtxModule::ordered(std::vector<size_t> reached) const {
+  std::ranges::stable_sort(reached, {}, [&](size_t index) {
+    const Statement& statement = statements_[index];
+    // Prototypes keep the order of first use, and functions the module's.
+    const bool variable = statement.kind == Statement::Kind::variable;
+    const bool prototype = statement.kind == Statement::Kind::prototype;
+    const Placement placement = variable ? placement_of(statement.name) : Placement::by_source;
+    const int stage = prototype ? 0 : variable ? 1 : 2;
+    return std::tuple(stage, placement, prototype || placement != Placement::by_source ? 0 : index);
+  });
+  // A variable must follow those that its initialiser names.
+  std::vector<size_t> order;
+  std::set<size_t> opened;
+  std::vector<std::pair<size_t, bool>> stack;  // with whether what it names has been placed
+  for (auto at = reached.rbegin(); at != reached.rend(); ++at) stack.emplace_back(*at, false);
+  while (!stack.empty()) {
+    const auto [index, ready] = stack.back();
+    stack.pop_back();
+    if (ready) order.push_back(index);
+    if (ready || !opened.insert(index).second) continue;
+    stack.emplace_back(index, true);
+    if (statements_[index].kind != Statement::Kind::variable) continue;
+    for (const size_t named : references(statements_[index])) {
+      if (statements_[named].kind == Statement::Kind::variable) stack.emplace_back(named, false);
+    }
+  }
+  return order;
+}
+
+std::string PtxModule::slice(std::string_view kernel) const {
+  const std::vector<size_t> order = ordered(reached_from(kernel));
+  Writer writer;
+  for (const Statement& statement : statements_) {
+    if (statement.kind == Statement::Kind::header) writer.copy(statement.text);
+  }
+  for (const size_t index : order) {
+    const Statement& statement = statements_[index];
+    if (statement.kind == Statement::Kind::variable && is_generated(statement.name)) {
+      writer.rename(statement.name, "$data$");
+    }
+  }
+  for (const size_t index : order) writer.copy(statements_[index].text);
+  return std::move(writer.text);
+}
+
+std::string PtxModule::without_initialisers(const std::vector<std::string>& variables) const {
+  std::string text = text_;
+  for (const std::string& variable : variables) {
+    const Statement* found = definition(variable);
+    if (found == nullptr || !contains(found->text, "=")) continue;
+    replace_all(text, found->text, std::string(found->text.substr(0, found->text.find('='))) + ';');
+  }
+  return text;
+}
+
+}  // namespace cubinet

@@ -1,0 +1,214 @@
+#include "toolchain/toolchain.hpp"
+
+#include <unistd.h>
+
+#include <charconv>
+#include <map>
+#include <regex>
+
+#include "system/failure.hpp"
+#include "system/text.hpp"
+
+namespace cubinet {
+namespace {
+
+constexpr uint32_t kOldestToolkit = 12000;
+
+fs::path find_nvcc(const std::string& given) {
+  std::vector<std::string> places;
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const char* home = std::getenv(variable))
+      places.push_back(fmt::format("{}/bin/nvcc", home));
+  }
+  places.insert(places.end(), {"nvcc", "/usr/local/cuda/bin/nvcc"});
+  if (!given.empty()) places = {given};
+  for (const std::string& place : places) {
+    // nvcc finds the rest of the toolkit beside the name it is run by, so a link is followed.
+    const auto found = find_program(place);
+    if (!found) continue;
+    const fs::path real = fs::canonical(*found);
+    return real.filename() == "nvcc" ? real : *found;
+  }
+  stop("nvcc was not found{}. Install a CUDA toolkit, {} or later, and give its nvcc with --nvcc.",
+       given.empty() ? " in CUDA_HOME, CUDA_PATH, PATH or /usr/local/cuda" : " at " + given,
+       version_text(kOldestToolkit));
+}
+
+fs::path require_program(const std::string& name, std::string_view role, std::string_view option) {
+  const auto found = find_program(name);
+  if (!found)
+    stop("the {} '{}' was not found. Install it, or give its path with {}.", role, name, option);
+  return *found;
+}
+
+// nvcc puts the toolchain's own paths in double quotes on a shell command line.
+void expect_quotable(const fs::path& path) {
+  if (path.native().find_first_of("$`\"\\") == std::string::npos) return;
+  stop(
+      "nvcc would run part of the path {} as a command. Move the toolchain to a path without "
+      "$, `, \" or \\.",
+      path.string());
+}
+
+}  // namespace
+
+Toolchain::Toolchain(const ToolchainOptions& options)
+    : nvcc_(find_nvcc(options.nvcc)),
+      host_compiler_(require_program(options.host_compiler.empty() ? "gcc" : options.host_compiler,
+                                     "host compiler", "--host-compiler")),
+      timeout_(options.timeout_seconds) {
+  if (!options.launcher.empty())
+    launcher_ = require_program(options.launcher, "launcher", "--launcher");
+  expect_quotable(nvcc_);
+  expect_quotable(host_compiler_);
+  const Scratch scratch;
+  write_file(scratch.path() / "empty.cu", "");
+  inspect_host_compiler(scratch.path());
+  inspect_nvcc(scratch.path());
+}
+
+void Toolchain::inspect_host_compiler(const fs::path& folder) {
+  const Outcome outcome =
+      run({{host_compiler_, "-E", "-dM", "-v", "-x", "c++", "empty.cu", "-o", "macros"},
+           environment(folder),
+           folder,
+           timeout_});
+  if (!outcome.succeeded()) {
+    stop(
+        "the host compiler {} cannot preprocess C++. Install g++, or give another with "
+        "--host-compiler.\n{}",
+        host_compiler_.string(), outcome.log);
+  }
+  host_macros_ = read_file(folder / "macros");
+  bool listing = false;
+  for (const std::string& line : split(outcome.log, "\n")) {
+    if (host_version_.empty() && contains(line, " version ")) host_version_ = line;
+    listing = (listing && line[0] == ' ') || line.starts_with("#include <...>");
+    if (listing && line[0] == ' ') system_folders_.emplace_back(line.substr(1));
+  }
+}
+
+// `--dryrun` shows where the real tools are, even when nvcc is a wrapper script.
+void Toolchain::inspect_nvcc(const fs::path& folder) {
+  const Outcome version = run({{nvcc_, "--version"}, environment(folder), folder, timeout_});
+  static const std::regex pattern(R"(, V((\d\d?)\.(\d\d?)\.\d+))");
+  std::smatch parts;
+  if (!version.succeeded() || !std::regex_search(version.log, parts, pattern)) {
+    stop("{} does not answer as nvcc does. Give a CUDA toolkit's with --nvcc.\n{}", nvcc_.string(),
+         version.log);
+  }
+  release_ = parts[1];
+  version_ = 1000 * std::stoi(parts[2]) + 10 * std::stoi(parts[3]);
+  if (version_ < kOldestToolkit) {
+    stop("{} is CUDA {}; cubinet needs {} or later. Give a newer one with --nvcc.", nvcc_.string(),
+         release_, version_text(kOldestToolkit));
+  }
+
+  const Outcome plan = run_nvcc({"--dryrun", "-ptx", "empty.cu"}, folder);
+  std::map<std::string, std::string> settings;
+  for (const std::string& line : split(plan.log, "\n")) {
+    const size_t equals = line.find('=');
+    if (line.starts_with("#$ ") && equals != std::string::npos) {
+      settings[line.substr(3, equals - 3)] = line.substr(equals + 1);
+    }
+  }
+  if (!plan.succeeded() || !settings.contains("_HERE_")) {
+    stop("nvcc {} does not work with the host compiler {}. Give another with --host-compiler.\n{}",
+         release_, host_compiler_.string(), plan.log);
+  }
+  tools_folder_ = settings["_HERE_"];
+  expect_quotable(tools_folder_);
+  binaries_ = {nvcc_, tools_folder_ / "nvcc", tools_folder_ / "nvcc.profile",
+               fs::path(settings["NVVMIR_LIBRARY_DIR"]) / "libdevice.10.bc"};
+  for (const char* name : {"cicc", "ptxas"}) {
+    for (const std::string& place : split(settings["CICC_PATH"] + ':' + settings["PATH"], ":")) {
+      if (!find_program(place + '/' + name)) continue;
+      binaries_.push_back(fs::path(place) / name);
+      break;
+    }
+  }
+  std::vector<fs::path> toolkit_folders;
+  for (const std::string& word : split(settings["INCLUDES"] + settings["SYSTEM_INCLUDES"], "\"")) {
+    const size_t slash = word.find('/');
+    if (slash != std::string::npos) toolkit_folders.emplace_back(word.substr(slash));
+  }
+  system_folders_.insert(system_folders_.begin(), toolkit_folders.begin(), toolkit_folders.end());
+  for (fs::path& system_folder : system_folders_)
+    system_folder = fs::weakly_canonical(system_folder);
+}
+
+std::vector<std::string> Toolchain::environment(const fs::path& folder) const {
+  std::vector<std::string> variables{"LC_ALL=C", "TMPDIR=" + folder.string()};
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    const std::string_view text = *variable;
+    if (text.starts_with("PATH=") || text.starts_with("HOME=") ||
+        text.starts_with("LD_LIBRARY_PATH=")) {
+      variables.emplace_back(text);
+    } else if (launcher_ && (text.starts_with("SCCACHE_") || text.starts_with("CCACHE_"))) {
+      variables.emplace_back(text);
+    }
+  }
+  return variables;
+}
+
+// The innermost folder wins, so the rest of the name is what an #include says.
+std::optional<std::string> Toolchain::system_name(const fs::path& path) const {
+  if (!path.is_absolute()) return std::nullopt;
+  const std::string real = fs::weakly_canonical(path.parent_path()) / path.filename();
+  std::optional<std::string> name;
+  size_t longest = 0;
+  for (size_t i = 0; i < system_folders_.size(); ++i) {
+    const std::string prefix = system_folders_[i].string() + '/';
+    if (prefix.size() <= longest || !real.starts_with(prefix)) continue;
+    longest = prefix.size();
+    name = fmt::format("<{}>/{}", i, real.substr(longest));
+  }
+  return name;
+}
+
+std::optional<fs::path> Toolchain::system_path(std::string_view name) const {
+  size_t index = SIZE_MAX;
+  if (name.starts_with('<')) std::from_chars(name.data() + 1, name.data() + name.size(), index);
+  if (index >= system_folders_.size()) return std::nullopt;
+  return system_folders_[index] / name.substr(name.find('/') + 1);
+}
+
+Outcome Toolchain::run_nvcc(const std::vector<std::string>& arguments, const fs::path& folder,
+                            bool through_launcher) const {
+  Command command{{nvcc_, "-ccbin", host_compiler_}, environment(folder), folder, timeout_};
+  if (through_launcher && launcher_)
+    command.arguments.insert(command.arguments.begin(), *launcher_);
+  command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
+  return run(command);
+}
+
+void Toolchain::probe(const Target& target, const std::vector<std::string>& flags) const {
+  const Scratch scratch;
+  write_file(scratch.path() / "empty.cu", "");
+  std::vector<std::string> arguments = flags;
+  arguments.insert(arguments.end(), {"-E", "-arch=" + target.name(), "empty.cu", "-o", "empty.ii"});
+  const Outcome outcome = run_nvcc(arguments, scratch.path());
+  if (outcome.succeeded()) return;
+  std::string advice = "Check the manifest's flags.";
+  if (contains(outcome.log, "gpu architecture")) {
+    advice = target.first_toolkit() > version_
+                 ? fmt::format("{} needs CUDA {} or later.", target.name(),
+                               version_text(target.first_toolkit()))
+                 : "`nvcc --list-gpu-code` shows the targets that this toolkit has.";
+  } else if (contains(outcome.log, "host_config.h")) {
+    advice = "Give a host compiler that it supports with --host-compiler.";
+  }
+  stop("nvcc {} cannot build for {}. {}\n{}", release_, target.name(), advice, outcome.log);
+}
+
+fs::path Toolchain::tool(const std::string& name) const {
+  for (const std::string& place : {(tools_folder_ / name).string(), name}) {
+    if (const auto found = find_program(place)) return *found;
+  }
+  stop(
+      "{0} was not found in {1} or on PATH. Install the package cuda-{0}, or nvidia-cuda-{0} "
+      "with pip.",
+      name, tools_folder_.string());
+}
+
+}  // namespace cubinet

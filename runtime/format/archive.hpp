@@ -1,0 +1,73 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/records.hpp"
+#include "format/storage.hpp"
+
+namespace cubinet {
+
+// Reads an archive. Opening checks the directory alone; pages and blocks are checked as they are
+// first used. Thread-safe. Errors do not name the archive: callers add label().
+class Archive {
+ public:
+  explicit Archive(Storage storage);
+
+  const std::string& label() const { return storage_.label(); }
+  uint64_t file_size() const { return storage_.size(); }
+  const SetInfo& set() const { return set_; }
+  const std::optional<Shard>& shard() const { return shard_; }
+
+  // The entries whose variant key starts with `prefix`, in index order. With `damage`, a page that
+  // cannot be read is reported there and the others are still returned.
+  std::vector<const Entry*> entries(std::string_view prefix = {},
+                                    std::string* damage = nullptr) const;
+
+  uint32_t blob_count() const { return blobs_.starts.back(); }
+  uint32_t block_count() const { return blocks_.starts.back(); }
+  const Blob& blob(uint32_t index) const { return record(blobs_, index); }
+  const Block& block(uint32_t index) const { return record(blocks_, index); }
+
+  // The checked content of a blob.
+  std::string read(uint32_t index) const;
+
+  // Checks every byte of the file, and returns the faults found.
+  std::vector<std::string> verify() const;
+
+ private:
+  template <typename Record>
+  struct Table {
+    std::vector<Page> pages;
+    std::vector<uint32_t> starts{0};  // the first record of each page, then the total
+    mutable std::vector<std::unique_ptr<const std::vector<Record>>> decoded;
+    void assign(std::string_view payload);
+  };
+  using Content = std::shared_ptr<const std::string>;
+
+  void read_directory(std::string_view directory);
+  template <typename Record>
+  const std::vector<Record>& page(const Table<Record>& table, size_t index) const;
+  template <typename Record>
+  const Record& record(const Table<Record>& table, uint32_t index) const;
+  Content content(uint32_t index, int depth = 0) const;
+  std::string unpack(const Block& block, uint64_t origin, uint64_t limit,
+                     std::string_view base = {}) const;
+
+  Storage storage_;
+  SetInfo set_;
+  std::optional<Shard> shard_;
+  uint64_t pages_origin_ = 0;
+  Table<Entry> entries_;
+  Table<Blob> blobs_;
+  Table<Block> blocks_;
+
+  mutable std::mutex mutex_;  // guards the caches; never held while reading or decompressing
+  mutable std::deque<std::pair<uint32_t, Content>> recent_;
+};
+
+}  // namespace cubinet

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cubinet.hpp>
+
+#include <sstream>
+#include <string>
+
+namespace cubinet {
+
+template <typename... Parts>
+std::string concat(const Parts&... parts) {
+  std::ostringstream text;
+  text.imbue(std::locale::classic());
+  (text << ... << parts);
+  return text.str();
+}
+
+template <typename... Parts>
+[[noreturn]] void fail(cubinet_status status, const Parts&... parts) {
+  throw Error(status, concat(parts...));
+}
+
+}  // namespace cubinet

@@ -1,0 +1,166 @@
+/* Loads precompiled CUDA kernels from cubinet archives. See docs/c-api.md.
+ *
+ * Every function may be called from any thread. Zero-initialise each struct and set its `size` to
+ * sizeof the struct: later releases append fields, and zero always means the default.
+ */
+#ifndef CUBINET_H
+#define CUBINET_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define CUBINET_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum cubinet_status {
+  CUBINET_OK = 0,
+  CUBINET_INVALID_ARGUMENT = 1,
+  CUBINET_IO = 2,
+  CUBINET_DAMAGED = 3,
+  CUBINET_UNKNOWN_FORMAT = 4,
+  CUBINET_NO_DRIVER = 5,
+  CUBINET_NO_DEVICE = 6,
+  CUBINET_NO_KERNEL = 7,
+  CUBINET_FALLBACK = 8, /* a warning that CUBINET_STRICT turned into an error */
+  CUBINET_DRIVER = 9,
+  CUBINET_FAILED = 10
+} cubinet_status;
+
+/* What went wrong in this thread's last failed call, why, and what to do. */
+CUBINET_API const char* cubinet_last_error(void);
+
+/* Replaces that message, for libraries built on this one. */
+CUBINET_API void cubinet_set_last_error(const char* message);
+
+/* ---- Kernel sets ---- */
+
+typedef struct cubinet_set cubinet_set;
+
+enum { CUBINET_STRICT = 1, CUBINET_ALLOW_DEBUG = 2 };
+
+typedef struct cubinet_image {
+  const void* data; /* a whole archive; must outlive the set */
+  size_t size;
+} cubinet_image;
+
+/* Archives are searched in this order: CUBINET_PATH, `paths`, `images`. */
+typedef struct cubinet_options {
+  size_t size;
+  const char* name;         /* default: the lock's, else that of the program's first archive */
+  const char* lock;         /* the text of a lock; without one, staleness cannot be seen */
+  const char* const* paths; /* archives, or folders of *.cubinet files */
+  size_t path_count;
+  const cubinet_image* images;
+  size_t image_count;
+  const char* const* required; /* kernel names; NULL: all that are meant for the device */
+  size_t required_count;
+  uint32_t flags;
+  void (*warn)(void* user, const char* message); /* default: stderr; must not call the set */
+  void* warn_user;
+} cubinet_options;
+
+/* Reads the archives' directories. Does not touch CUDA. */
+CUBINET_API cubinet_status cubinet_open(const cubinet_options* options, cubinet_set** set);
+
+/* Unloads the set's kernels. None may be running, or be part of a live graph. */
+CUBINET_API void cubinet_close(cubinet_set* set);
+
+/* Loads one variant of each required kernel, or fails with every candidate's reason. Any call
+ * below that takes a set and a device does this first. */
+CUBINET_API cubinet_status cubinet_start(cubinet_set* set, int device);
+
+/* Loads every usable variant of `kernel`, or of all kernels if it is NULL. */
+CUBINET_API cubinet_status cubinet_preload(cubinet_set* set, int device, const char* kernel);
+
+typedef struct cubinet_profile {
+  size_t size;
+  size_t cubins; /* artifacts loaded so far */
+  size_t ptx;
+  double open_seconds;
+  double read_seconds; /* reading, checking and decompressing */
+  double driver_seconds;
+  const char* skipped; /* a line per skipped artifact; valid until this thread asks again */
+} cubinet_profile;
+
+CUBINET_API cubinet_status cubinet_get_profile(cubinet_set* set, int device,
+                                               cubinet_profile* profile);
+
+/* ---- Kernels ---- */
+
+/* One variant on one device. It belongs to its set. */
+typedef struct cubinet_kernel cubinet_kernel;
+
+typedef struct cubinet_param {
+  const char* name; /* "axis" or "axis.field" */
+  const char* value;
+} cubinet_param;
+
+/* Loads the one variant that has these parameters. `implementation` may be NULL, and parameters
+ * may be left out, as long as only one usable variant matches. */
+CUBINET_API cubinet_status cubinet_find(cubinet_set* set, int device, const char* name,
+                                        const char* implementation, const cubinet_param* params,
+                                        size_t param_count, cubinet_kernel** kernel);
+
+/* Lists the usable variants of a kernel without loading them. Fails if there is none. */
+CUBINET_API cubinet_status cubinet_list(cubinet_set* set, int device, const char* name,
+                                        cubinet_kernel* const** kernels, size_t* count);
+
+/* Describes the loaded artifact or, before loading, the one that will be tried first. */
+typedef struct cubinet_kernel_info {
+  size_t size;
+  const char* name;
+  const char* implementation;
+  const cubinet_param* params;
+  size_t param_count;
+  const char* target;
+  const char* symbol;
+  const char* archive;
+  const uint32_t* argument_sizes;
+  size_t argument_count;
+  uint32_t registers;
+  int loaded;
+  double read_seconds;
+  double driver_seconds;
+} cubinet_kernel_info;
+
+CUBINET_API cubinet_status cubinet_describe(const cubinet_kernel* kernel,
+                                            cubinet_kernel_info* info);
+
+/* The value of one of the manifest's `constants`. */
+CUBINET_API cubinet_status cubinet_constant(const cubinet_kernel* kernel, const char* name,
+                                            int64_t* value);
+
+/* Loads the kernel. `function`, unless NULL, receives its CUfunction. */
+CUBINET_API cubinet_status cubinet_function(cubinet_kernel* kernel, void** function);
+
+/* The device address and size of a __device__ or __constant__ variable that the kernel uses. */
+CUBINET_API cubinet_status cubinet_global(cubinet_kernel* kernel, const char* symbol,
+                                          void** address, size_t* size);
+
+typedef struct cubinet_launch_config {
+  size_t size;
+  uint32_t grid[3]; /* in each triple, y and z default to 1 */
+  uint32_t block[3];
+  uint32_t cluster[3];
+  uint32_t shared_memory; /* default: the kernel's `shared_memory` constant */
+  int dependent;          /* programmatic dependent launch; ignored for targets below 9.0 */
+  void* stream;
+} cubinet_launch_config;
+
+/* `arguments` point to the kernel's arguments; their count and sizes must be the kernel's. */
+CUBINET_API cubinet_status cubinet_launch(cubinet_kernel* kernel,
+                                          const cubinet_launch_config* config,
+                                          const void* const* arguments, const size_t* sizes,
+                                          size_t count);
+
+/* Looks up a driver function by its exported name, so that launchers need not link CUDA. */
+CUBINET_API cubinet_status cubinet_driver_symbol(const char* name, void** address);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,172 @@
+#include <cubinet_boundary.hpp>
+
+#include "load/device_set.hpp"
+#include "load/stopwatch.hpp"
+
+using namespace cubinet;
+using boundary::guard;
+using boundary::not_null;
+
+namespace {
+
+thread_local std::string last_error;
+
+template <typename T>
+std::span<const T> array_of(const T* items, size_t count, const char* name) {
+  return {count == 0 ? items : not_null(items, name), count};
+}
+
+std::vector<std::string> strings_of(const char* const* items, size_t count, const char* name) {
+  std::vector<std::string> strings;
+  for (const char* item : array_of(items, count, name)) strings.emplace_back(not_null(item, name));
+  return strings;
+}
+
+}  // namespace
+
+struct cubinet_set {
+ public:
+  explicit cubinet_set(const cubinet_options& options) : warnings_(options) {
+    Stopwatch watch;
+    if (options.name != nullptr) catalog_.name = options.name;
+    if (options.lock != nullptr) catalog_.lock = Lock::parse(options.lock);
+    if (options.required != nullptr) {
+      catalog_.required = strings_of(options.required, options.required_count, "required");
+    }
+    catalog_.allow_debug = (options.flags & CUBINET_ALLOW_DEBUG) != 0;
+    std::vector<std::string_view> images;
+    for (const cubinet_image& image : array_of(options.images, options.image_count, "images")) {
+      images.emplace_back(static_cast<const char*>(not_null(image.data, "image data")), image.size);
+    }
+    catalog_.open(environment_path(), strings_of(options.paths, options.path_count, "paths"),
+                  images);
+    open_seconds = watch.lap();
+  }
+
+  // Devices start side by side: each has a lock of its own.
+  DeviceSet& on(int ordinal) {
+    std::unique_lock all(mutex_);
+    Slot& slot = devices_[ordinal];
+    all.unlock();
+    const std::lock_guard one(slot.mutex);
+    if (!slot.started) slot.started = std::make_unique<DeviceSet>(catalog_, warnings_, ordinal);
+    return *slot.started;
+  }
+
+  double open_seconds = 0;
+
+ private:
+  struct Slot {
+    std::mutex mutex;
+    std::unique_ptr<DeviceSet> started;
+  };
+
+  Catalog catalog_;
+  Warnings warnings_;
+  std::mutex mutex_;
+  std::map<int, Slot> devices_;
+};
+
+const char* cubinet_last_error() { return last_error.c_str(); }
+
+void cubinet_set_last_error(const char* message) {
+  guard([&] { last_error = message == nullptr ? "" : message; });
+}
+
+cubinet_status cubinet_open(const cubinet_options* options, cubinet_set** set) {
+  return guard([&] {
+    *not_null(set, "set") = nullptr;
+    *set = new cubinet_set(boundary::read(options, "options"));
+  });
+}
+
+void cubinet_close(cubinet_set* set) { delete set; }
+
+cubinet_status cubinet_start(cubinet_set* set, int device) {
+  return guard([&] { not_null(set, "set")->on(device); });
+}
+
+cubinet_status cubinet_preload(cubinet_set* set, int device, const char* kernel) {
+  return guard([&] { not_null(set, "set")->on(device).preload(kernel); });
+}
+
+cubinet_status cubinet_get_profile(cubinet_set* set, int device, cubinet_profile* profile) {
+  return guard([&] {
+    thread_local std::string skipped;
+    cubinet_profile totals{};
+    totals.open_seconds = not_null(set, "set")->open_seconds;
+    skipped = set->on(device).profile(totals);
+    totals.skipped = skipped.c_str();
+    boundary::write(totals, profile, "profile");
+  });
+}
+
+cubinet_status cubinet_find(cubinet_set* set, int device, const char* name,
+                            const char* implementation, const cubinet_param* params,
+                            size_t param_count, cubinet_kernel** kernel) {
+  return guard([&] {
+    const auto wanted = array_of(params, param_count, "params");
+    for (const cubinet_param& param : wanted) {
+      not_null(param.name, "a parameter's name");
+      not_null(param.value, "a parameter's value");
+    }
+    *not_null(kernel, "kernel") =
+        &not_null(set, "set")->on(device).find(not_null(name, "name"), implementation, wanted);
+  });
+}
+
+cubinet_status cubinet_list(cubinet_set* set, int device, const char* name,
+                            cubinet_kernel* const** kernels, size_t* count) {
+  return guard([&] {
+    const auto& usable = not_null(set, "set")->on(device).list(not_null(name, "name"));
+    *not_null(kernels, "kernels") = usable.data();
+    *not_null(count, "count") = usable.size();
+  });
+}
+
+cubinet_status cubinet_describe(const cubinet_kernel* kernel, cubinet_kernel_info* info) {
+  return guard([&] { boundary::write(not_null(kernel, "kernel")->info(), info, "info"); });
+}
+
+cubinet_status cubinet_constant(const cubinet_kernel* kernel, const char* name, int64_t* value) {
+  return guard([&] {
+    const Entry& entry = *not_null(kernel, "kernel")->current().entry;
+    const auto found = entry.compiled.constant(not_null(name, "name"));
+    if (!found) {
+      fail(CUBINET_INVALID_ARGUMENT, entry.variant.label(), " has no constant '", name,
+           "'. Add it to the manifest's `constants`.");
+    }
+    *not_null(value, "value") = *found;
+  });
+}
+
+cubinet_status cubinet_function(cubinet_kernel* kernel, void** function) {
+  return guard([&] {
+    void* found = not_null(kernel, "kernel")->function();
+    if (function != nullptr) *function = found;
+  });
+}
+
+cubinet_status cubinet_global(cubinet_kernel* kernel, const char* symbol, void** address,
+                              size_t* size) {
+  return guard([&] {
+    std::tie(*not_null(address, "address"), *not_null(size, "size")) =
+        not_null(kernel, "kernel")->global(not_null(symbol, "symbol"));
+  });
+}
+
+cubinet_status cubinet_launch(cubinet_kernel* kernel, const cubinet_launch_config* config,
+                              const void* const* arguments, const size_t* sizes, size_t count) {
+  return guard([&] {
+    for (const void* argument : array_of(arguments, count, "arguments")) {
+      not_null(argument, "a pointer to an argument");
+    }
+    not_null(kernel, "kernel")
+        ->launch(boundary::read(config, "config"), arguments, array_of(sizes, count, "sizes"));
+  });
+}
+
+cubinet_status cubinet_driver_symbol(const char* name, void** address) {
+  return guard(
+      [&] { *not_null(address, "address") = Driver::get().symbol(not_null(name, "name")); });
+}

@@ -1,0 +1,163 @@
+#include "load/device_set.hpp"
+
+#include <algorithm>
+
+namespace cubinet {
+namespace {
+
+bool matches(const Variant& variant, const char* implementation,
+             std::span<const cubinet_param> params) {
+  if (implementation != nullptr && variant.implementation != implementation) return false;
+  return std::ranges::all_of(params, [&](const cubinet_param& wanted) {
+    return std::ranges::any_of(variant.params, [&](const Param& param) {
+      return param.name == wanted.name && param.value == wanted.value;
+    });
+  });
+}
+
+std::string examples(const std::vector<cubinet_kernel*>& kernels) {
+  constexpr size_t kShown = 8;
+  std::string text;
+  for (size_t i = 0; i < std::min(kernels.size(), kShown); ++i) {
+    text += "\n  " + kernels[i]->current().entry->variant.label();
+  }
+  return kernels.size() > kShown ? concat(text, "\n  and ", kernels.size() - kShown, " more")
+                                 : text;
+}
+
+}  // namespace
+
+Selection DeviceSet::Family::selection() const {
+  Selection all = rest;
+  for (const cubinet_kernel* kernel : usable) all.choices.push_back(kernel->choice());
+  return all;
+}
+
+DeviceSet::DeviceSet(const Catalog& catalog, Warnings& warnings, int ordinal)
+    : catalog_(catalog), warnings_(warnings), gpu_(ordinal) {
+  require_kernels(catalog_, gpu_.device, [&](const std::string& name) { return load_one(name); });
+}
+
+DeviceSet::Family& DeviceSet::family(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = families_.find(name); found != families_.end()) return found->second;
+  Selection selection = select_kernel(catalog_, gpu_.device, name);
+  if (selection.usable()) warnings_.give(fallback_warnings(selection, catalog_, gpu_.device));
+  Family made;
+  made.rest.damaged_pages = std::move(selection.damaged_pages);
+  for (Choice& choice : selection.choices) {
+    if (choice.best() == nullptr) {
+      made.rest.choices.push_back(std::move(choice));
+      continue;
+    }
+    made.owned.push_back(
+        std::make_unique<cubinet_kernel>(std::move(choice), catalog_, gpu_, warnings_));
+    made.usable.push_back(made.owned.back().get());
+  }
+  return families_[name] = std::move(made);
+}
+
+Selection DeviceSet::load_one(const std::string& name) {
+  const Family& variants = family(name);
+  std::vector<cubinet_kernel*> order = variants.usable;
+  std::ranges::stable_partition(order, [](const auto* k) { return !k->current().target.ptx; });
+  Selection tried;
+  for (cubinet_kernel* kernel : order) {
+    const bool loaded = kernel->try_load();
+    tried.choices.push_back(kernel->choice());
+    if (loaded) {
+      warnings_.give(fallback_warnings(tried, catalog_, gpu_.device));
+      return tried;
+    }
+  }
+  return variants.selection();
+}
+
+const std::vector<cubinet_kernel*>& DeviceSet::list(const std::string& name) {
+  const Family& variants = family(name);
+  if (variants.usable.empty()) {
+    fail(CUBINET_NO_KERNEL,
+         explain_failure(concat("kernel '", name, "'"), variants.rest, catalog_, gpu_.device));
+  }
+  return variants.usable;
+}
+
+cubinet_kernel& DeviceSet::find(const std::string& name, const char* implementation,
+                                std::span<const cubinet_param> params) {
+  const auto& usable = list(name);
+  std::vector<cubinet_kernel*> found;
+  std::ranges::copy_if(usable, std::back_inserter(found), [&](const cubinet_kernel* kernel) {
+    return matches(kernel->current().entry->variant, implementation, params);
+  });
+  // A variant that has exactly these parameters wins over those that have more.
+  const auto exact = [&](const cubinet_kernel* kernel) {
+    return kernel->current().entry->variant.params.size() == params.size();
+  };
+  if (std::ranges::any_of(found, exact)) std::erase_if(found, std::not_fn(exact));
+  if (found.size() == 1) {
+    found[0]->load();
+    return *found[0];
+  }
+
+  Variant wanted{name, implementation == nullptr ? "" : implementation, {}};
+  for (const cubinet_param& param : params) wanted.params.push_back({param.name, param.value});
+  if (!found.empty()) {
+    fail(CUBINET_INVALID_ARGUMENT, wanted.label(), " matches ", found.size(),
+         " variants. Name the implementation or more parameters:", examples(found));
+  }
+  Selection skipped = family(name).rest;
+  std::erase_if(skipped.choices, [&](const Choice& choice) {
+    return !matches(choice.variant(), implementation, params);
+  });
+  if (skipped.choices.empty() && skipped.damaged_pages.empty()) {
+    fail(CUBINET_NO_KERNEL, "the archives hold no variant ", wanted.label(),
+         ". Add it to the manifest's matrix, or use one of:", examples(usable));
+  }
+  fail(CUBINET_NO_KERNEL, explain_failure(wanted.label(), skipped, catalog_, gpu_.device));
+}
+
+std::vector<cubinet_kernel*> DeviceSet::preload(const char* name) {
+  std::vector<cubinet_kernel*> kernels;
+  if (name != nullptr) {
+    kernels = list(name);
+  } else {
+    for (const std::string& each : kernel_names(catalog_)) {
+      std::ranges::copy(family(each).usable, std::back_inserter(kernels));
+    }
+  }
+  // In storage order, so that each block is decompressed once.
+  std::ranges::sort(kernels, {}, [](const cubinet_kernel* kernel) {
+    return std::pair(reinterpret_cast<uintptr_t>(kernel->current().archive),
+                     kernel->current().entry->blob);
+  });
+  const Gpu::Scope scope(gpu_);
+  for (cubinet_kernel* kernel : kernels) kernel->load();
+  return kernels;
+}
+
+std::string DeviceSet::profile(cubinet_profile& profile) {
+  std::string skipped;
+  for (const Unusable& unusable : catalog_.unusable) {
+    skipped += concat(unusable.archive, "  ", unusable.reason, '\n');
+  }
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, variants] : families_) {
+    for (const cubinet_kernel* kernel : variants.usable) {
+      const cubinet_kernel_info info = kernel->info();
+      (kernel->current().target.ptx ? profile.ptx : profile.cubins) += info.loaded;
+      profile.read_seconds += info.read_seconds;
+      profile.driver_seconds += info.driver_seconds;
+    }
+    for (const Choice& choice : variants.selection().choices) {
+      for (const Candidate& candidate : choice.candidates) {
+        if (candidate.verdict == Verdict::usable) continue;
+        skipped += concat(candidate.archive->label(), "  ", choice.variant().label(), "  ",
+                          candidate.entry->target, "  ",
+                          reason_for(candidate, catalog_, gpu_.device), '\n');
+      }
+    }
+  }
+  return skipped;
+}
+
+}  // namespace cubinet

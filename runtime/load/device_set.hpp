@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "load/kernel.hpp"
+
+namespace cubinet {
+
+// A kernel set on one device. Constructing it is start-up.
+class DeviceSet {
+ public:
+  DeviceSet(const Catalog& catalog, Warnings& warnings, int ordinal);
+
+  const std::vector<cubinet_kernel*>& list(const std::string& name);
+  cubinet_kernel& find(const std::string& name, const char* implementation,
+                       std::span<const cubinet_param> params);
+  // Returns the kernels, all loaded.
+  std::vector<cubinet_kernel*> preload(const char* name);
+  // Adds to the counts and times in `profile`, and returns its `skipped` text.
+  std::string profile(cubinet_profile& profile);
+
+ private:
+  // The variants of one kernel name.
+  struct Family {
+    std::vector<std::unique_ptr<cubinet_kernel>> owned;
+    std::vector<cubinet_kernel*> usable;
+    Selection rest;  // the variants that have no usable artifact
+
+    Selection selection() const;
+  };
+
+  Family& family(const std::string& name);
+  Selection load_one(const std::string& name);
+
+  const Catalog& catalog_;
+  Warnings& warnings_;
+  Gpu gpu_;
+  std::mutex mutex_;  // guards the map; a Family does not change once made
+  std::map<std::string, Family> families_;
+};
+
+}  // namespace cubinet

@@ -1,0 +1,231 @@
+#include "load/kernel.hpp"
+
+#include <algorithm>
+
+#include "load/stopwatch.hpp"
+
+using namespace cubinet;
+
+namespace {
+
+constexpr uint64_t kPortableClusterSize = 8;
+
+// Whether the driver objects to the artifact itself. Other failures, such as running out of memory,
+// say nothing about it, and a later call may succeed.
+bool blames_artifact(int result) {
+  constexpr int kInvalidValue = 1;
+  constexpr int kInvalidImage = 200;
+  constexpr int kNoBinary = 209;
+  constexpr int kInvalidPtx = 218;
+  constexpr int kNoJitCompiler = 221;
+  constexpr int kPtxTooNew = 222;
+  constexpr int kJitDisabled = 223;
+  constexpr int kInvalidSource = 300;
+  constexpr int kUnresolvedSymbol = 302;
+  constexpr int kNotFound = 500;
+  constexpr int kNotSupported = 801;
+  constexpr int kBlaming[] = {kInvalidValue,     kInvalidImage, kNoBinary,    kInvalidPtx,
+                              kNoJitCompiler,    kPtxTooNew,    kJitDisabled, kInvalidSource,
+                              kUnresolvedSymbol, kNotFound,     kNotSupported};
+  return std::ranges::find(kBlaming, result) != std::end(kBlaming);
+}
+
+template <typename Sizes>
+std::string size_list(const Sizes& sizes) {
+  std::string text;
+  for (const auto size : sizes) text += concat(text.empty() ? "" : ", ", size);
+  return concat(sizes.size(), " arguments of (", text, ") bytes");
+}
+
+uint32_t or_one(uint32_t extent) { return std::max(extent, 1U); }
+
+}  // namespace
+
+cubinet_kernel::cubinet_kernel(Choice choice, const Catalog& catalog, Gpu& gpu, Warnings& warnings)
+    : catalog_(catalog),
+      gpu_(gpu),
+      warnings_(warnings),
+      choice_(std::move(choice)),
+      current_(choice_.best()) {
+  for (const Param& param : choice_.variant().params) {
+    params_.push_back({param.name.c_str(), param.value.c_str()});
+  }
+}
+
+cubinet_kernel::~cubinet_kernel() {
+  if (library_ != nullptr) gpu_.driver.library_unload(library_);
+}
+
+Choice cubinet_kernel::choice() const {
+  const std::lock_guard lock(mutex_);
+  return choice_;
+}
+
+cubinet_kernel_info cubinet_kernel::info() const {
+  const std::lock_guard lock(mutex_);
+  const Entry& entry = *current().entry;
+  return {.size = sizeof(cubinet_kernel_info),
+          .name = entry.variant.kernel.c_str(),
+          .implementation = entry.variant.implementation.c_str(),
+          .params = params_.data(),
+          .param_count = params_.size(),
+          .target = entry.target.c_str(),
+          .symbol = entry.compiled.symbol.c_str(),
+          .archive = current().archive->label().c_str(),
+          .argument_sizes = entry.compiled.argument_sizes.data(),
+          .argument_count = entry.compiled.argument_sizes.size(),
+          .registers = entry.compiled.registers,
+          .loaded = kernel_ != nullptr ? 1 : 0,
+          .read_seconds = read_seconds_,
+          .driver_seconds = driver_seconds_};
+}
+
+void cubinet_kernel::attempt(Candidate& candidate) {
+  Stopwatch watch;
+  const std::optional<std::string> code = read_code(candidate);
+  if (!code) return;
+  read_seconds_ += watch.lap();
+
+  const Driver& driver = gpu_.driver;
+  const Compiled& compiled = candidate.entry->compiled;
+  const auto shared =
+      static_cast<uint32_t>(shared_memory_needed(compiled) - compiled.static_shared);
+  const Gpu::Scope scope(gpu_);
+  watch.lap();
+  // cuLibraryLoadData accepts nearly anything: the code is loaded only once it has a function.
+  void* library = nullptr;
+  void* kernel = nullptr;
+  void* function = nullptr;
+  int result =
+      driver.library_load(&library, code->c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0);
+  if (result == 0) result = driver.library_get_kernel(&kernel, library, compiled.symbol.c_str());
+  if (result == 0) result = driver.kernel_get_function(&function, kernel);
+  if (result == 0 && shared > 0) {
+    result = driver.kernel_set_attribute(KernelAttribute::max_dynamic_shared_memory,
+                                         static_cast<int>(shared), kernel, gpu_.handle());
+  }
+  driver_seconds_ += watch.lap();
+  if (result != 0) {
+    if (library != nullptr) driver.library_unload(library);
+    if (!blames_artifact(result)) {
+      driver.check(result, concat("loading ", choice_.variant().label()).c_str());
+    }
+    candidate.verdict = Verdict::refused;
+    candidate.detail = driver.error_text(result);
+    return;
+  }
+  library_ = library;
+  default_shared_memory_ = shared;
+  allowed_shared_memory_ = shared;
+  kernel_ = kernel;
+}
+
+bool cubinet_kernel::try_load() {
+  if (kernel_ != nullptr) return true;
+  const std::lock_guard lock(mutex_);
+  bool passed_damage = false;
+  for (Candidate& candidate : choice_.candidates) {
+    if (kernel_ != nullptr) break;
+    if (candidate.verdict == Verdict::usable) {
+      if (passed_damage) warnings_.give(fallback_warnings({{choice_}, {}}, catalog_, gpu_.device));
+      if (candidate.target.ptx) warnings_.give({ptx_warning(candidate, gpu_.device)});
+      current_ = &candidate;
+      attempt(candidate);
+    }
+    passed_damage |= candidate.verdict == Verdict::damaged;
+  }
+  return kernel_ != nullptr;
+}
+
+void cubinet_kernel::load() {
+  if (try_load()) return;
+  const Selection tried{{choice()}, {}};
+  fail(CUBINET_NO_KERNEL,
+       explain_failure(tried.choices[0].variant().label(), tried, catalog_, gpu_.device));
+}
+
+void* cubinet_kernel::function() {
+  load();
+  const Gpu::Scope scope(gpu_);
+  void* function = nullptr;
+  gpu_.driver.check(gpu_.driver.kernel_get_function(&function, kernel_), "getting the function");
+  return function;
+}
+
+std::pair<void*, size_t> cubinet_kernel::global(const char* symbol) {
+  load();
+  const Gpu::Scope scope(gpu_);
+  std::pair<void*, size_t> found;
+  if (const int result =
+          gpu_.driver.library_get_global(&found.first, &found.second, library_, symbol)) {
+    fail(CUBINET_INVALID_ARGUMENT, current().entry->variant.label(), " has no global '", symbol,
+         "': ", gpu_.driver.error_text(result),
+         ". Give the mangled name of a variable that this kernel uses.");
+  }
+  return found;
+}
+
+void cubinet_kernel::check_arguments(std::span<const size_t> sizes) const {
+  const Entry& entry = *current().entry;
+  if (std::ranges::equal(sizes, entry.compiled.argument_sizes)) return;
+  fail(CUBINET_INVALID_ARGUMENT, entry.variant.label(), " takes ",
+       size_list(entry.compiled.argument_sizes), ", but the launch gives ", size_list(sizes),
+       ". Fix the call, or use the archive that this program was built with.");
+}
+
+void cubinet_kernel::allow(uint32_t shared_memory, uint64_t cluster_size) {
+  const bool large = cluster_size > kPortableClusterSize;
+  if (shared_memory <= allowed_shared_memory_ && (!large || large_clusters_)) return;
+  const std::lock_guard lock(mutex_);
+  const Driver& driver = gpu_.driver;
+  if (shared_memory > allowed_shared_memory_) {
+    const uint32_t room = gpu_.device.shared_memory - current().entry->compiled.static_shared;
+    if (shared_memory > room) {
+      fail(CUBINET_INVALID_ARGUMENT, "the launch asks for ", shared_memory,
+           " bytes of shared memory; the device leaves this kernel ", room);
+    }
+    driver.check(
+        driver.kernel_set_attribute(KernelAttribute::max_dynamic_shared_memory,
+                                    static_cast<int>(shared_memory), kernel_, gpu_.handle()),
+        "raising the shared-memory limit");
+    allowed_shared_memory_ = shared_memory;
+  }
+  if (large) {
+    driver.check(driver.kernel_set_attribute(KernelAttribute::non_portable_cluster_size, 1, kernel_,
+                                             gpu_.handle()),
+                 "allowing clusters of more than 8 blocks");
+    large_clusters_ = true;
+  }
+}
+
+void cubinet_kernel::launch(const cubinet_launch_config& config, const void* const* arguments,
+                            std::span<const size_t> sizes) {
+  load();
+  check_arguments(sizes);
+  if (config.grid[0] == 0 || config.block[0] == 0) {
+    fail(CUBINET_INVALID_ARGUMENT, "the launch's grid[0] and block[0] must be at least 1");
+  }
+  LaunchAttribute attributes[2];
+  LaunchConfig launch{{config.grid[0], or_one(config.grid[1]), or_one(config.grid[2])},
+                      {config.block[0], or_one(config.block[1]), or_one(config.block[2])},
+                      config.shared_memory != 0 ? config.shared_memory : default_shared_memory_,
+                      config.stream,
+                      attributes,
+                      0};
+  const LaunchAttribute cluster{
+      LaunchAttribute::cluster_dimension,
+      {or_one(config.cluster[0]), or_one(config.cluster[1]), or_one(config.cluster[2])}};
+  const uint64_t cluster_size = uint64_t{cluster.value[0]} * cluster.value[1] * cluster.value[2];
+  if (cluster_size > 1) attributes[launch.attribute_count++] = cluster;
+  // Code for an older target cannot wait for its predecessor, even where the device could.
+  if (config.dependent != 0 && current().target.capability >= 90) {
+    attributes[launch.attribute_count++] = {LaunchAttribute::programmatic_stream_serialization,
+                                            {1}};
+  }
+  allow(launch.shared_memory, cluster_size);
+  const Gpu::Scope scope(gpu_);
+  if (const int result = gpu_.driver.launch(&launch, kernel_, arguments, nullptr)) {
+    fail(CUBINET_DRIVER, "launching ", current().entry->variant.label(), " failed with ",
+         gpu_.driver.error_text(result), ". Check the grid, block, cluster and stream.");
+  }
+}

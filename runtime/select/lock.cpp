@@ -1,0 +1,93 @@
+#include "select/lock.hpp"
+
+#include <charconv>
+#include <sstream>
+
+#include "format/error.hpp"
+
+namespace cubinet {
+namespace {
+
+std::string escape(std::string_view text) {
+  if (text.empty()) return "-";
+  std::string escaped;
+  for (const unsigned char c : text) {
+    if (c <= ' ' || c >= 0x7f || c == '%' || text == "-") {
+      constexpr std::string_view kDigits = "0123456789abcdef";
+      escaped += {'%', kDigits[c >> 4], kDigits[c & 15]};
+    } else {
+      escaped += static_cast<char>(c);
+    }
+  }
+  return escaped;
+}
+
+std::string unescape(std::string_view text) {
+  if (text == "-") return {};
+  std::string plain;
+  for (size_t i = 0; i < text.size(); ++i) {
+    unsigned char c = text[i];
+    if (c == '%' && i + 2 < text.size()) {
+      std::from_chars(&text[i + 1], text.data() + i + 3, c, 16);
+      i += 2;
+    }
+    plain += static_cast<char>(c);
+  }
+  return plain;
+}
+
+[[noreturn]] void malformed(int line) {
+  fail(CUBINET_INVALID_ARGUMENT, "line ", line,
+       " of the lock is malformed; write the lock again with `cubinet lock`");
+}
+
+}  // namespace
+
+Lock Lock::parse(std::string_view text) {
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  std::istringstream lines{std::string(text)};
+  std::string kind;
+  int format = 0;
+  if (!(lines >> kind >> format) || kind != "cubinet-lock") {
+    fail(CUBINET_INVALID_ARGUMENT,
+         "the lock does not start with 'cubinet-lock'; give the text that `cubinet lock` writes");
+  }
+  if (format != 1) {
+    fail(CUBINET_UNKNOWN_FORMAT, "the lock has format version ", format,
+         ", and this cubinet reads 1; upgrade cubinet");
+  }
+  Lock lock;
+  int number = 1;
+  for (std::string line; std::getline(lines, line); ++number) {
+    std::istringstream fields(line);
+    std::string first;
+    std::string second;
+    if (!(fields >> kind) || (kind != "set" && kind != "kernel")) continue;
+    if (!(fields >> first >> second)) malformed(number);
+    if (kind == "set") {
+      lock.name = unescape(first);
+      lock.version = unescape(second);
+      continue;
+    }
+    std::string rule;
+    std::string hex;
+    fields >> rule >> hex;
+    const auto supports = TargetRule::parse(rule);
+    const auto fingerprint = from_hex(hex);
+    if (!supports || !fingerprint) malformed(number);
+    lock.items[{unescape(first), unescape(second)}] = {*supports, *fingerprint};
+  }
+  if (lock.name.empty()) malformed(2);
+  return lock;
+}
+
+std::string Lock::text() const {
+  std::string text = concat("cubinet-lock 1\nset ", escape(name), ' ', escape(version), '\n');
+  for (const auto& [key, item] : items) {
+    text += concat("kernel ", escape(key.first), ' ', escape(key.second), ' ', item.supports.text(),
+                   ' ', to_hex(item.fingerprint), '\n');
+  }
+  return text;
+}
+
+}  // namespace cubinet

@@ -1,0 +1,34 @@
+// A lock is text, one record a line, with fields separated by spaces:
+//
+//   cubinet-lock 1
+//   set <name> <version>
+//   kernel <name> <implementation> <target rule> <fingerprint>
+//
+// Names and versions are percent-encoded, and "-" stands for an empty one. Lines of other kinds,
+// and fields past these, are ignored.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "format/digest.hpp"
+#include "select/target.hpp"
+
+namespace cubinet {
+
+struct Lock {
+  struct Item {
+    TargetRule supports;
+    Digest fingerprint{};
+  };
+
+  std::string name;
+  std::string version;                                        // for messages only
+  std::map<std::pair<std::string, std::string>, Item> items;  // by kernel and implementation
+
+  static Lock parse(std::string_view text);
+  std::string text() const;
+};
+
+}  // namespace cubinet
