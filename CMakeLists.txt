@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(cubinet VERSION 0.1.0 LANGUAGES CXX)
 
-option(CUBINET_TESTS "Build the tests, examples and benchmarks (needs a CUDA toolkit)" ON)
+option(CUBINET_TESTS "Build the operators, examples, benchmarks and tests (needs nvcc)" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -30,3 +30,22 @@ endfunction()
 
 add_subdirectory(runtime)
 add_subdirectory(packager)
+
+if(CUBINET_TESTS)
+  include(cmake/toolkit.cmake)
+  enable_testing()
+  foreach(folder kernels examples bench/loader tests)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+      add_subdirectory(${folder})
+    endif()
+  endforeach()
+endif()
+
+# Everything but the tests and benchmarks.
+add_custom_target(product)
+get_property(folders DIRECTORY PROPERTY SUBDIRECTORIES)
+list(FILTER folders EXCLUDE REGEX "/(tests|bench/[a-z]+)$")
+foreach(folder IN LISTS folders)
+  get_property(targets DIRECTORY ${folder} PROPERTY BUILDSYSTEM_TARGETS)
+  add_dependencies(product ${targets})
+endforeach()
