@@ -6,12 +6,12 @@ add_library(cubinet_packager STATIC
   archive/writer.cpp
   cache/compile_cache.cpp cache/store.cpp
   manifest/document.cpp manifest/flags.cpp manifest/manifest.cpp manifest/matrix.cpp
-  manifest/spelling.cpp
+  manifest/limits.cpp manifest/placeholders.cpp manifest/spelling.cpp
   pipeline/builder.cpp pipeline/history.cpp pipeline/progress.cpp pipeline/work.cpp
   source/includes.cpp source/snapshot.cpp source/sources.cpp
   system/files.cpp system/jobs.cpp system/process.cpp system/resources.cpp system/text.cpp
   toolchain/compiler.cpp toolchain/elf.cpp toolchain/ptx.cpp toolchain/scrub.cpp
-  toolchain/toolchain.cpp)
+  toolchain/generated.cpp toolchain/toolchain.cpp)
 target_include_directories(cubinet_packager PUBLIC .)
 target_link_libraries(cubinet_packager PUBLIC cubinet_static fmt::fmt nlohmann_json::nlohmann_json)
 

@@ -10,7 +10,7 @@ namespace {
 
 // Change this whenever the same inputs would give other bytes: the generated source, the slicer,
 // or the Artifact record.
-constexpr std::string_view kPipeline = "cubinet pipeline 1";
+constexpr std::string_view kPipeline = "cubinet pipeline 2";
 constexpr size_t kReadListsKept = 8;
 
 // The tools are over 100 MB, so each one's digest is kept for as long as its stamp stays.
@@ -54,7 +54,7 @@ CompileCache::CompileCache(const Store& store, const Toolchain& toolchain, Snaps
       snapshot_(snapshot),
       host_compiler_(Hasher().add(toolchain.host_version()).add(toolchain.host_macros()).finish()) {
   Hasher hasher;
-  hasher.add(toolchain.release());
+  hasher.add(toolchain.release()).add(toolchain.implied_options());
   for (const fs::path& binary : toolchain.binaries()) hasher.add(binary_digest(binary, store));
   toolkit_ = hasher.finish();
 }
@@ -70,8 +70,17 @@ Digest CompileCache::recipe_key(const Recipe& recipe) const {
       .add(generated_defines(recipe))
       .add(debug_folders(recipe))
       .add(recipe.sources->source())
-      .add(recipe.sources->shape())
+      .add(shape_of(recipe))
       .finish();
+}
+
+Digest CompileCache::shape_of(const Recipe& recipe) const {
+  Hasher hasher;
+  hasher.add(recipe.sources->shape());
+  for (const std::string& name : recipe.sources->queried()) {
+    if (toolchain_.has_system_header(name)) hasher.add(name);
+  }
+  return hasher.finish();
 }
 
 std::string CompileCache::state_of(const Recipe& recipe, const std::string& name) {
@@ -89,9 +98,18 @@ std::string CompileCache::state_of(const Recipe& recipe, const std::string& name
 }
 
 CompileCache::Inputs CompileCache::inputs_of(const Recipe& recipe, std::vector<std::string> names) {
+  std::string folders;
+  for (const Sources::Link& link : recipe.sources->links())
+    (folders += link.folder.native()) += '\0';
   Hasher hasher;
   hasher.add(recipe_key(recipe));
-  for (const std::string& name : names) hasher.add(name).add(state_of(recipe, name));
+  const std::lock_guard lock(states_mutex_);
+  auto& states = states_[folders];
+  for (const std::string& name : names) {
+    const auto [slot, added] = states.try_emplace(name);
+    if (added) slot->second = Hasher().add(name).add(state_of(recipe, name)).finish();
+    hasher.add(slot->second);
+  }
   return {std::move(names), hasher.finish()};
 }
 
@@ -147,7 +165,10 @@ CompileCache::Inputs CompileCache::record(const Recipe& recipe,
       continue;
     }
     const fs::path path = recipe.sources->resolve(name);
-    const auto covered = recipe.sources->closure().find(fs::weakly_canonical(path));
+    const fs::path real = fs::weakly_canonical(path);
+    const auto covered = recipe.sources->closure().find(real);
+    // A manifest may list a folder of the toolkit's, through which its own headers are then found.
+    if (covered == recipe.sources->closure().end() && toolchain_.system_name(real)) continue;
     if (covered == recipe.sources->closure().end()) {
       throw CompileFailure{
           fmt::format("the compiler read {}, which no plain #include names, so the lock "
@@ -176,7 +197,7 @@ std::map<std::string, std::string> CompileCache::facts(const Recipe& recipe,
       {"host compiler", toolchain_.host_version() + brief(host_compiler_)},
       {"profile", recipe.debug ? "debug" : "release"},
       {"flags", joined(recipe.flags)},
-      {"set of reachable headers", brief(recipe.sources->shape())}};
+      {"set of reachable headers", brief(shape_of(recipe))}};
   for (const std::string& name : names) facts["file " + name] = state_of(recipe, name);
   return facts;
 }

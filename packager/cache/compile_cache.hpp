@@ -7,6 +7,7 @@
 
 #include <map>
 #include <mutex>
+#include <unordered_map>
 
 #include "cache/store.hpp"
 #include "toolchain/compiler.hpp"
@@ -39,6 +40,7 @@ class CompileCache {
 
  private:
   Digest recipe_key(const Recipe& recipe) const;
+  Digest shape_of(const Recipe& recipe) const;
   std::string state_of(const Recipe& recipe, const std::string& name);
   Inputs inputs_of(const Recipe& recipe, std::vector<std::string> names);
   std::vector<std::vector<std::string>> read_lists(const Recipe& recipe) const;
@@ -51,6 +53,9 @@ class CompileCache {
   Digest host_compiler_{};
   std::mutex mutex_;
   std::map<std::string, std::string> portable_names_;
+  // By the manifest's folders, then by file: most recipes read the same few hundred headers.
+  std::mutex states_mutex_;
+  std::map<std::string, std::unordered_map<std::string, Digest>> states_;
 };
 
 }  // namespace cubinet

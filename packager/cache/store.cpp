@@ -31,6 +31,9 @@ std::vector<File> files_in(const fs::path& folder) {
       const std::string name = entry.path().filename();
       if (!from_hex(name) && !name.starts_with(".cubinet-")) continue;
       const auto used = entry.last_write_time(error);
+      // A young file with a temporary name is about to be published.
+      if (name[0] == '.' && used + std::chrono::hours(1) > fs::file_time_type::clock::now())
+        continue;
       const uint64_t size = entry.file_size(error);
       if (!error) files.push_back({used, size, entry.path()});
     }

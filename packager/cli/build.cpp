@@ -27,12 +27,16 @@ std::string reproduce_command(const Project& project, const Unit& unit, const It
                                  "--kernel=" + unit.kernel->name};
   if (!unit.kernel->implementation.empty())
     words.push_back("--implementation=" + unit.kernel->implementation);
-  for (const Param& param : *item.params)
+  for (const Param& param : *item.variants[0])
     words.insert(words.end(), {"--param", param.name + '=' + param.value});
   words.insert(words.end(),
                {"--targets", unit.recipe.target.name(), "--nvcc", project.toolchain.nvcc()});
   if (!project.options.toolchain.host_compiler.empty()) {
     words.insert(words.end(), {"--host-compiler", project.toolchain.host_compiler()});
+  }
+  if (project.options.toolchain.timeout_seconds != ToolchainOptions().timeout_seconds) {
+    words.insert(words.end(),
+                 {"--timeout", std::to_string(project.options.toolchain.timeout_seconds)});
   }
   if (unit.recipe.debug) words.insert(words.end(), {"--profile", "debug"});
   words.insert(words.end(), {"--show", "ptx"});
@@ -48,14 +52,15 @@ Json report_failures(const Project& project, std::vector<Failure> failures) {
   for (const auto& [batch, cause] : failures) {
     const Unit& unit = *batch.unit;
     const std::string target = unit.recipe.target.name();
-    const size_t others = batch.items.size() - 1;
+    const std::vector<Variant> variants = batch.variants();
+    const size_t others = variants.size() - 1;
     fmt::print(stderr, "cubinet: {}{} failed for {} with CUDA {}: {}.\n{}To reproduce: {}\n",
-               unit.variant(*batch.items[0]).label(),
-               others == 0 ? "" : fmt::format(" and {} more", others), target,
-               project.toolchain.release(), cause.summary, cause.log,
+               variants[0].label(), others == 0 ? "" : fmt::format(" and {} more", others), target,
+               project.toolchain.release(), cause.summary,
+               cause.log + (cause.log.empty() || cause.log.ends_with('\n') ? "" : "\n"),
                reproduce_command(project, unit, *batch.items[0]));
-    for (const Item* item : batch.items) {
-      listed.push_back(artifact_json(unit.variant(*item), target));
+    for (const Variant& variant : variants) {
+      listed.push_back(artifact_json(variant, target));
       listed.back()["reason"] = cause.summary;
     }
   }
@@ -105,7 +110,9 @@ void print_summary(const Json& kernels) {
 
 size_t artifact_count(const Project& project) {
   size_t count = 0;
-  for (const Unit& unit : project.units) count += unit.items.size();
+  for (const Unit& unit : project.units) {
+    for (const Item& item : unit.items) count += item.variants.size();
+  }
   return count;
 }
 
@@ -169,15 +176,17 @@ int plan(const ProjectArguments& arguments, bool json) {
   Project project(project_options(arguments));
   Builder builder(project, {available_cores()});
   Json misses = Json::array();
-  for (const auto& [unit, items] : builder.look_up()) {
+  for (const Batch& batch : builder.look_up()) {
+    const Unit* unit = batch.unit;
+    const std::vector<Variant> variants = batch.variants();
     const std::vector<std::string> reasons = miss_reasons(project, *unit);
     const std::string target = unit->recipe.target.name();
     if (!json) {
-      fmt::print("{} {}: {} to compile\n  {}\n", unit->kernel->label(), target, items.size(),
+      fmt::print("{} {}: {} to compile\n  {}\n", unit->kernel->label(), target, variants.size(),
                  fmt::join(reasons, "\n  "));
     }
-    for (const Item* item : items) {
-      misses.push_back(artifact_json(unit->variant(*item), target));
+    for (const Variant& variant : variants) {
+      misses.push_back(artifact_json(variant, target));
       misses.back()["reasons"] = reasons;
     }
   }

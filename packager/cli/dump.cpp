@@ -25,11 +25,13 @@ std::pair<const Unit*, const Item*> choose(const Project& project, const DumpArg
   for (const Unit& unit : project.units) {
     names.push_back(unit.kernel->name);
     for (const Item& item : unit.items) {
-      const Variant variant = unit.variant(item);
-      if (variant.kernel != arguments.kernel) continue;
-      namesakes.push_back(variant.label() + ' ' + unit.recipe.target.name());
-      if (!matches(variant, arguments)) continue;
-      matching.push_back(namesakes.back());
+      if (unit.kernel->name != arguments.kernel) break;
+      const auto match = std::ranges::find_if(item.variants, [&](const Params* params) {
+        return matches(unit.variant(*params), arguments);
+      });
+      namesakes.push_back(unit.label(item) + ' ' + unit.recipe.target.name());
+      if (match == item.variants.end()) continue;
+      matching.push_back(unit.variant(**match).label() + ' ' + unit.recipe.target.name());
       found.emplace_back(&unit, &item);
     }
   }
@@ -135,8 +137,8 @@ int dump(const DumpArguments& arguments) {
     }
     if (wanted("sass")) emit("variant.sass", annotated_sass(project, recipe, *item));
   } catch (const CompileFailure& failure) {
-    stop("{} failed for {} with CUDA {}: {}.\n{}", unit->variant(*item).label(),
-         recipe.target.name(), project.toolchain.release(), failure.summary, failure.log);
+    stop("{} failed for {} with CUDA {}: {}.\n{}", unit->label(*item), recipe.target.name(),
+         project.toolchain.release(), failure.summary, failure.log);
   }
   return 0;
 }

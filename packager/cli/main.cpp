@@ -193,7 +193,8 @@ class CommandLine {
 
 int run_command(int count, char** words) {
   try {
-    catch_interrupts();
+    // A file-size limit then shows as a failed write, like a full disk.
+    std::signal(SIGXFSZ, SIG_IGN);
     const int status = CommandLine().run(count, words);
     if (std::fflush(stdout) != 0) io_failure("write", "the output");
     return status;

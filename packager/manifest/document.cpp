@@ -11,7 +11,7 @@
 namespace cubinet {
 namespace {
 
-constexpr size_t kMaxMistakesShown = 100;
+constexpr size_t kMaxMistakes = 100;
 
 using Json = nlohmann::json;
 using Type = Node::Type;
@@ -38,6 +38,10 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
     return true;
   }
   bool key(std::string& name) override {
+    if (name.size() > Document::kMaxKeyLength) {
+      error = fmt::format("a key is longer than the limit of {} bytes", Document::kMaxKeyLength);
+      return false;
+    }
     key_ = name;
     key_offset_ = offset();
     return true;
@@ -142,17 +146,18 @@ std::string Document::path_to(const Node& node) const {
 }
 
 void Document::note(const Node& node, const std::string& message) {
-  ++mistake_count_;
-  if (mistakes_.size() == kMaxMistakesShown) return;
   mistakes_.emplace_back(node.offset,
                          fmt::format("{}: {}: {}", position(node), path_to(node), message));
+  if (mistakes_.size() == kMaxMistakes) throw_mistakes();
 }
 
 void Document::throw_mistakes() {
   if (mistakes_.empty()) return;
   if (mistakes_.size() == 1) stop("{}", mistakes_[0].second);
   std::ranges::sort(mistakes_);
-  std::string text = fmt::format("{} mistakes in {}", mistake_count_, name_);
+  std::string text =
+      fmt::format("{}{} mistakes in {}", mistakes_.size() == kMaxMistakes ? "the first " : "",
+                  mistakes_.size(), name_);
   for (const auto& [offset, message] : mistakes_) text += '\n' + message;
   stop("{}", text);
 }

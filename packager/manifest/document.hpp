@@ -27,6 +27,7 @@ class Document {
   static constexpr size_t kMaxBytes = 64 << 20;
   static constexpr size_t kMaxValues = 2'000'000;
   static constexpr size_t kMaxDepth = 32;
+  static constexpr size_t kMaxKeyLength = 1024;
 
   // Throws on a syntax error. Repeated keys are noted as mistakes.
   Document(std::string name, std::string text);
@@ -37,7 +38,7 @@ class Document {
   void mistake(const Node& node, fmt::format_string<Args...> format, Args&&... args) {
     note(node, fmt::format(format, std::forward<Args>(args)...));
   }
-  size_t mistake_count() const { return mistake_count_; }
+  size_t mistake_count() const { return mistakes_.size(); }
   // Throws all mistakes at once, in the file's order.
   void throw_mistakes();
 
@@ -63,7 +64,6 @@ class Document {
   std::string name_;
   std::string text_;
   Node root_;
-  size_t mistake_count_ = 0;
   std::vector<std::pair<uint32_t, std::string>> mistakes_;
 };
 

@@ -16,12 +16,18 @@ constexpr Refusal kRefusals[] = {
     {"-arch --gpu-architecture -code --gpu-code -gencode --generate-code",
      "Name architectures in `targets`."},
     {"-rdc --relocatable-device-code -dc --device-c -dlink --device-link -dlto -ewp "
-     "--extensible-whole-program --compile-only --compile-as-tools-patch",
+     "--extensible-whole-program --compile-only --compile-as-tools-patch -astoolspatch -dw "
+     "--device-w --dlink-time-opt -lto --lto -r --relocatable-link -reloc-ptx --relocatable-ptx",
      "Each artifact is a whole module, so relocatable device code cannot be packed."},
     {"-o --output-file -odir --output-directory -c --compile -cubin --cubin -ptx --ptx -fatbin "
-     "--fatbin -E --preprocess -x --x -M -MM -MD -MMD -MF -MT -dryrun --dryrun -run --run",
+     "--fatbin -E --preprocess -x --x -M -MM -MD -MMD -MF -MT -dryrun --dryrun -run --run "
+     "-cuda --cuda -ltoir --ltoir -optix-ir --optix-ir -link --link -lib --lib -e --entries "
+     "--generate-dependencies-with-compile --generate-nonsystem-dependencies-with-compile "
+     "-fdevice-syntax-only --fdevice-syntax-only",
      "cubinet chooses the compiler's inputs and outputs. Remove it."},
     {"-ccbin --compiler-bindir", "Use the command's --host-compiler."},
+    {"-ldir --libdevice-directory -noprof --dont-use-profile -target-dir --target-directory",
+     "It would swap a part of the toolkit unseen. Choose the toolkit with --nvcc."},
     {"-include --pre-include -imacros", "Put an #include in the source."},
     {"-isystem --system-include -iquote -idirafter", "List the folder in `include_dirs`."},
     {"-optf --options-file", "Its content could not be tracked. List the flags in the manifest."},
@@ -36,6 +42,11 @@ bool has_option(const std::vector<std::string>& flags, std::string_view options)
     const auto given = options_in(flag);
     return std::ranges::find_first_of(given, wanted) != given.end();
   });
+}
+
+// -Xptxas, --compiler-options and their kin, with the value standing apart.
+bool forwards_next(const std::string& word) {
+  return (word.starts_with("-X") || word.ends_with("-options")) && !contains(word, "=");
 }
 
 // The value of "-Dx", "-D x" or "--define-macro=x". Moves `index` past a value that stands apart.
@@ -56,7 +67,12 @@ void add_flag(Document& document, const Node& node, const std::string& flag, Set
     document.mistake(node, "the flag '{}' is not allowed. {}", flag, refusal.advice);
     return;
   }
-  if (!is_shell_safe(flag) || flag[0] == '@') {
+  if (std::ranges::any_of(options_in(flag), [](const std::string& o) { return o[0] == '@'; })) {
+    document.mistake(node, "'{}' names a file of flags, which is not tracked. List them here.",
+                     flag);
+    return;
+  }
+  if (!is_shell_safe(flag)) {
     document.mistake(node,
                      "nvcc would pass '{}' through a shell. A flag may hold letters, digits and "
                      "_=+,.:/%- only; put other text in `defines`.",
@@ -90,9 +106,7 @@ void read_flags(Document& document, const std::vector<Node>& list, Settings& set
   }
   for (size_t i = 0; i < words.size(); ++i) {
     const Node& node = *words[i].second;
-    const bool forwarded =
-        i > 0 && words[i - 1].first.starts_with("-X") && !contains(words[i - 1].first, "=");
-    if (forwarded) {
+    if (i > 0 && forwards_next(words[i - 1].first)) {
       add_flag(document, node, words[i].first, settings);
     } else if (const auto macro = value_of(words, i, "-D", "--define-macro")) {
       const size_t equals = macro->find('=');
@@ -104,9 +118,18 @@ void read_flags(Document& document, const std::vector<Node>& list, Settings& set
       add_flag(document, node, words[i].first, settings);
     }
   }
+  if (!words.empty() && forwards_next(words.back().first)) {
+    document.mistake(*words.back().second, "the flag '{}' needs a value.", words.back().first);
+  }
 }
 
 bool asks_for_device_debug(const std::vector<std::string>& flags) {
+  // To nvcc itself -g is for host code, but ptxas takes it as -G.
+  for (size_t i = 0; i < flags.size(); ++i) {
+    const std::string whole =
+        i > 0 && forwards_next(flags[i - 1]) ? flags[i - 1] + '=' + flags[i] : flags[i];
+    if (contains(whole, "ptxas") && has_option({whole}, "-g")) return true;
+  }
   return has_option(flags, "-G --device-debug");
 }
 

@@ -4,6 +4,8 @@
 #include <set>
 
 #include "manifest/flags.hpp"
+#include "manifest/limits.hpp"
+#include "manifest/placeholders.hpp"
 #include "system/text.hpp"
 
 namespace cubinet {
@@ -31,6 +33,7 @@ class Reader {
     document_.expect_keys(root, {"$schema", "name", "version", "targets", "include_dirs", "defines",
                                  "flags", "forbid_spills", "kernels"});
     manifest_.name = required_line(root, "name");
+    if (const Node* schema = root.find("$schema")) document_.line(*schema);
     if (const Node* version = root.find("version")) manifest_.version = document_.line(*version);
     if (const Node* targets = root.find("targets")) {
       spelled(*targets, [&](const std::string& text) { manifest_.targets = parse_targets(text); });
@@ -41,6 +44,7 @@ class Reader {
     if (kernels == nullptr || !document_.expect(*kernels, Type::array)) return;
     if (kernels->children.empty())
       document_.mistake(*kernels, "is empty: there is nothing to build.");
+    if (!check_expansion(document_)) return;
     std::set<std::pair<std::string, std::string>> seen;
     for (const Node& node : kernels->children) {
       if (!document_.expect(node, Type::object)) continue;
@@ -67,6 +71,7 @@ class Reader {
     }
     for (const Node& item : document_.children(node, "constants", Type::object)) {
       if (!is_identifier(item.key)) document_.mistake(item, "'{}' is not an identifier.", item.key);
+      if (item.type == Type::string && item.text.empty()) document_.mistake(item, "is empty.");
       kernel.constants[item.key] = document_.scalar(item);
     }
     if (const Node* targets = node.find("targets")) {
@@ -84,8 +89,7 @@ class Reader {
 
     const Node* matrix = node.find("matrix");
     kernel.variants =
-        matrix == nullptr ? std::vector<Params>(1) : expand_matrix(document_, *matrix, room_);
-    room_ -= std::min(room_, kernel.variants.size());
+        matrix == nullptr ? std::vector<Params>(1) : expand_matrix(document_, *matrix);
     check_placeholders(node, kernel);
     return kernel;
   }
@@ -93,7 +97,8 @@ class Reader {
   void read_settings(const Node& node, Settings& settings) {
     for (const Node& item : document_.children(node, "include_dirs", Type::array)) {
       settings.include_dirs.emplace_back(document_.line(item));
-      expect_existing(item, settings.include_dirs.back(), fs::file_type::directory);
+      if (item.type == Type::string)
+        expect_existing(item, settings.include_dirs.back(), fs::file_type::directory);
     }
     for (const Node& item : document_.children(node, "defines", Type::object)) {
       add_define(document_, item, item.key, document_.scalar(item), settings);
@@ -112,7 +117,8 @@ class Reader {
   void check_placeholders(const Node& node, const KernelSpec& kernel) {
     const auto check = [&](const Node* owner, const std::string& key, const std::string& text) {
       const Node* place = owner == nullptr ? nullptr : owner->find(key);
-      for (const std::string& name : placeholders(text)) {
+      const std::vector<std::string> used = placeholders(text);
+      for (const std::string& name : std::set(used.begin(), used.end())) {
         const auto lacking = std::ranges::find_if(kernel.variants, [&](const Params& params) {
           return std::ranges::find(params, name, &Param::name) == params.end();
         });
@@ -134,7 +140,8 @@ class Reader {
   std::string required_line(const Node& object, std::string_view key) {
     const Node* node = document_.require(object, key);
     if (node == nullptr) return "";
-    if (node->type == Type::string && node->text.empty()) document_.mistake(*node, "is empty.");
+    if (node->type == Type::string && split(node->text, " ").empty())
+      document_.mistake(*node, "is empty.");
     return document_.line(*node);
   }
 
@@ -182,7 +189,6 @@ class Reader {
 
   Document document_;
   Manifest manifest_;
-  size_t room_ = kMaxVariants;
 };
 
 }  // namespace

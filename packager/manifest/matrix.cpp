@@ -15,6 +15,8 @@ struct Axis {
   std::vector<Params> values;
 };
 
+bool is_axis(const Node& node) { return node.key != "include" && node.key != "exclude"; }
+
 void expect_identifier(Document& document, const Node& node) {
   if (!is_identifier(node.key)) {
     document.mistake(node, "the name '{}' must be letters, digits and underscores.", node.key);
@@ -36,8 +38,15 @@ Params read_value(Document& document, const std::string& axis, const Node& value
 std::vector<Axis> read_axes(Document& document, const Node& matrix) {
   std::vector<Axis> axes;
   for (const Node& node : matrix.children) {
-    if (node.key == "include" || node.key == "exclude") continue;
+    if (!is_axis(node)) continue;
     expect_identifier(document, node);
+    // As an axis, a misspelt `exclude` would silently multiply the variants.
+    const bool patterns = !node.children.empty() && node.children[0].type == Type::object;
+    if (patterns &&
+        std::min(edit_distance(node.key, "exclude"), edit_distance(node.key, "include")) <= 2) {
+      document.mistake(node, "'{}' would be an axis.{} If not, rename it.", node.key,
+                       suggestion(node.key, {"exclude", "include"}));
+    }
     Axis& axis = axes.emplace_back(Axis{node.key, {}});
     if (!document.expect(node, Type::array)) continue;
     if (node.children.empty()) document.mistake(node, "the axis is empty. Give it a value.");
@@ -60,12 +69,6 @@ Params read_pattern(Document& document, const Node& pattern, const std::vector<s
   return params;
 }
 
-bool has_all(const Params& params, const Params& pattern) {
-  return std::ranges::includes(params, pattern, [](const Param& a, const Param& b) {
-    return std::tie(a.name, a.value) < std::tie(b.name, b.value);
-  });
-}
-
 std::vector<Params> product(const std::vector<Axis>& axes, size_t count) {
   std::vector<Params> variants(count);
   for (size_t index = 0; index < count; ++index) {
@@ -79,71 +82,114 @@ std::vector<Params> product(const std::vector<Axis>& axes, size_t count) {
   return variants;
 }
 
-// Notes a mistake if an exclusion names a field that no value has.
-void check_fields(Document& document, const Node& node, const Params& pattern,
-                  const std::vector<Axis>& axes) {
-  std::set<std::string> names;
+// The values of the named parameters as one text, or nothing if one of them is absent.
+std::optional<std::string> values_of(const Params& params, const std::vector<std::string>& names) {
+  std::string values;
+  for (const std::string& name : names) {
+    const auto param = std::ranges::lower_bound(params, name, {}, &Param::name);
+    if (param == params.end() || param->name != name) return std::nullopt;
+    (values += param->value) += '\0';
+  }
+  return values;
+}
+
+// Exclusions are grouped by the parameters they name, so a long list costs one look-up a variant.
+void apply_exclusions(Document& document, const std::vector<Node>& exclusions,
+                      const std::vector<Axis>& axes, const std::vector<std::string>& axis_names,
+                      std::vector<Params>& variants) {
+  std::set<std::string> known;
   for (const Axis& axis : axes) {
     for (const Params& value : axis.values) {
-      for (const Param& param : value) names.insert(param.name);
+      for (const Param& param : value) known.insert(param.name);
     }
   }
-  for (const Param& param : pattern) {
-    if (names.contains(param.name)) continue;
-    document.mistake(node, "no variant has '{}'.{}", param.name,
-                     suggestion(param.name, {names.begin(), names.end()}));
+  std::map<std::vector<std::string>, std::map<std::string, const Node*>> unmatched_by_names;
+  for (const Node& node : exclusions) {
+    const size_t before = document.mistake_count();
+    const Params pattern = read_pattern(document, node, axis_names);
+    std::vector<std::string> names;
+    for (const Param& param : pattern) {
+      names.push_back(param.name);
+      if (document.mistake_count() != before || known.contains(param.name)) continue;
+      document.mistake(node, "no variant has '{}'.{}", param.name,
+                       suggestion(param.name, {known.begin(), known.end()}));
+    }
+    if (document.mistake_count() == before)
+      unmatched_by_names[names][*values_of(pattern, names)] = &node;
+  }
+  std::erase_if(variants, [&](const Params& params) {
+    bool excluded = false;
+    for (auto& [names, patterns] : unmatched_by_names) {
+      const auto values = values_of(params, names);
+      const auto match = values ? patterns.find(*values) : patterns.end();
+      if (match == patterns.end()) continue;
+      match->second = nullptr;
+      excluded = true;
+    }
+    return excluded;
+  });
+  constexpr int kMaxWarnings = 10;
+  int warnings = 0;
+  for (const auto& [names, patterns] : unmatched_by_names) {
+    for (const auto& [values, node] : patterns) {
+      if (node == nullptr || ++warnings > kMaxWarnings) continue;
+      warn(fmt::format("{}: this exclusion matches no variant", document.position(*node)));
+    }
   }
 }
 
-// Calls `visit` with each stretch of plain text and the placeholder after it, which may be empty.
-template <typename Visit>
-void scan(std::string_view text, const Visit& visit) {
-  size_t done = 0;
-  for (size_t open = text.find('{'); open != std::string_view::npos;
-       open = text.find('{', open + 1)) {
-    const size_t close = text.find_first_of("{}", open + 1);
-    if (close == std::string_view::npos || text[close] != '}') continue;
-    const auto name = text.substr(open + 1, close - open - 1);
-    const size_t dot = name.find('.');
-    if (!is_identifier(name.substr(0, dot)) ||
-        (dot != std::string_view::npos && !is_identifier(name.substr(dot + 1)))) {
-      continue;
-    }
-    visit(text.substr(done, open - done), name);
-    done = close + 1;
+// Notes the value's lengths in `size`, and returns the memory that it takes in a variant.
+double measure_value(const std::string& name, const Node& value, MatrixSize& size) {
+  if (value.type != Type::object) {
+    size.longest[name] = std::max(size.longest[name], value.text.size());
+    return sizeof(Param) + name.size() + value.text.size();
   }
-  visit(text.substr(done), std::string_view());
+  double bytes = 0;
+  for (const Node& field : value.children) {
+    bytes += measure_value(name.empty() ? field.key : name + '.' + field.key, field, size);
+  }
+  return bytes;
 }
 
 }  // namespace
 
-std::vector<Params> expand_matrix(Document& document, const Node& matrix, size_t room) {
+MatrixSize measure_matrix(const Node& matrix) {
+  MatrixSize size;
+  const Node* included = matrix.find("include");
+  bool has_axes = false;
+  for (const Node& axis : matrix.children) {
+    if (!is_axis(axis)) continue;
+    has_axes = true;
+    size.variants *= std::max<size_t>(axis.children.size(), 1);
+    double largest = 0;
+    for (const Node& value : axis.children)
+      largest = std::max(largest, measure_value(axis.key, value, size));
+    size.bytes_each += largest;
+  }
+  if (included == nullptr || included->children.empty()) return size;
+  size.variants = (has_axes ? size.variants : 0) + included->children.size();
+  for (const Node& variant : included->children) {
+    size.bytes_each = std::max(size.bytes_each, measure_value("", variant, size));
+  }
+  return size;
+}
+
+std::vector<Params> expand_matrix(Document& document, const Node& matrix) {
   const size_t earlier_mistakes = document.mistake_count();
   if (!document.expect(matrix, Type::object)) return {};
   const std::vector<Axis> axes = read_axes(document, matrix);
   const auto& included = document.children(matrix, "include", Type::array);
+  if (document.mistake_count() != earlier_mistakes) return {};
   std::vector<std::string> names;
-  double count = axes.empty() && !included.empty() ? 0 : 1;
+  size_t count = axes.empty() && !included.empty() ? 0 : 1;
   for (const Axis& axis : axes) {
     names.push_back(axis.name);
-    count *= static_cast<double>(axis.values.size());
+    count *= axis.values.size();
   }
-  if (count + static_cast<double>(included.size()) > static_cast<double>(room)) {
-    document.mistake(matrix, "has {:.0f} variants; the limit for a manifest is {}. Split it up.",
-                     count + static_cast<double>(included.size()), kMaxVariants);
-  }
-  if (document.mistake_count() != earlier_mistakes) return {};
 
-  std::vector<Params> variants = product(axes, static_cast<size_t>(count));
-  for (const Node& node : document.children(matrix, "exclude", Type::array)) {
-    const size_t before = document.mistake_count();
-    const Params pattern = read_pattern(document, node, names);
-    if (document.mistake_count() == before) check_fields(document, node, pattern, axes);
-    if (document.mistake_count() != before) continue;
-    if (std::erase_if(variants, [&](const Params& p) { return has_all(p, pattern); }) == 0) {
-      warn(fmt::format("{}: this exclusion matches no variant", document.position(node)));
-    }
-  }
+  std::vector<Params> variants = product(axes, count);
+  apply_exclusions(document, document.children(matrix, "exclude", Type::array), axes, names,
+                   variants);
   for (const Node& node : included) {
     variants.push_back(read_pattern(document, node, names));
     if (node.type != Type::object) continue;
@@ -159,24 +205,6 @@ std::vector<Params> expand_matrix(Document& document, const Node& matrix, size_t
     break;
   }
   return variants;
-}
-
-std::vector<std::string> placeholders(std::string_view text) {
-  std::vector<std::string> names;
-  scan(text, [&](std::string_view /*plain*/, std::string_view name) {
-    if (!name.empty()) names.emplace_back(name);
-  });
-  return names;
-}
-
-std::string fill_in(std::string_view text, const Params& params) {
-  std::string filled;
-  scan(text, [&](std::string_view plain, std::string_view name) {
-    filled += plain;
-    const auto param = std::ranges::find(params, name, &Param::name);
-    if (param != params.end()) filled += param->value;
-  });
-  return filled;
 }
 
 }  // namespace cubinet

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -10,13 +11,15 @@ namespace cubinet {
 
 using Params = std::vector<Param>;  // sorted by name
 
-inline constexpr size_t kMaxVariants = 1'000'000;
+// What a `matrix` would expand to, found without expanding it.
+struct MatrixSize {
+  double variants = 1;
+  double bytes_each = 0;                  // at most
+  std::map<std::string, size_t> longest;  // value of each parameter
+};
+MatrixSize measure_matrix(const Node& matrix);
 
-// The variants of a `matrix`. `room` is how many the manifest may still add.
-std::vector<Params> expand_matrix(Document& document, const Node& matrix, size_t room);
-
-// The names that `text` has in braces: {axis} and {axis.field}. Other braces are plain text.
-std::vector<std::string> placeholders(std::string_view text);
-std::string fill_in(std::string_view text, const Params& params);
+// The variants of a `matrix`, which the caller has measured.
+std::vector<Params> expand_matrix(Document& document, const Node& matrix);
 
 }  // namespace cubinet

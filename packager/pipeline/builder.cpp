@@ -22,6 +22,14 @@ std::vector<Batch> cut(const Batch& batch, size_t pieces) {
 
 }  // namespace
 
+std::vector<Variant> Batch::variants() const {
+  std::vector<Variant> all;
+  for (const Item* item : items) {
+    for (const Params* params : item->variants) all.push_back(unit->variant(*params));
+  }
+  return all;
+}
+
 Builder::Builder(Project& project, const BuildOptions& options)
     : project_(project), options_(options), gate_(available_memory()) {
   contents_.name = project.manifest.name;
@@ -29,26 +37,31 @@ Builder::Builder(Project& project, const BuildOptions& options)
 }
 
 std::vector<Batch> Builder::look_up() {
-  std::vector<Batch> missing;
-  for (const Unit& unit : project_.units) {
-    const auto known = project_.cache.known_inputs(unit.recipe);
-    std::vector<char> found(unit.items.size());
-    parallel_for(known.empty() ? 0 : unit.items.size(), options_.jobs, [&](size_t i) {
-      for (const auto& inputs : known) {
-        const auto artifact = project_.cache.find(inputs, unit.items[i].instance);
-        if (!artifact) continue;
-        found[i] = 1;
-        const bool accepted = accept(unit, unit.items[i], *artifact, inputs);
-        const std::lock_guard lock(mutex_);
-        cached_ += accepted ? 1 : 0;
-        return;
-      }
-    });
-    Batch batch{&unit, {}};
-    for (size_t i = 0; i < found.size(); ++i) {
-      if (found[i] == 0) batch.items.push_back(&unit.items[i]);
+  const std::vector<Unit>& units = project_.units;
+  std::vector<Batch> missing(units.size());
+  const unsigned inner_jobs =
+      std::max<size_t>(options_.jobs / std::max<size_t>(units.size(), 1), 1);
+  parallel_for(units.size(), options_.jobs,
+               [&](size_t i) { missing[i] = look_up(units[i], inner_jobs); });
+  std::erase_if(missing, [](const Batch& batch) { return batch.items.empty(); });
+  return missing;
+}
+
+Batch Builder::look_up(const Unit& unit, unsigned jobs) {
+  const auto known = project_.cache.known_inputs(unit.recipe);
+  std::vector<char> found(unit.items.size());
+  parallel_for(known.empty() ? 0 : unit.items.size(), jobs, [&](size_t i) {
+    for (const auto& inputs : known) {
+      const auto artifact = project_.cache.find(inputs, unit.items[i].instance);
+      if (!artifact) continue;
+      found[i] = 1;
+      accept(unit, unit.items[i], *artifact, inputs, cached_);
+      return;
     }
-    if (!batch.items.empty()) missing.push_back(std::move(batch));
+  });
+  Batch missing{&unit, {}};
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (found[i] == 0) missing.items.push_back(&unit.items[i]);
   }
   return missing;
 }
@@ -70,7 +83,7 @@ void Builder::compile(const std::vector<Batch>& missing) {
   for (const Batch& batch : missing) {
     const size_t count = batch.items.size();
     for (Batch& part :
-         cut(batch, batch.unit->recipe.line_info ? count : (count + size - 1) / size)) {
+         cut(batch, can_batch(batch.unit->recipe) ? (count + size - 1) / size : count)) {
       pool_.add([this, part = std::move(part)] { run_batch(part, true); });
     }
   }
@@ -162,16 +175,14 @@ void Builder::finish(const Unit& unit, const Item& item, const PtxModule& module
   }
   project_.cache.add(inputs, item.instance, artifact);
   progress_->note(log);
-  if (!accept(unit, item, artifact, inputs)) return;
+  if (!accept(unit, item, artifact, inputs, compiled_)) return;
   const Compiled& compiled = artifact.compiled;
-  progress_->step(fmt::format("{} {}: {} registers, {} bytes spilled", unit.variant(item).label(),
+  progress_->step(fmt::format("{} {}: {} registers, {} bytes spilled", unit.label(item),
                               unit.recipe.target.name(), compiled.registers, compiled.spill_bytes));
-  const std::lock_guard lock(mutex_);
-  ++compiled_;
 }
 
 bool Builder::accept(const Unit& unit, const Item& item, const Artifact& artifact,
-                     const CompileCache::Inputs& inputs) {
+                     const CompileCache::Inputs& inputs, size_t& count) {
   const Compiled& compiled = artifact.compiled;
   if (unit.kernel->settings.forbid_spills && compiled.spill_bytes > 0 && !compiled.debug) {
     report({&unit, {&item}},
@@ -183,11 +194,14 @@ bool Builder::accept(const Unit& unit, const Item& item, const Artifact& artifac
   Module module{"", place.size, digest_of(artifact.code),
                 [this, place] { return spool_.get(place); }};
   const std::lock_guard lock(mutex_);
-  contents_.entries.push_back({unit.variant(item), unit.recipe.target.name(),
-                               unit.kernel->targets.text(), unit.recipe.sources->fingerprint(),
-                               compiled, static_cast<uint32_t>(contents_.modules.size())});
+  for (const Params* params : item.variants) {
+    contents_.entries.push_back({unit.variant(*params), unit.recipe.target.name(),
+                                 unit.kernel->targets.text(), unit.recipe.sources->fingerprint(),
+                                 compiled, static_cast<uint32_t>(contents_.modules.size())});
+  }
   contents_.modules.push_back(std::move(module));
-  used_inputs_.try_emplace(&unit, inputs);
+  count += item.variants.size();
+  used_inputs_.try_emplace({unit.kernel, unit.recipe.target}, &unit, inputs);
   return true;
 }
 
@@ -195,15 +209,15 @@ void Builder::report(Batch batch, CompileFailure cause) {
   if (!options_.keep_going) pool_.cancel();
   for (const Item* item : batch.items) {
     if (!progress_) break;
-    progress_->step(fmt::format("{} {}: failed", batch.unit->variant(*item).label(),
-                                batch.unit->recipe.target.name()));
+    progress_->step(
+        fmt::format("{} {}: failed", batch.unit->label(*item), batch.unit->recipe.target.name()));
   }
   const std::lock_guard lock(mutex_);
   failures_.push_back({std::move(batch), std::move(cause)});
 }
 
 void Builder::remember() {
-  for (const auto& [unit, inputs] : used_inputs_) remember_inputs(project_, *unit, inputs);
+  for (const auto& [key, used] : used_inputs_) remember_inputs(project_, *used.first, used.second);
 }
 
 }  // namespace cubinet

@@ -19,6 +19,8 @@ struct BuildOptions {
 struct Batch {
   const Unit* unit = nullptr;
   std::vector<const Item*> items;
+
+  std::vector<Variant> variants() const;
 };
 
 struct Failure {
@@ -43,13 +45,14 @@ class Builder {
   void remember();
 
  private:
+  Batch look_up(const Unit& unit, unsigned jobs);
   void run_batch(const Batch& batch, bool first_try);
   Translation gated_translate(const Batch& batch);
   void isolate(const Batch& batch, const CompileFailure& cause, bool first_try);
   void finish(const Unit& unit, const Item& item, const PtxModule& module, const Compiled& kernel,
               const CompileCache::Inputs& inputs);
   bool accept(const Unit& unit, const Item& item, const Artifact& artifact,
-              const CompileCache::Inputs& inputs);
+              const CompileCache::Inputs& inputs, size_t& count);
   void report(Batch batch, CompileFailure cause);
 
   Project& project_;
@@ -62,7 +65,8 @@ class Builder {
   std::mutex mutex_;  // guards the rest
   Contents contents_;
   std::vector<Failure> failures_;
-  std::map<const Unit*, CompileCache::Inputs> used_inputs_;
+  std::map<std::pair<const KernelSpec*, Target>, std::pair<const Unit*, CompileCache::Inputs>>
+      used_inputs_;
   std::set<std::string> shown_logs_;
   size_t cached_ = 0;
   size_t compiled_ = 0;

@@ -10,7 +10,7 @@ constexpr std::string_view kFile = "file ";
 
 Digest history_key(const Project& project, const Unit& unit) {
   return Hasher()
-      .add("history")
+      .add("history 2")
       .add(project.manifest.name)
       .add(unit.kernel->name)
       .add(unit.kernel->implementation)
@@ -36,18 +36,23 @@ std::string shown_path(const Project& project, const Unit& unit, const std::stri
 }  // namespace
 
 void remember_inputs(Project& project, const Unit& unit, const CompileCache::Inputs& inputs) {
-  std::vector<std::string> flat;
-  for (const auto& [name, value] : facts_of(project, unit, inputs.names))
-    flat.insert(flat.end(), {name, value});
-  const std::string record = encode(flat);
+  // The record starts with a digest of what it describes, so an unchanged one is not built again.
+  Hasher described;
+  described.add(inputs.key).add(unit.kernel->entry).add(unit.recipe.sources->fingerprint());
+  std::string record(bytes_of(described.finish()));
   const Digest key = history_key(project, unit);
-  if (project.store.get(key) != record) project.store.put(key, record);
+  if (project.store.get(key).value_or("").starts_with(record)) return;
+  std::vector<std::string> flat;
+  for (const auto& [name, value] : facts_of(project, unit, inputs.names)) {
+    flat.insert(flat.end(), {name, value});
+  }
+  project.store.put(key, record + encode(flat));
 }
 
 std::vector<std::string> miss_reasons(Project& project, const Unit& unit) {
   const auto stored = project.store.get(history_key(project, unit));
   if (!stored) return {"not built for this target with this cache before"};
-  const auto flat = decode<std::vector<std::string>>(*stored);
+  const auto flat = decode<std::vector<std::string>>(stored->substr(sizeof(Digest)));
   Facts before;
   std::vector<std::string> names;
   for (size_t i = 0; i + 1 < flat.size(); i += 2) {

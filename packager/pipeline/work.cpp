@@ -1,6 +1,11 @@
 #include "pipeline/work.hpp"
 
+#include <algorithm>
+#include <set>
+
 #include "manifest/flags.hpp"
+#include "manifest/limits.hpp"
+#include "manifest/placeholders.hpp"
 
 namespace cubinet {
 namespace {
@@ -11,7 +16,8 @@ Recipe recipe_for(const KernelSpec& kernel, const Sources& sources, const Target
   const bool device_debug = asks_for_device_debug(flags);
   if (device_debug && !debug) {
     stop(
-        "kernel '{}' has the flag -G, which would put debug code in a release archive. Remove it, "
+        "kernel '{}' has the flag -G or its like, which would put debug code in a release archive. "
+        "Remove it, "
         "or build with --profile debug.",
         kernel.label());
   }
@@ -33,15 +39,19 @@ std::map<std::string, std::string> filled(std::map<std::string, std::string> tex
 
 void add_units(std::vector<Unit>& units, const KernelSpec& kernel, const Recipe& common) {
   std::map<std::map<std::string, std::string>, size_t> by_defines;
+  std::map<std::pair<size_t, Instance>, size_t> by_instance;
   for (const Params& params : kernel.variants) {
-    const auto [slot, added] =
+    const auto [unit, new_unit] =
         by_defines.try_emplace(filled(kernel.settings.defines, params), units.size());
-    if (added) {
+    if (new_unit) {
       units.push_back({&kernel, common, {}});
-      units.back().recipe.defines = slot->first;
+      units.back().recipe.defines = unit->first;
     }
-    units[slot->second].items.push_back(
-        {&params, {fill_in(kernel.entry, params), filled(kernel.constants, params)}});
+    std::vector<Item>& items = units[unit->second].items;
+    Instance instance{fill_in(kernel.entry, params), filled(kernel.constants, params)};
+    const auto [item, new_item] = by_instance.try_emplace({unit->second, instance}, items.size());
+    if (new_item) items.push_back({std::move(instance), {}});
+    items[item->second].variants.push_back(&params);
   }
 }
 
@@ -53,7 +63,8 @@ std::vector<Unit> expand_work(const Manifest& manifest, const std::vector<Source
   if (targets.empty()) {
     stop("{} names no targets. Add `targets`, or give --targets.", manifest.path.string());
   }
-  std::vector<Unit> units;
+  std::vector<std::pair<size_t, Target>> wanted;
+  std::set<Target> idle(targets.begin(), targets.end());
   size_t artifacts = 0;
   for (size_t i = 0; i < manifest.kernels.size(); ++i) {
     const KernelSpec& kernel = manifest.kernels[i];
@@ -64,17 +75,27 @@ std::vector<Unit> expand_work(const Manifest& manifest, const std::vector<Source
     }
     for (const Target& target : targets) {
       if (!kernel.targets.allows(target)) continue;
+      wanted.emplace_back(i, target);
+      idle.erase(target);
       artifacts += kernel.variants.size();
-      if (artifacts > kMaxVariants) {
-        stop("the build has more than the limit of {} artifacts. Build fewer targets at once.",
-             kMaxVariants);
-      }
-      add_units(units, kernel, recipe_for(kernel, sources[i], target, options.debug));
     }
   }
-  if (units.empty()) {
+  if (artifacts == 0) {
     stop("there is nothing to build: no kernel's `targets` and `cuda` allow {} with CUDA {}.",
          TargetRule{0, targets}.text(), version_text(toolkit));
+  }
+  if (artifacts > kMaxVariants) {
+    stop("the build has {} artifacts; the limit is {}. Build fewer targets at once.", artifacts,
+         kMaxVariants);
+  }
+  for (const Target& target : idle) {
+    warn(fmt::format("nothing is built for {}: no kernel's `targets` and `cuda` allow it",
+                     target.name()));
+  }
+  std::vector<Unit> units;
+  for (const auto& [i, target] : wanted) {
+    const KernelSpec& kernel = manifest.kernels[i];
+    add_units(units, kernel, recipe_for(kernel, sources[i], target, options.debug));
   }
   return units;
 }

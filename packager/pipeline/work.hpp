@@ -13,9 +13,10 @@ struct WorkOptions {
   bool debug = false;
 };
 
+// One compile. Variants that differ only in parameters that the code does not use share it.
 struct Item {
-  const Params* params = nullptr;
   Instance instance;
+  std::vector<const Params*> variants;
 };
 
 // Variants of one manifest entry that can share a generated source.
@@ -24,9 +25,10 @@ struct Unit {
   Recipe recipe;
   std::vector<Item> items;
 
-  Variant variant(const Item& item) const {
-    return {kernel->name, kernel->implementation, *item.params};
+  Variant variant(const Params& params) const {
+    return {kernel->name, kernel->implementation, params};
   }
+  std::string label(const Item& item) const { return variant(*item.variants[0]).label(); }
 };
 
 // Says on stderr which entries the toolkit skips. Throws if nothing is left.

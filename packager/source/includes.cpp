@@ -39,9 +39,18 @@ std::vector<Include> scan_includes(std::string_view text) {
     if (!quoted && !rest.starts_with('<')) continue;
     const size_t end = rest.find_first_of(quoted ? "\"\n" : ">\n", 1);
     if (end == std::string_view::npos || end == 1 || rest[end] == '\n') continue;
-    includes.push_back({std::string(rest.substr(1, end - 1)), quoted, next});
+    includes.push_back({std::string(rest.substr(1, end - 1)), quoted, next, query});
   }
   return includes;
+}
+
+bool hides_alignment_warning(std::string_view text) {
+  for (size_t at = 0; (at = text.find("diag_", at)) != std::string_view::npos;) {
+    const size_t end = text.find('\n', at);
+    if (contains(text.substr(at, end - at), kAlignmentWarning)) return true;
+    at = end;
+  }
+  return false;
 }
 
 std::string normalised(std::string text) {

@@ -3,6 +3,11 @@
 #include <sys/stat.h>
 
 namespace cubinet {
+namespace {
+
+constexpr uint64_t kMaxSourceBytes = 128 << 20;
+
+}  // namespace
 
 Stamp Stamp::of(const fs::path& path) {
   struct stat status {};
@@ -16,12 +21,20 @@ const Snapshot::File* Snapshot::file(const fs::path& path, bool is_source) {
   const auto [slot, added] = files_.try_emplace({path.native(), is_source});
   if (!added) return slot->second.get();
   const Stamp stamp = Stamp::of(path);
-  auto text = stamp == Stamp{} ? std::nullopt : try_read_file(path);
+  auto text = stamp == Stamp{} ? std::nullopt : try_read_file(path, kMaxSourceBytes);
   if (!text) return nullptr;
   if (is_source) text = normalised(std::move(*text));
   slot->second = std::make_unique<File>(
-      File{stamp, digest_of(*text), is_source ? scan_includes(*text) : std::vector<Include>()});
+      File{stamp, digest_of(*text), is_source ? scan_includes(*text) : std::vector<Include>(),
+           is_source && hides_alignment_warning(*text)});
   return slot->second.get();
+}
+
+const fs::path& Snapshot::real_path(const fs::path& path) {
+  const std::lock_guard lock(mutex_);
+  fs::path& real = real_paths_[path.native()];
+  if (real.empty()) real = fs::canonical(path);
+  return real;
 }
 
 // The content is compared too: two writes within one clock tick leave the same stamp.

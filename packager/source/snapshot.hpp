@@ -30,11 +30,15 @@ class Snapshot {
     Stamp stamp;
     Digest digest{};
     std::vector<Include> includes;  // of sources only
+    bool hides_alignment_warning = false;
   };
 
   // Null if the file cannot be read. A source is normalised and scanned; other files are not.
   const File* source(const fs::path& path) { return file(path, true); }
   const File* system_file(const fs::path& path) { return file(path, false); }
+
+  // The canonical path of something that exists.
+  const fs::path& real_path(const fs::path& path);
 
   // Whether a source is still as it was first seen.
   bool unchanged(const fs::path& path);
@@ -44,6 +48,7 @@ class Snapshot {
 
   std::mutex mutex_;
   std::map<std::pair<std::string, bool>, std::unique_ptr<File>> files_;
+  std::map<std::string, fs::path> real_paths_;
 };
 
 }  // namespace cubinet

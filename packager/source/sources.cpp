@@ -38,11 +38,13 @@ Sources::Sources(const Manifest& manifest, const KernelSpec& kernel, Snapshot& s
   const auto reach = [&](const fs::path& path) {
     const Snapshot::File* file = snapshot.source(path);
     if (file == nullptr) return false;
-    const fs::path name = fs::canonical(path.parent_path()) / path.filename();
+    const fs::path name = snapshot.real_path(path.parent_path()) / path.filename();
     if (reached.insert(name).second) {
       // Stamped now under its canonical name too, by which edits are checked for later.
-      snapshot.source(closure_.insert_or_assign(fs::canonical(name), file->digest).first->first);
+      snapshot.source(
+          closure_.insert_or_assign(snapshot.real_path(name), file->digest).first->first);
       fingerprint.add(file->digest);
+      hides_alignment_warning_ |= file->hides_alignment_warning;
       pending.push_back(path);
     }
     return true;
@@ -58,6 +60,7 @@ Sources::Sources(const Manifest& manifest, const KernelSpec& kernel, Snapshot& s
   for (; !pending.empty(); pending.pop_front()) {
     const fs::path includer = pending.front();
     for (const Include& include : snapshot.source(includer)->includes) {
+      if (include.query) queried_.insert(include.name);
       for (size_t i = include.quoted ? 0 : 1; i < links_.size(); ++i) {
         if (!reach((i == 0 ? includer.parent_path() : links_[i].folder) / include.name)) continue;
         shape.add(include.name).add(std::to_string(i));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,9 @@ class Sources {
   // Changes when a header appears, vanishes or comes to hide another.
   const Digest& shape() const { return shape_; }
   const Digest& fingerprint() const { return fingerprint_; }
+  // The names in __has_include. The compiler depends on these files without reading them.
+  const std::set<std::string>& queried() const { return queried_; }
+  bool hides_alignment_warning() const { return hides_alignment_warning_; }
 
  private:
   std::vector<Link> links_;
@@ -41,6 +45,8 @@ class Sources {
   std::map<fs::path, Digest> closure_;
   Digest shape_{};
   Digest fingerprint_{};
+  std::set<std::string> queried_;
+  bool hides_alignment_warning_ = false;
 };
 
 // One for each of the manifest's kernels.

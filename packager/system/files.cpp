@@ -26,10 +26,10 @@ void write_all(int descriptor, std::string_view bytes, const fs::path& path) {
 
 fs::path temporary_root() {
   const char* chosen = std::getenv("TMPDIR");
-  const bool usable = chosen != nullptr && chosen[0] == '/' && !contains(chosen, ",");
   std::error_code error;
-  const fs::path real = usable ? fs::canonical(chosen, error) : fs::path();
-  return is_shell_safe(real.native()) && real.native().size() <= 80 ? real : "/tmp";
+  const fs::path real = chosen == nullptr ? fs::path() : fs::canonical(chosen, error);
+  const std::string& text = real.native();
+  return is_shell_safe(text) && !contains(text, ",") && text.size() <= 80 ? real : "/tmp";
 }
 
 // A folder whose lock is free lost its process. A young one may not have been locked yet.
@@ -83,11 +83,13 @@ std::string read_file(const fs::path& path, uint64_t limit) {
 NewFile::NewFile(fs::path path) : path_(std::move(path)) {
   std::error_code error;
   const auto existing = fs::status(path_, error);
+  if (!fs::status_known(existing)) stop("cannot write {}: {}", path_.string(), error.message());
   if (fs::exists(existing) && !fs::is_regular_file(existing)) {
     stop("cannot write {}: it is not a regular file. Give the name of a file.", path_.string());
   }
   const fs::path folder = path_.has_parent_path() ? path_.parent_path() : ".";
   fs::create_directories(folder, error);
+  if (error) stop("cannot write {}: {}", path_.string(), error.message());
   thread_local std::mt19937_64 random{std::random_device()()};
   temporary_ = folder / fmt::format(".cubinet-{:016x}.tmp", random());
   descriptor_.reset(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
@@ -124,7 +126,7 @@ void write_file(const fs::path& path, std::string_view bytes, bool durable) {
 // The path has the same length everywhere, so that debug information can have it replaced in place.
 Scratch::Scratch() {
   constexpr size_t kPathLength = 104;
-  const fs::path root = temporary_root();
+  static const fs::path root = temporary_root();
   static std::once_flag swept;
   std::call_once(swept, sweep_scratch, root);
   std::string name = root / kScratchPrefix;

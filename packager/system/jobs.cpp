@@ -62,6 +62,13 @@ void JobPool::run(unsigned threads) {
 
 void parallel_for(size_t count, unsigned threads, const std::function<void(size_t)>& body) {
   threads = std::min<size_t>(threads, count);
+  if (threads <= 1) {
+    for (size_t i = 0; i < count; ++i) {
+      throw_if_interrupted();
+      body(i);
+    }
+    return;
+  }
   std::atomic<size_t> next = 0;
   JobPool pool;
   JobPool::Job step = [&] {

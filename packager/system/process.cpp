@@ -56,9 +56,24 @@ bool has_exited(pid_t child) {
   return waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
 }
 
+void catch_interrupts() {
+  struct sigaction action {};
+  action.sa_handler = [](int number) { received_signal = number; };
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE}) {
+    struct sigaction previous {};
+    sigaction(number, nullptr, &previous);
+    const bool under_nohup = number == SIGHUP && previous.sa_handler == SIG_IGN;
+    if (!under_nohup) sigaction(number, &action, nullptr);
+  }
+  // If this stayed ignored, as a parent may leave it, every exit status would be lost.
+  std::signal(SIGCHLD, SIG_DFL);
+}
+
 }  // namespace
 
 Outcome run(const Command& command) {
+  static std::once_flag caught;
+  std::call_once(caught, catch_interrupts);
   throw_if_interrupted();
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) io_failure("run", command.arguments[0]);
@@ -93,19 +108,6 @@ Outcome run(const Command& command) {
   outcome.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
   outcome.peak_memory = static_cast<uint64_t>(usage.ru_maxrss) << 10;
   return outcome;
-}
-
-void catch_interrupts() {
-  struct sigaction action {};
-  action.sa_handler = [](int number) { received_signal = number; };
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-    struct sigaction previous {};
-    sigaction(number, nullptr, &previous);
-    const bool under_nohup = number == SIGHUP && previous.sa_handler == SIG_IGN;
-    if (!under_nohup) sigaction(number, &action, nullptr);
-  }
-  // A file-size limit then shows as a failed write, like a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);
 }
 
 int interrupt_signal() { return received_signal; }

@@ -26,11 +26,10 @@ struct Outcome {
   bool succeeded() const { return exit_code == 0 && signal == 0 && !timed_out; }
 };
 
-// Runs a program, with no shell. Nothing that it started outlives the call.
+// Runs a program, with no shell. Nothing that it started outlives the call. From the first call on,
+// Ctrl-C and its kin end running programs and unwind the stack, in place of killing this process.
 Outcome run(const Command& command);
 
-// Makes SIGINT, SIGTERM and SIGHUP end running programs and unwind the stack.
-void catch_interrupts();
 // The signal that arrived, or 0.
 int interrupt_signal();
 void throw_if_interrupted();

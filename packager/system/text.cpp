@@ -10,6 +10,8 @@ namespace {
 
 bool is_word_character(unsigned char c) { return std::isalnum(c) != 0 || c == '_'; }
 
+}  // namespace
+
 size_t edit_distance(std::string_view a, std::string_view b) {
   constexpr size_t kCompared = 100;
   a = a.substr(0, kCompared);
@@ -26,8 +28,6 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   }
   return row.back();
 }
-
-}  // namespace
 
 std::vector<std::string> split(std::string_view text, std::string_view separators) {
   std::vector<std::string> pieces;

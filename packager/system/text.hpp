@@ -18,6 +18,7 @@ bool is_identifier(std::string_view text);
 bool is_shell_safe(std::string_view text);
 std::string shell_quote(std::string_view text);
 
+size_t edit_distance(std::string_view a, std::string_view b);
 // " Did you mean 'x'?" for the nearest of `names`, or nothing if there are none.
 std::string suggestion(std::string_view wrong, const std::vector<std::string>& names);
 

@@ -13,8 +13,6 @@ namespace {
 
 constexpr const char* kSourceFile = "cubinet_batch.cu";
 constexpr const char* kDefinesFile = "cubinet_defines.h";
-constexpr const char* kEntries = "cubinet_entries";
-constexpr const char* kConstants = "cubinet_constants";
 
 [[noreturn]] void failed(std::string summary, std::string log = "") {
   throw CompileFailure{std::move(summary), std::move(log)};
@@ -24,12 +22,17 @@ void expect_success(const Outcome& outcome) {
   if (outcome.succeeded()) return;
   if (outcome.timed_out)
     failed("the compiler hung and was stopped; --timeout sets the limit", outcome.log);
-  if (contains(outcome.log, "No space left on device")) {
+  if (contains(outcome.log, "No space left on device") || contains(outcome.log, "quota exceeded") ||
+      contains(outcome.log, "File too large")) {
     stop("the compiler ran out of disk space. Free some, or set TMPDIR.\n{}", outcome.log);
   }
   if (outcome.signal == SIGKILL || outcome.exit_code == 128 + SIGKILL ||
       contains(outcome.log, "signal 9 ") || outcome.log.ends_with("Killed\n")) {
     failed("the compiler was killed, probably for lack of memory; try a lower -j", outcome.log);
+  }
+  if (contains(outcome.log, "out of memory") ||
+      contains(outcome.log, "Memory allocation failure") || contains(outcome.log, "bad_alloc")) {
+    failed("the compiler ran out of memory; try a lower -j", outcome.log);
   }
   const bool crashed =
       outcome.signal != 0 || outcome.exit_code > 128 || contains(outcome.log, "died due to");
@@ -85,31 +88,6 @@ std::string debug_name(const std::string& name, const Sources& sources,
   return toolchain.system_name(name).value_or(name);
 }
 
-std::vector<Compiled> read_tables(const PtxModule& module, std::span<const Instance> instances) {
-  const std::vector<std::string> symbols = module.initialiser(kEntries);
-  const std::vector<std::string> bytes = module.initialiser(kConstants);
-  std::vector<Compiled> kernels(instances.size());
-  size_t next_byte = 0;
-  for (size_t i = 0; i < instances.size(); ++i) {
-    if (i >= symbols.size() || !module.has_kernel(symbols[i])) {
-      failed(fmt::format("its entry, {}, is not a __global__ function defined in the source",
-                         instances[i].entry));
-    }
-    kernels[i].symbol = symbols[i];
-    kernels[i].ptx_version = module.version();
-    for (const auto& [name, expression] : instances[i].constants) {
-      uint64_t value = 0;
-      for (int shift = 0; shift < 64; shift += 8, ++next_byte) {
-        if (next_byte < bytes.size()) value |= (std::stoull(bytes[next_byte]) & 0xff) << shift;
-      }
-      kernels[i].constants.push_back({name, static_cast<int64_t>(value)});
-    }
-    if (kernels[i].constant("shared_memory").value_or(0) < 0)
-      failed("its shared_memory is negative");
-  }
-  return kernels;
-}
-
 // Asked for apart, because ptxas stores its options in the cubin.
 uint32_t spill_bytes(const Toolchain& toolchain, std::vector<std::string> arguments,
                      const fs::path& folder) {
@@ -127,32 +105,11 @@ uint32_t spill_bytes(const Toolchain& toolchain, std::vector<std::string> argume
 
 }  // namespace
 
-// The blank line keeps a value that ends in a backslash from swallowing the next macro.
-std::string generated_defines(const Recipe& recipe) {
-  std::string text;
-  for (const auto& [name, value] : recipe.defines)
-    text += fmt::format("#define {} {}\n\n", name, value);
-  return text;
-}
-
-std::string generated_source(const Recipe& recipe, std::span<const Instance> instances) {
-  std::string entries;
-  std::string constants;
-  for (const Instance& instance : instances) {
-    entries += fmt::format("    (const void*)({}),\n", instance.entry);
-    for (const auto& [name, expression] : instance.constants) {
-      constants += fmt::format("    cubinet_constant<(long long)({})>::value,\n", expression);
-    }
-  }
-  return fmt::format(
-      "#include \"{}\"\n\n"
-      "template <long long N> struct cubinet_constant {{ static constexpr long long value = N; "
-      "}};\n"
-      "extern \"C\" {{\n"
-      "__device__ const void* {}[] = {{\n{}    0}};\n"
-      "__device__ long long {}[] = {{\n{}    0}};\n"
-      "}}\n",
-      recipe.sources->source(), kEntries, entries, kConstants, constants);
+bool can_batch(const Recipe& recipe) {
+  return !recipe.line_info && !recipe.sources->hides_alignment_warning() &&
+         std::ranges::none_of(recipe.flags, [](const std::string& flag) {
+           return contains(flag, kAlignmentWarning);
+         });
 }
 
 Translation translate(const Toolchain& toolchain, const Recipe& recipe,
@@ -163,10 +120,18 @@ Translation translate(const Toolchain& toolchain, const Recipe& recipe,
   write_file(folder / kDefinesFile, generated_defines(recipe));
   write_file(folder / kSourceFile, generated_source(recipe, instances));
   std::vector<std::string> arguments = recipe.flags;
+  // Variants that give one `extern __shared__` array different alignments would all get the
+  // first's. Made an error, the compiler's warning splits such a batch; -w would hide it.
+  bool quiet = false;
+  if (instances.size() > 1) {
+    quiet = std::erase(arguments, "-w") + std::erase(arguments, "--disable-warnings") > 0;
+    arguments.push_back(fmt::format("--diag-error={}", kAlignmentWarning));
+  }
   for (const Sources::Link& link : sources.links()) {
     fs::create_directory_symlink(link.folder, folder / link.name);
     if (&link != sources.links().data()) arguments.push_back("-I" + link.name);
   }
+  std::ranges::copy(toolchain.reproducible_flags(), std::back_inserter(arguments));
   // The host preprocessor is told directly: its -include comes before CUDA's own headers, and its
   // -MD costs no second pass.
   arguments.insert(arguments.end(),
@@ -185,14 +150,19 @@ Translation translate(const Toolchain& toolchain, const Recipe& recipe,
       });
     }
     const auto module = std::make_shared<const PtxModule>(std::move(ptx));
-    return Translation{module, read_tables(*module, instances), {}, outcome.log};
+    if (module->has_debug_info() && !recipe.line_info) {
+      failed(
+          "the compiler added debug information unasked. If nvcc is a wrapper that adds -G or "
+          "-lineinfo, move that flag to the manifest");
+    }
+    return Translation{module, read_tables(*module, instances), {}, quiet ? "" : outcome.log};
   });
   translation.reads = parse_output(folder / "batch.d", outcome.log, prerequisites);
   return translation;
 }
 
 std::string ptx_of(const Recipe& recipe, const PtxModule& module, const std::string& symbol) {
-  return recipe.line_info ? module.without_initialisers({kEntries, kConstants})
+  return recipe.line_info ? module.without_initialisers({kEntriesTable, kConstantsTable})
                           : module.slice(symbol);
 }
 

@@ -5,34 +5,10 @@
 #include <memory>
 #include <span>
 
-#include "format/records.hpp"
-#include "source/sources.hpp"
-#include "toolchain/ptx.hpp"
+#include "toolchain/generated.hpp"
 #include "toolchain/toolchain.hpp"
 
 namespace cubinet {
-
-// What all variants in one generated source have in common.
-struct Recipe {
-  const Sources* sources = nullptr;
-  Target target;
-  std::map<std::string, std::string> defines;
-  std::vector<std::string> flags;  // the profile's and the manifest's
-  bool debug = false;
-  bool line_info = false;  // such code cannot be sliced, so it is compiled one variant at a time
-};
-
-// What one variant adds: C++ expressions.
-struct Instance {
-  std::string entry;
-  std::map<std::string, std::string> constants;
-};
-
-// A compiler's failure, as opposed to cubinet's or the machine's.
-struct CompileFailure {
-  std::string summary;
-  std::string log;
-};
 
 struct Translation {
   std::shared_ptr<const PtxModule> module;
@@ -47,8 +23,8 @@ struct Artifact {
   static void fields(auto& s, auto& io) { io(s.compiled, s.code); }
 };
 
-std::string generated_defines(const Recipe& recipe);
-std::string generated_source(const Recipe& recipe, std::span<const Instance> instances);
+// Whether variants may share a generated source.
+bool can_batch(const Recipe& recipe);
 
 // These throw CompileFailure. `peak_memory` is set either way.
 Translation translate(const Toolchain& toolchain, const Recipe& recipe,

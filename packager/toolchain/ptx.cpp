@@ -155,6 +155,11 @@ bool PtxModule::has_kernel(std::string_view name) const {
   return found != nullptr && found->kernel;
 }
 
+bool PtxModule::has_debug_info() const {
+  return std::ranges::any_of(statements_,
+                             [](const Statement& s) { return s.text.starts_with(".file"); });
+}
+
 std::vector<std::string> PtxModule::initialiser(std::string_view variable) const {
   const Statement* found = definition(variable);
   if (found == nullptr) malformed();

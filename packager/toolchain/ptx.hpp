@@ -16,6 +16,7 @@ class PtxModule {
 
   uint32_t version() const { return version_; }  // 1000 * major + 10 * minor
   bool has_kernel(std::string_view name) const;
+  bool has_debug_info() const;
   // The elements of a variable's initialiser. Trailing zeros may be missing.
   std::vector<std::string> initialiser(std::string_view variable) const;
 

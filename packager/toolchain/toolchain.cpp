@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 #include <map>
 #include <regex>
@@ -116,6 +117,9 @@ void Toolchain::inspect_nvcc(const fs::path& folder) {
     stop("nvcc {} does not work with the host compiler {}. Give another with --host-compiler.\n{}",
          release_, host_compiler_.string(), plan.log);
   }
+  for (const std::string& word : split(plan.log, " \n")) {
+    if (word[0] == '-' && !contains(word, "/")) implied_options_ += word + ' ';
+  }
   tools_folder_ = settings["_HERE_"];
   expect_quotable(tools_folder_);
   binaries_ = {nvcc_, tools_folder_ / "nvcc", tools_folder_ / "nvcc.profile",
@@ -138,7 +142,8 @@ void Toolchain::inspect_nvcc(const fs::path& folder) {
 }
 
 std::vector<std::string> Toolchain::environment(const fs::path& folder) const {
-  std::vector<std::string> variables{"LC_ALL=C", "TMPDIR=" + folder.string()};
+  std::vector<std::string> variables{"LC_ALL=C", "SOURCE_DATE_EPOCH=0",
+                                     "TMPDIR=" + folder.string()};
   for (char** variable = environ; *variable != nullptr; ++variable) {
     const std::string_view text = *variable;
     if (text.starts_with("PATH=") || text.starts_with("HOME=") ||
@@ -149,6 +154,20 @@ std::vector<std::string> Toolchain::environment(const fs::path& folder) const {
     }
   }
   return variables;
+}
+
+// __DATE__ and __TIME__ follow SOURCE_DATE_EPOCH; this covers __TIMESTAMP__, and __FILE__ in the
+// toolkit's headers.
+std::vector<std::string> Toolchain::reproducible_flags() const {
+  std::vector<std::string> flags{
+      "-Xcompiler=-Wno-builtin-macro-redefined,-D__TIMESTAMP__=__DATE__"};
+  if (is_shell_safe(tools_folder_.native()) &&
+      tools_folder_.native().find_first_of(",=") == std::string::npos) {
+    flags.push_back(
+        fmt::format("-Xcompiler=-fmacro-prefix-map={0}=cuda,-fmacro-prefix-map={1}/..=cuda",
+                    tools_folder_.parent_path().string(), tools_folder_.string()));
+  }
+  return flags;
 }
 
 // The innermost folder wins, so the rest of the name is what an #include says.
@@ -164,6 +183,12 @@ std::optional<std::string> Toolchain::system_name(const fs::path& path) const {
     name = fmt::format("<{}>/{}", i, real.substr(longest));
   }
   return name;
+}
+
+bool Toolchain::has_system_header(const std::string& name) const {
+  return std::ranges::any_of(system_folders_, [&](const fs::path& folder) {
+    return access((folder / name).c_str(), F_OK) == 0;
+  });
 }
 
 std::optional<fs::path> Toolchain::system_path(std::string_view name) const {
@@ -196,7 +221,8 @@ void Toolchain::probe(const Target& target, const std::vector<std::string>& flag
                                version_text(target.first_toolkit()))
                  : "`nvcc --list-gpu-code` shows the targets that this toolkit has.";
   } else if (contains(outcome.log, "host_config.h")) {
-    advice = "Give a host compiler that it supports with --host-compiler.";
+    advice = fmt::format("Its host compiler is {}; give one that it supports with --host-compiler.",
+                         host_compiler_.string());
   }
   stop("nvcc {} cannot build for {}. {}\n{}", release_, target.name(), advice, outcome.log);
 }

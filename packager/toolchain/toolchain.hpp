@@ -31,10 +31,16 @@ class Toolchain {
   // With the content of these files and the versions, they tell one toolchain from any other.
   const std::vector<fs::path>& binaries() const { return binaries_; }
   const std::string& host_macros() const { return host_macros_; }
+  // What nvcc hands its tools when asked for nothing, which shows a wrapper's additions.
+  const std::string& implied_options() const { return implied_options_; }
+
+  // Keep the date and the toolkit's location out of what the preprocessor writes.
+  std::vector<std::string> reproducible_flags() const;
 
   // System headers are named "<n>/relative/path", wherever the toolchain is installed.
   std::optional<std::string> system_name(const fs::path& path) const;
   std::optional<fs::path> system_path(std::string_view name) const;
+  bool has_system_header(const std::string& name) const;
 
   // Runs nvcc in `folder`, with an environment that cannot change its output.
   Outcome run_nvcc(const std::vector<std::string>& arguments, const fs::path& folder,
@@ -60,6 +66,7 @@ class Toolchain {
   std::string release_;
   std::string host_version_;
   std::string host_macros_;
+  std::string implied_options_;
   std::vector<fs::path> binaries_;
   std::vector<fs::path> system_folders_;
 };
