@@ -20,6 +20,10 @@ void check_limit(const char* what, uint64_t size, uint64_t limit) {
   }
 }
 
+bool has_base(const Block& block) {
+  return block.codec == Codec::zstd_prefix || block.codec == Codec::zstd_dictionary;
+}
+
 std::string decompress(const Block& block, std::string_view stored, std::string_view base) {
   if (ZSTD_getFrameContentSize(stored.data(), stored.size()) != block.size) {
     fail(CUBINET_DAMAGED, "a block's size is not the one in the index");
@@ -152,7 +156,7 @@ std::vector<const Entry*> Archive::entries(std::string_view prefix, std::string*
   return found;
 }
 
-Archive::Content Archive::content(uint32_t index, int depth) const {
+Archive::Content Archive::content(uint32_t index) const {
   {
     const std::lock_guard lock(mutex_);
     const auto hit = std::ranges::find(recent_, index, &std::pair<uint32_t, Content>::first);
@@ -161,14 +165,15 @@ Archive::Content Archive::content(uint32_t index, int depth) const {
       return recent_.front().second;
     }
   }
-  const Block& stored = block(index);
-  Content base;
-  if (stored.codec == Codec::zstd_prefix || stored.codec == Codec::zstd_dictionary) {
-    if (stored.base >= index || depth == kMaxBaseDepth) {
+  // The whole chain is measured, so that the answer does not depend on what is cached.
+  int depth = 0;
+  for (uint32_t link = index; has_base(block(link)); link = block(link).base) {
+    if (block(link).base >= link || ++depth > kMaxBaseDepth) {
       fail(CUBINET_DAMAGED, "a block's bases loop or run deeper than ", kMaxBaseDepth);
     }
-    base = content(stored.base, depth + 1);
   }
+  const Block& stored = block(index);
+  const Content base = has_base(stored) ? content(stored.base) : nullptr;
   auto unpacked = std::make_shared<const std::string>(unpack(
       stored, pages_origin_ + set_.index_size, kMaxBlockBytes, base ? *base : std::string_view()));
   const std::lock_guard lock(mutex_);
@@ -186,14 +191,29 @@ std::string Archive::read(uint32_t index) const {
   return whole->substr(place.offset, place.size);
 }
 
+// Lookups rely on this order. They do not check it, as that would mean reading every page.
+void Archive::check_order() const {
+  std::optional<std::pair<std::string, std::string>> previous;
+  for (size_t i = 0; i < entries_.pages.size(); ++i) {
+    const std::vector<Entry>& records = page(entries_, i);
+    bool ordered = !records.empty() && records[0].variant.key() == entries_.pages[i].first_key;
+    for (const Entry& entry : records) {
+      std::pair place(entry.variant.key(), entry.target);
+      const auto separators = 1 + 2 * std::ssize(entry.variant.params);
+      ordered = ordered && previous < place && std::ranges::count(place.first, '\0') == separators;
+      previous = std::move(place);
+    }
+    if (!ordered) fail(CUBINET_DAMAGED, "the index is out of order");
+  }
+}
+
 std::vector<std::string> Archive::verify() const {
   std::vector<std::string> faults;
   const auto attempt = [&](const auto& step) {
     try {
       step();
     } catch (const Error& error) {
-      if (std::ranges::find(faults, error.what()) == faults.end())
-        faults.emplace_back(error.what());
+      if (std::ranges::count(faults, error.what()) == 0) faults.emplace_back(error.what());
     }
   };
 
@@ -228,6 +248,7 @@ std::vector<std::string> Archive::verify() const {
   }
   if (!faults.empty()) return faults;
 
+  attempt([&] { check_order(); });
   for (uint32_t i = 0; i < blob_count(); ++i) attempt([&] { read(i); });
   for (const Entry* entry : entries()) attempt([&] { blob(entry->blob); });
   return faults;

@@ -54,7 +54,8 @@ class Archive {
   const std::vector<Record>& page(const Table<Record>& table, size_t index) const;
   template <typename Record>
   const Record& record(const Table<Record>& table, uint32_t index) const;
-  Content content(uint32_t index, int depth = 0) const;
+  Content content(uint32_t index) const;
+  void check_order() const;
   std::string unpack(const Block& block, uint64_t origin, uint64_t limit,
                      std::string_view base = {}) const;
 

@@ -37,7 +37,7 @@ static_assert(sizeof(Header) == 48);
 enum class SectionTag : uint32_t { set = 1, entries = 2, blobs = 3, blocks = 4, shard = 5 };
 
 struct Section {
-  SectionTag tag{};
+  SectionTag tag = SectionTag::set;
   bool optional = false;  // whether a reader that does not know the tag may go on
   std::string payload;
   static void fields(auto& s, auto& io) { io(s.tag, s.optional, s.payload); }

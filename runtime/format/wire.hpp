@@ -9,6 +9,7 @@
 //   record                length, members; a reader ignores members past those it knows
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <string>
 #include <string_view>
@@ -80,6 +81,7 @@ class Decoder {
     uint64_t value = 0;
     for (int shift = 0; shift < 64; shift += 7) {
       const auto byte = static_cast<uint8_t>(take(1)[0]);
+      if (shift == 63 && byte > 1) break;
       value |= uint64_t{byte & 0x7fU} << shift;
       if (byte < 0x80) return value;
     }

@@ -30,7 +30,10 @@ struct cubinet_set {
     Stopwatch watch;
     if (options.name != nullptr) catalog_.name = options.name;
     if (options.lock != nullptr) catalog_.lock = Lock::parse(options.lock);
-    if (options.required != nullptr) {
+    if ((options.flags & ~uint32_t{CUBINET_STRICT | CUBINET_ALLOW_DEBUG}) != 0) {
+      fail(CUBINET_INVALID_ARGUMENT, "options has flags of a newer cubinet; upgrade the library");
+    }
+    if (options.required != nullptr || options.required_count != 0) {
       catalog_.required = strings_of(options.required, options.required_count, "required");
     }
     catalog_.allow_debug = (options.flags & CUBINET_ALLOW_DEBUG) != 0;

@@ -36,6 +36,11 @@ Selection DeviceSet::Family::selection() const {
 DeviceSet::DeviceSet(const Catalog& catalog, Warnings& warnings, int ordinal)
     : catalog_(catalog), warnings_(warnings), gpu_(ordinal) {
   require_kernels(catalog_, gpu_.device, [&](const std::string& name) { return load_one(name); });
+  if (!catalog_.lock && !catalog_.required) warn_of_index_damage();
+}
+
+void DeviceSet::warn_of_index_damage() {
+  warnings_.give(fallback_warnings(index_damage(catalog_), catalog_, gpu_.device));
 }
 
 DeviceSet::Family& DeviceSet::family(const std::string& name) {
@@ -121,6 +126,7 @@ std::vector<cubinet_kernel*> DeviceSet::preload(const char* name) {
   if (name != nullptr) {
     kernels = list(name);
   } else {
+    warn_of_index_damage();
     for (const std::string& each : kernel_names(catalog_)) {
       std::ranges::copy(family(each).usable, std::back_inserter(kernels));
     }
@@ -131,6 +137,8 @@ std::vector<cubinet_kernel*> DeviceSet::preload(const char* name) {
                      kernel->current().entry->blob);
   });
   const Gpu::Scope scope(gpu_);
+  // A variant that cannot load is reported once the others have loaded.
+  for (cubinet_kernel* kernel : kernels) kernel->try_load();
   for (cubinet_kernel* kernel : kernels) kernel->load();
   return kernels;
 }

@@ -7,12 +7,27 @@
 namespace cubinet {
 namespace {
 
+constexpr int kOutOfMemory = 2;
+constexpr int kNotInitialised = 3;
 constexpr int kStubLibrary = 34;
 constexpr int kNoDevice = 100;
+constexpr int kDriverMismatch = 803;
 
 constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
 constexpr int kSharedMemoryOptIn = 97;
+
+const char* advice_for(int result) {
+  switch (result) {
+    case kOutOfMemory: return "Free some of the device's memory, and try again.";
+    case kNotInitialised:
+      return "CUDA does not work in a process forked after its first use: fork earlier, or spawn.";
+    case kDriverMismatch:
+      return "libcuda.so.1 and the kernel module are of different versions: reboot after a driver "
+             "upgrade, and check LD_LIBRARY_PATH.";
+    default: return "Check the device with nvidia-smi, and this process's earlier CUDA errors.";
+  }
+}
 
 }  // namespace
 
@@ -72,7 +87,8 @@ std::string Driver::error_text(int result) const {
 }
 
 void Driver::check(int result, const char* doing) const {
-  if (result != 0) fail(CUBINET_DRIVER, doing, " failed with ", error_text(result));
+  if (result == 0) return;
+  fail(CUBINET_DRIVER, doing, " failed with ", error_text(result), ". ", advice_for(result));
 }
 
 int Driver::device_count() const {

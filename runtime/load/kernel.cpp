@@ -9,6 +9,7 @@ using namespace cubinet;
 namespace {
 
 constexpr uint64_t kPortableClusterSize = 8;
+constexpr uint32_t kMaxClusterExtent = 65535;  // keeps the product of three within 64 bits
 
 // Whether the driver objects to the artifact itself. Other failures, such as running out of memory,
 // say nothing about it, and a later call may succeed.
@@ -215,6 +216,11 @@ void cubinet_kernel::launch(const cubinet_launch_config& config, const void* con
   const LaunchAttribute cluster{
       LaunchAttribute::cluster_dimension,
       {or_one(config.cluster[0]), or_one(config.cluster[1]), or_one(config.cluster[2])}};
+  if (std::ranges::max(config.cluster) > kMaxClusterExtent) {
+    fail(CUBINET_INVALID_ARGUMENT, "the launch's cluster is ", std::ranges::max(config.cluster),
+         " blocks wide, more than any device allows. It counts blocks of the grid, and zero means "
+         "none.");
+  }
   const uint64_t cluster_size = uint64_t{cluster.value[0]} * cluster.value[1] * cluster.value[2];
   if (cluster_size > 1) attributes[launch.attribute_count++] = cluster;
   // Code for an older target cannot wait for its predecessor, even where the device could.

@@ -53,8 +53,9 @@ void Catalog::open(std::span<const std::string> overrides, std::span<const std::
          "'; leave the name out, or use that set's lock");
   }
   if (lock) name = lock->name;
-  if (name.empty() && !archives.empty())
+  if (name.empty() && !archives.empty()) {
     name = archives[own < archives.size() ? own : 0]->set().name;
+  }
   std::erase_if(archives, [&](const auto& archive) {
     if (archive->set().name == name) return false;
     unusable.push_back(

@@ -31,6 +31,10 @@ std::string fix_for(Verdict verdict, const Device& device) {
   }
 }
 
+bool is_cubin_for_device(const Candidate& candidate) {
+  return !candidate.target.ptx && candidate.verdict != Verdict::wrong_device;
+}
+
 std::string describe(const Device& device) {
   return concat(device.name, " (", capability_text(device.capability), ", driver ",
                 version_text(device.driver), ')');
@@ -67,13 +71,22 @@ std::string explain_failure(const std::string& missing, const Selection& selecti
                             const Catalog& catalog, const Device& device) {
   std::map<std::string, size_t> lines;  // variants that fail alike share a line
   std::set<std::string> fixes;
+  // Building for this device is no fix for a kernel that already has a cubin for it.
+  std::set<std::string_view> built_for_device;
+  for (const Choice& choice : selection.choices) {
+    if (std::ranges::any_of(choice.candidates, is_cubin_for_device))
+      built_for_device.insert(choice.variant().kernel);
+  }
   for (const Choice& choice : selection.choices) {
     for (const Candidate& candidate : choice.candidates) {
       const Variant& variant = choice.variant();
       ++lines[concat(candidate.archive->label(), "  ",
                      Variant{variant.kernel, variant.implementation, {}}.label(), "  ",
                      candidate.entry->target, "  ", reason_for(candidate, catalog, device))];
-      fixes.insert(fix_for(candidate.verdict, device));
+      if (candidate.verdict != Verdict::wrong_device ||
+          !built_for_device.contains(variant.kernel)) {
+        fixes.insert(fix_for(candidate.verdict, device));
+      }
     }
   }
   for (const auto* list : {&catalog.unusable, &selection.damaged_pages}) {
@@ -155,13 +168,10 @@ void require_kernels(const Catalog& catalog, const Device& device,
   }
   if (count > 0) {
     missing = (count > 1 ? "kernels " : "kernel ") + missing;
+    if (count > kMaxLines) missing += concat(" and ", count - kMaxLines, " more");
   } else if (required.empty() && std::ranges::none_of(kernel_names(catalog), is_usable)) {
     missing = "any kernel";
-    for (const auto& archive : catalog.archives) {
-      std::string damage;
-      archive->entries({}, &damage);
-      if (!damage.empty()) failed.damaged_pages.push_back({archive->label(), damage, true});
-    }
+    failed.damaged_pages = index_damage(catalog).damaged_pages;
   } else {
     return;
   }

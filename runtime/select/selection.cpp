@@ -35,7 +35,7 @@ bool precedes(const Variant& a, const Variant& b) {
 
 template <typename Visit>
 void for_each_entry(const Catalog& catalog, const Visit& visit) {
-  std::string damage;  // reported when the affected kernel is selected
+  std::string damage;  // see index_damage
   for (const auto& archive : catalog.archives) {
     for (const Entry* entry : archive->entries({}, &damage)) visit(*entry);
   }
@@ -113,6 +113,16 @@ std::vector<std::string> kernel_names(const Catalog& catalog) {
   std::set<std::string> names;
   for_each_entry(catalog, [&](const Entry& entry) { names.insert(entry.variant.kernel); });
   return {names.begin(), names.end()};
+}
+
+Selection index_damage(const Catalog& catalog) {
+  Selection lost;
+  for (const auto& archive : catalog.archives) {
+    std::string damage;
+    archive->entries({}, &damage);
+    if (!damage.empty()) lost.damaged_pages.push_back({archive->label(), damage, true});
+  }
+  return lost;
 }
 
 std::vector<std::string> required_kernels(const Catalog& catalog, const Device& device) {

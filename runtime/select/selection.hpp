@@ -67,6 +67,9 @@ Selection select_kernel(const Catalog& catalog, const Device& device, std::strin
 // All kernel names in the archives, sorted.
 std::vector<std::string> kernel_names(const Catalog& catalog);
 
+// The entry pages that cannot be read. Their kernels are missing from any list made from the index.
+Selection index_damage(const Catalog& catalog);
+
 // The kernels without which start-up fails.
 std::vector<std::string> required_kernels(const Catalog& catalog, const Device& device);
 
