@@ -14,3 +14,8 @@ target_link_libraries(stand_in_driver PRIVATE cubinet_packager)
 target_link_options(stand_in_driver PRIVATE -Wl,--exclude-libs,ALL)
 set_target_properties(stand_in_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CUBINET_STAND_IN_DIR})
+
+add_library(cubinet_forge STATIC forge.cpp)
+target_include_directories(cubinet_forge PUBLIC ..)
+target_compile_options(cubinet_forge PRIVATE -O0)
+target_link_libraries(cubinet_forge PUBLIC cubinet_static)
