@@ -1,0 +1,27 @@
+// A fuzz target may refuse its input with a cubinet::Error. Any other exception, a crash or a
+// broken expectation is a finding.
+#pragma once
+
+#include <cubinet.hpp>
+
+#include <cstdint>
+#include <stdexcept>
+#include <string_view>
+
+// Each target defines this.
+void fuzz(std::string_view input);
+
+inline void expect(bool condition, const char* what) {
+  if (!condition) throw std::logic_error(what);
+}
+
+// Whether `step` ran to its end.
+template <typename Step>
+bool accepts(const Step& step) {
+  try {
+    step();
+    return true;
+  } catch (const cubinet::Error&) {
+    return false;
+  }
+}
