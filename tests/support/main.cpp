@@ -38,6 +38,9 @@ void cubinet::test::skip_all(const std::string& reason) {
 }
 
 // Catch2 2 returns the number of failures, which could be 77, and 0 if a filter matches nothing.
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   return Catch::Session().run(argc, argv) == 0 && ran ? EXIT_SUCCESS : EXIT_FAILURE;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return EXIT_FAILURE;
 }
