@@ -11,15 +11,12 @@
 namespace cubinet {
 namespace {
 
-// A slip of the shell's completion must not cost anyone a source file.
-void protect_inputs(const fs::path& output, const Manifest& manifest,
-                    const std::vector<Sources>& sources) {
-  const fs::path real = fs::weakly_canonical(fs::absolute(output));
-  if (fs::is_directory(real)) misuse("{} is a folder. Give the name of a file.", output.string());
-  if (real == fs::weakly_canonical(manifest.path) ||
-      std::ranges::any_of(sources, [&](const Sources& s) { return s.closure().contains(real); })) {
-    misuse("{} is an input of the build. Choose another output.", output.string());
+std::vector<fs::path> inputs_of(const Manifest& manifest, const std::vector<Sources>& sources) {
+  std::set<fs::path> inputs{manifest.path};
+  for (const Sources& each : sources) {
+    for (const auto& [path, digest] : each.closure()) inputs.insert(path);
   }
+  return {inputs.begin(), inputs.end()};
 }
 
 std::string reproduce_command(const Project& project, const Unit& unit, const Item& item) {
@@ -121,15 +118,15 @@ size_t artifact_count(const Project& project) {
 int build(const BuildArguments& arguments, bool json) {
   Stopwatch watch;
   Project project(project_options(arguments.project));
-  protect_inputs(arguments.output, project.manifest, project.sources);
+  const std::vector<fs::path> inputs = inputs_of(project.manifest, project.sources);
+  check_output(arguments.output, inputs);
   if (!arguments.lock.empty()) {
-    protect_inputs(arguments.lock, project.manifest, project.sources);
+    check_output(arguments.lock, inputs);
     if (fs::weakly_canonical(fs::absolute(arguments.lock)) ==
         fs::weakly_canonical(fs::absolute(arguments.output))) {
       misuse("the lock and the archive are both {}. Give each its own file.", arguments.output);
     }
   }
-  const NewFile writable(arguments.output);  // fails now, not after the compiles
 
   const unsigned jobs = arguments.jobs == 0 ? available_cores() : arguments.jobs;
   Builder builder(project, {jobs, arguments.keep_going, arguments.verbose});
@@ -204,7 +201,7 @@ int write_lock(const std::string& manifest_path, const std::string& output) {
   const Manifest manifest = load_manifest(manifest_path);
   Snapshot snapshot;
   const std::vector<Sources> sources = scan_sources(manifest, snapshot);
-  protect_inputs(output, manifest, sources);
+  check_output(output, inputs_of(manifest, sources));
   write_file(output, make_lock(manifest, sources).text(), true);
   return 0;
 }

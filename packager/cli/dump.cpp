@@ -3,6 +3,7 @@
 
 #include "cli/arguments.hpp"
 #include "system/text.hpp"
+#include "toolchain/scrub.hpp"
 
 namespace cubinet {
 namespace {
@@ -61,8 +62,19 @@ Artifact assemble_alone(const Project& project, const Recipe& recipe,
                   kernel, log);
 }
 
+// The file that debug information means by this name.
+fs::path file_named(const std::string& name, const Project& project, const Sources& sources) {
+  if (const auto system = project.toolchain.system_path(name)) return *system;
+  const fs::path folder = fs::canonical(project.manifest.folder);
+  for (const auto& [path, digest] : sources.closure()) {
+    if (ascii_name(path.lexically_relative(folder)) == name) return path;
+  }
+  return folder / sources.resolve(name);
+}
+
 // nvdisasm marks code with `//## File "name", line N`; the line itself is put beside each mark.
-std::string with_source_lines(const std::string& listing, const Project& project) {
+std::string with_source_lines(const std::string& listing, const Project& project,
+                              const Sources& sources) {
   constexpr std::string_view kMark = "//## File \"";
   constexpr std::string_view kLine = "\", line ";
   std::map<std::string, std::vector<std::string>> files;
@@ -75,9 +87,8 @@ std::string with_source_lines(const std::string& listing, const Project& project
       const std::string name = row.substr(start + kMark.size(), end - start - kMark.size());
       const auto [file, added] = files.try_emplace(name);
       if (added) {
-        const fs::path path =
-            project.toolchain.system_path(name).value_or(project.manifest.folder / name);
-        std::istringstream text(normalised(try_read_file(path).value_or("")));
+        std::istringstream text(
+            normalised(try_read_file(file_named(name, project, sources)).value_or("")));
         for (std::string line; std::getline(text, line);) file->second.push_back(line);
       }
       const size_t index = std::stoul(row.substr(end + kLine.size())) - 1;
@@ -101,7 +112,7 @@ std::string annotated_sass(const Project& project, Recipe recipe, const Item& it
                                scratch.path(),
                                std::chrono::seconds(project.options.toolchain.timeout_seconds)});
   if (!outcome.succeeded()) stop("{} failed:\n{}", nvdisasm.string(), outcome.log);
-  return with_source_lines(outcome.log, project);
+  return with_source_lines(outcome.log, project, *recipe.sources);
 }
 
 }  // namespace

@@ -106,6 +106,8 @@ int verify(const std::vector<std::string>& paths, bool json) {
 }
 
 int extract(const std::string& path, const std::string& folder, bool json) {
+  if (folder.empty())
+    misuse("the output folder's name is empty. Give one; '.' is the current one.");
   with_archive(path, [&](const Archive& archive) {
     std::vector<const Entry*> entries = archive.entries();
     std::ranges::stable_sort(entries, {}, &Entry::blob);

@@ -1,8 +1,10 @@
 #include <CLI/CLI.hpp>
 
+#include <cmath>
 #include <csignal>
 #include <functional>
 #include <map>
+#include <regex>
 
 #include "cli/verbs.hpp"
 #include "system/failure.hpp"
@@ -11,6 +13,24 @@
 
 namespace cubinet {
 namespace {
+
+// "500M", "2 GiB" or "1.5G", in powers of 1024.
+CLI::Validator size_value() {
+  return {
+      [](std::string& text) {
+        static const std::regex pattern(R"((\d{1,15}(?:\.\d+)?) ?(?:([kmgt])i?)?b?)",
+                                        std::regex::icase);
+        std::smatch parts;
+        if (text.size() > 32 || !std::regex_match(text, parts, pattern)) {
+          return fmt::format("'{}' is not a size. Write, for example, 4096, 500M or 1.5G.", text);
+        }
+        const size_t power =
+            parts[2].matched ? std::string_view("kmgt").find(std::tolower(*parts[2].first)) + 1 : 0;
+        text = fmt::format("{:.0f}", std::min(std::stod(parts[1]) * std::pow(1024, power), 1e19));
+        return std::string();
+      },
+      "SIZE"};
+}
 
 class CommandLine {
  public:
@@ -168,7 +188,7 @@ class CommandLine {
     caching
         .add_option("--max-size", max_size_,
                     "Evict the least recently used down to this size, such as 500M")
-        ->transform(CLI::AsSizeValue(false));
+        ->transform(size_value());
 
     auto& checking = reporting_verb("doctor", "Check the driver, toolchain, cache and archives",
                                     [&] { return doctor(tools_, inputs_, json_); });

@@ -1,6 +1,6 @@
 #include "cli/output.hpp"
 
-#include <fmt/format.h>
+#include "system/failure.hpp"
 
 namespace cubinet {
 
@@ -21,6 +21,18 @@ Json artifact_json(const Variant& variant, const std::string& target) {
 
 void print_json(const Json& value) {
   fmt::print("{}\n", value.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+void check_output(const fs::path& output, const std::vector<fs::path>& inputs) {
+  std::error_code absent;
+  if (!output.has_filename() || fs::is_directory(output, absent)) {
+    misuse("'{}' is not the name of a file. Give one to write to.", output.string());
+  }
+  for (const fs::path& input : inputs) {
+    if (!fs::equivalent(output, input, absent)) continue;
+    misuse("{} is an input. Choose another output.", output.string());
+  }
+  const NewFile writable(output);
 }
 
 void print_table(const std::vector<std::vector<std::string>>& rows) {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "format/records.hpp"
+#include "system/files.hpp"
 
 namespace cubinet {
 
@@ -11,6 +12,9 @@ using Json = nlohmann::ordered_json;
 // `kernel`, `implementation`, `params` as the manifest has them, and `target`.
 Json artifact_json(const Variant& variant, const std::string& target);
 void print_json(const Json& value);
+
+// Throws now, before the work, if the file cannot be written or is one of the inputs.
+void check_output(const fs::path& output, const std::vector<fs::path>& inputs);
 
 // Prints rows in aligned columns.
 void print_table(const std::vector<std::vector<std::string>>& rows);

@@ -51,6 +51,9 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
     const std::string_view what = exception.what();
     const size_t dash = what.find(" - ");
     error = what.substr(dash == std::string_view::npos ? what.find("] ") + 2 : dash + 3, 200);
+    // The text that it quotes may end inside a character.
+    std::ranges::replace_if(
+        error, [](unsigned char c) { return c > '~'; }, '?');
     return false;
   }
 
@@ -102,6 +105,10 @@ const Node* Node::find(std::string_view name) const {
 
 Document::Document(std::string name, std::string text)
     : name_(std::move(name)), text_(std::move(text)) {
+  // The parser would take a zero byte as the end of the file.
+  if (const size_t zero = text_.find('\0'); zero != std::string::npos) {
+    stop("{}: a zero byte. A manifest is JSON, saved as UTF-8.", position(zero));
+  }
   std::istringstream input(text_);
   TreeBuilder builder(input, root_);
   if (!Json::sax_parse(input, &builder, Json::input_format_t::json, true, true)) {

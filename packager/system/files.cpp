@@ -62,12 +62,17 @@ void Descriptor::reset(int value) {
 std::optional<std::string> try_read_file(const fs::path& path, uint64_t limit) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return std::nullopt;
+  const auto refuse = [&] { stop("{} is over the limit of {}", path.string(), size_text(limit)); };
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0) return std::nullopt;
+  if (static_cast<uint64_t>(status.st_size) > limit) refuse();
   std::string bytes;
+  bytes.reserve(status.st_size);
   char buffer[1 << 16];
   while (const ssize_t count = read(file.get(), buffer, sizeof buffer)) {
     if (count < 0 && errno != EINTR) return std::nullopt;
     if (count > 0) bytes.append(buffer, count);
-    if (bytes.size() > limit) stop("{} is over the limit of {}", path.string(), size_text(limit));
+    if (bytes.size() > limit) refuse();
   }
   return bytes;
 }

@@ -22,10 +22,7 @@ void expect_success(const Outcome& outcome) {
   if (outcome.succeeded()) return;
   if (outcome.timed_out)
     failed("the compiler hung and was stopped; --timeout sets the limit", outcome.log);
-  if (contains(outcome.log, "No space left on device") || contains(outcome.log, "quota exceeded") ||
-      contains(outcome.log, "File too large")) {
-    stop("the compiler ran out of disk space. Free some, or set TMPDIR.\n{}", outcome.log);
-  }
+
   if (outcome.signal == SIGKILL || outcome.exit_code == 128 + SIGKILL ||
       contains(outcome.log, "signal 9 ") || outcome.log.ends_with("Killed\n")) {
     failed("the compiler was killed, probably for lack of memory; try a lower -j", outcome.log);

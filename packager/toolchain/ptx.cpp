@@ -28,10 +28,14 @@ bool is_generated(std::string_view name) {
 }
 
 // Where a variable stands in a module depends on who used it first, unless the source fixes it.
-enum class Placement : uint8_t { by_source, instantiated, string_literal };
+// A kernel compiled alone has them in this order, except that the instantiated ones may be
+// anywhere.
+enum class Placement : uint8_t { by_source, instantiated, function_name, string_literal, library };
 
 Placement placement_of(std::string_view name) {
   if (contains(name, "$str")) return Placement::string_literal;
+  if (name.starts_with("__unnamed_")) return Placement::function_name;
+  if (name.starts_with("__cudart_")) return Placement::library;
   if (is_generated(name) || name.starts_with("_ZZ")) return Placement::instantiated;
   if (!name.starts_with("_Z")) return Placement::by_source;
   const std::unique_ptr<char, void (*)(void*)> plain(
@@ -194,13 +198,20 @@ std::vector<size_t> PtxModule::reached_from(std::string_view kernel) const {
 }
 
 bool PtxModule::is_independent(std::string_view kernel) const {
-  return std::ranges::none_of(reached_from(kernel), [&](size_t index) {
+  size_t variables = 0;
+  std::map<Placement, size_t> placed;
+  for (const size_t index : reached_from(kernel)) {
     const Statement& statement = statements_[index];
-    return (statement.kind == Statement::Kind::function && statement.name != kernel) ||
-           (statement.shared && !statement.external);
-  });
+    if (statement.kind == Statement::Kind::function && statement.name != kernel) return false;
+    if (statement.shared && !statement.external) return false;
+    if (statement.kind != Statement::Kind::variable || statement.shared) continue;
+    ++variables;
+    ++placed[placement_of(statement.name)];
+  }
+  return variables < 2 || (placed[Placement::instantiated] == 0 && placed[Placement::library] < 2);
 }
 
+// The order that the statements would have if the kernel were compiled alone.
 std::vector<size_t> PtxModule::ordered(std::vector<size_t> reached) const {
   std::ranges::stable_sort(reached, {}, [&](size_t index) {
     const Statement& statement = statements_[index];
@@ -231,7 +242,12 @@ std::vector<size_t> PtxModule::ordered(std::vector<size_t> reached) const {
 }
 
 std::string PtxModule::slice(std::string_view kernel) const {
-  const std::vector<size_t> order = ordered(reached_from(kernel));
+  std::vector<size_t> order = reached_from(kernel);
+  if (is_independent(kernel)) {
+    order = ordered(std::move(order));
+  } else {
+    std::ranges::sort(order);
+  }
   Writer writer;
   for (const Statement& statement : statements_) {
     if (statement.kind == Statement::Kind::header) writer.copy(statement.text);

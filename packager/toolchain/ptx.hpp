@@ -21,11 +21,11 @@ class PtxModule {
   std::vector<std::string> initialiser(std::string_view variable) const;
 
   // Whether the kernel would have compiled the same with no others beside it. The optimiser looks
-  // at all users of a function that it does not inline, and of a shared variable, so a kernel that
-  // reaches either may have been shaped by its siblings.
+  // at all users of a function that it does not inline, and of a shared variable, and siblings
+  // decide the order of template and function-local variables.
   bool is_independent(std::string_view kernel) const;
 
-  // A module of the kernel and what it reaches, ordered and numbered so that nothing in it tells
+  // A module of the kernel and what it reaches. If the kernel is independent, nothing in it tells
   // which kernels it was compiled beside.
   std::string slice(std::string_view kernel) const;
 

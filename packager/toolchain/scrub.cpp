@@ -61,6 +61,12 @@ void scrub_path_hashes(std::string& ptx) {
   }
 }
 
+std::string ascii_name(std::string name) {
+  std::ranges::replace_if(
+      name, [](unsigned char c) { return c > '~' || c == '"' || c == '\\'; }, '_');
+  return name;
+}
+
 void scrub_debug_paths(std::string& ptx, const std::string& folder,
                        const std::function<std::string(const std::string&)>& rename) {
   replace_in_debug_sections(ptx, folder, '.' + std::string(folder.size() - 1, '/'));
@@ -74,10 +80,7 @@ void scrub_debug_paths(std::string& ptx, const std::string& folder,
     lexer.line();
     std::string name(quoted.substr(std::min<size_t>(1, quoted.size()), quoted.size() - 2));
     if (name.starts_with(folder + '/')) name.erase(0, folder.size() + 1);
-    name = rename(name);
-    // ptxas reads ASCII only.
-    std::ranges::replace_if(
-        name, [](unsigned char c) { return c > '~' || c == '"' || c == '\\'; }, '_');
+    name = ascii_name(rename(name));
     scrubbed += fmt::format(" {} \"{}\"", number, name);
   }
   ptx = std::move(scrubbed);

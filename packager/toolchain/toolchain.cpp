@@ -42,6 +42,17 @@ fs::path require_program(const std::string& name, std::string_view role, std::st
   return *found;
 }
 
+// A full disk stops the build, rather than being blamed on a kernel or a tool.
+Outcome run_tool(const Command& command) {
+  Outcome outcome = run(command);
+  for (const char* words : {"No space left on device", "quota exceeded", "File too large"}) {
+    if (outcome.succeeded() || !contains(outcome.log, words)) continue;
+    stop("the compiler cannot write in {}: {}. Free some space, or set TMPDIR.",
+         command.folder.parent_path().string(), words);
+  }
+  return outcome;
+}
+
 // nvcc puts the toolchain's own paths in double quotes on a shell command line.
 void expect_quotable(const fs::path& path) {
   if (path.native().find_first_of("$`\"\\") == std::string::npos) return;
@@ -70,10 +81,10 @@ Toolchain::Toolchain(const ToolchainOptions& options)
 
 void Toolchain::inspect_host_compiler(const fs::path& folder) {
   const Outcome outcome =
-      run({{host_compiler_, "-E", "-dM", "-v", "-x", "c++", "empty.cu", "-o", "macros"},
-           environment(folder),
-           folder,
-           timeout_});
+      run_tool({{host_compiler_, "-E", "-dM", "-v", "-x", "c++", "empty.cu", "-o", "macros"},
+                environment(folder),
+                folder,
+                timeout_});
   if (!outcome.succeeded()) {
     stop(
         "the host compiler {} cannot preprocess C++. Install g++, or give another with "
@@ -204,7 +215,7 @@ Outcome Toolchain::run_nvcc(const std::vector<std::string>& arguments, const fs:
   if (through_launcher && launcher_)
     command.arguments.insert(command.arguments.begin(), *launcher_);
   command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
-  return run(command);
+  return run_tool(command);
 }
 
 void Toolchain::probe(const Target& target, const std::vector<std::string>& flags) const {
