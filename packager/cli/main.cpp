@@ -46,6 +46,7 @@ class CommandLine {
   int run(int count, char** words) {
     if (count > 1 && words[1][0] != '-' && !actions_.contains(words[1])) {
       std::vector<std::string> names;
+      names.reserve(actions_.size());
       for (const auto& [name, action] : actions_) names.push_back(name);
       misuse("there is no verb '{}'.{}", words[1], suggestion(words[1], names));
     }

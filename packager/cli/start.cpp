@@ -100,6 +100,7 @@ int select(const SelectArguments& arguments, bool json) {
                                        : select_kernel(catalog, device, kernel);
   });
   Warnings warnings(warning_options(arguments.start));
+  warnings.give(fallback_warnings(index_damage(catalog), catalog, device));
   for (const auto& [kernel, selection] : selections) {
     warnings.give(fallback_warnings(selection, catalog, device));
     for (const Choice& choice : selection.choices) {

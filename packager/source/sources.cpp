@@ -58,7 +58,7 @@ Sources::Sources(const Manifest& manifest, const KernelSpec& kernel, Snapshot& s
     shape.add(file.filename().native());
   }
   for (; !pending.empty(); pending.pop_front()) {
-    const fs::path includer = pending.front();
+    const fs::path& includer = pending.front();
     for (const Include& include : snapshot.source(includer)->includes) {
       if (include.query) queried_.insert(include.name);
       for (size_t i = include.quoted ? 0 : 1; i < links_.size(); ++i) {

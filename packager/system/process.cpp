@@ -121,7 +121,7 @@ std::optional<fs::path> find_program(const std::string& name) {
   const auto folders =
       contains(name, "/") ? std::vector<std::string>{"."} : split(path == nullptr ? "" : path, ":");
   for (const std::string& folder : folders) {
-    const fs::path candidate = fs::absolute(fs::path(folder) / name);
+    fs::path candidate = fs::absolute(fs::path(folder) / name);
     std::error_code ignored;
     if (fs::is_regular_file(candidate, ignored) && access(candidate.c_str(), X_OK) == 0) {
       return candidate;

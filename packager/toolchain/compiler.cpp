@@ -177,11 +177,11 @@ Artifact assemble(const Toolchain& toolchain, const Recipe& recipe, const std::s
   log += outcome.log;
 
   Artifact artifact =
-      parse_output(scratch.path() / "kernel.cubin", outcome.log, [&](std::string cubin) {
+      parse_output(scratch.path() / "kernel.cubin", outcome.log, [&](const std::string& cubin) {
         const std::vector<Compiled> found = read_cubin(cubin);
         const auto own = std::ranges::find(found, kernel.symbol, &Compiled::symbol);
         if (own == found.end()) stop("a cubin without {}", kernel.symbol);
-        return Artifact{*own, recipe.target.ptx ? ptx : std::move(cubin)};
+        return Artifact{*own, recipe.target.ptx ? ptx : cubin};
       });
   Compiled& compiled = artifact.compiled;
   compiled.constants = kernel.constants;
