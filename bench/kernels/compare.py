@@ -1,0 +1,55 @@
+"""Times the operators beside PyTorch and, if it is installed, DeepGEMM. Writes a CSV."""
+
+import argparse
+import csv
+import importlib
+from pathlib import Path
+from typing import Any
+
+import torch
+from cubinet import _ops_abi as abi
+from harness import Ops
+from models import model_cases
+from timing import microseconds
+from work import Case, GemmWork, LayerWork, recorded
+
+COLUMNS = ["cubinet", "no_overlap", "portable", "pytorch", "deep_gemm", "deep_gemm_recorded"]
+
+
+def measure(case: Case, ops: Ops, deep_gemm: Any) -> dict[str, float]:
+    torch.manual_seed(0)
+    work = LayerWork(case, ops) if case.op.startswith("moe") else GemmWork(case)
+    flags = {"cubinet": 0, "no_overlap": abi.NO_OVERLAP}
+    if case.op.startswith("gemm") and case.m == 4096:
+        flags["portable"] = abi.PORTABLE
+    times = {}
+    for name, ops.flags in flags.items():
+        times[name] = microseconds(work.ours(ops), work.count)
+    peers = {"pytorch": work.pytorch(), "deep_gemm": deep_gemm and work.deep_gemm(deep_gemm)}
+    return times | {name: microseconds(call, work.count) for name, call in peers.items() if call}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--only", default="", help="time only operators whose name has this")
+    parser.add_argument("--deep-gemm", action="store_true", help="time DeepGEMM's FP8 too")
+    arguments = parser.parse_args()
+    deep_gemm = importlib.import_module("deep_gemm") if arguments.deep_gemm else None
+    torch.cuda.set_stream(torch.cuda.Stream())
+    ops, card = Ops(), torch.cuda.get_device_name()
+    listed = recorded(card)
+
+    with arguments.output.open("w", newline="", buffering=1) as file:
+        table = csv.writer(file, lineterminator="\n")
+        table.writerow(["card", "set", *Case._fields, *COLUMNS])
+        for name, cases in ({"listed": list(listed)} | model_cases()).items():
+            for case in (case for case in cases if arguments.only in case.op):
+                times = {"deep_gemm_recorded": listed.get(case), **measure(case, ops, deep_gemm)}
+                figures = [f"{time:.2f}" if (time := times.get(key)) else "" for key in COLUMNS]
+                table.writerow([card, name, *case, *figures])
+                torch.cuda.empty_cache()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+// The arguments of the kernels around a MoE layer's GEMMs. Strides count elements.
+#pragma once
+
+#include "element.hpp"
+
+namespace cubinet::kernels {
+
+// Row-wise kernels move this many 16-bit elements per thread.
+inline constexpr int kVector = 8;
+
+struct Route {
+  const void* logits;
+  Element logits_type;
+  int64_t logits_stride;
+  const float* bias;
+  int32_t tokens;
+  int32_t experts;
+  int32_t top_k;
+  int32_t sigmoid;
+  int32_t groups;
+  int32_t top_groups;
+  int32_t normalize;
+  float scale;
+  int32_t* ids;
+  float* weights;
+};
+
+struct Sort {
+  const void* ids;
+  Element ids_type;
+  int32_t count;
+  int32_t experts;
+  int32_t* offsets;
+  int32_t* positions;
+};
+
+// Row r of `x` goes to the rows positions[r * copies ...], except where that is negative.
+struct Scatter {
+  const uint16_t* x;
+  int64_t x_stride;
+  int32_t rows;
+  int32_t columns;
+  const int32_t* positions;
+  int32_t copies;
+  void* out;
+  int64_t out_stride;
+};
+
+struct Quantize {
+  Scatter move;  // without positions, each row stays where it is
+  const int32_t* row_limit;
+  int32_t swiglu;
+  float* scale;
+  int64_t scale_row_stride;
+  int64_t scale_block_stride;
+};
+
+struct Combine {
+  const uint16_t* rows;
+  int64_t rows_stride;
+  const int32_t* positions;
+  const void* weights;
+  Element weights_type;
+  int32_t tokens;
+  int32_t top_k;
+  int32_t columns;
+  uint16_t* out;
+  int64_t out_stride;
+};
+
+}  // namespace cubinet::kernels

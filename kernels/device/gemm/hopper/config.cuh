@@ -1,0 +1,103 @@
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+
+#include "../output.cuh"
+#include "barrier.cuh"
+
+namespace cubinet::kernels::hopper {
+
+// Blocks is how many fit on one SM. With two, a short kernel starts while the one before it ends.
+//
+// A tile of fewer than 64 rows still multiplies 64: the instruction reads on into B, and those
+// rows are dropped. Such a tile waits for memory anyway, and this keeps its stages small.
+template <Element Type, bool Grouped, int Rows, int Columns, int Blocks>
+struct Config : GemmKind<Type, Grouped> {
+  using Kind = GemmKind<Type, Grouped>;
+  static constexpr int rows = Rows;
+  static constexpr int columns = Columns;
+  static constexpr int blocks = Blocks;
+  static constexpr int fragments = Columns / 8;
+  static_assert(Rows % 16 == 0 && Columns % 16 == 0 && Rows + Columns >= 64);
+
+  // Consumers come first, then a warp that loads tiles and one that loads scales. The largest tiles
+  // round those up to a warpgroup, which can hand its registers to the consumers.
+  static constexpr int consumer_warps = 4 * ceil_div(Rows, 64);
+  static constexpr bool trades_registers = Rows > 64 && Blocks == 1;
+  static constexpr int threads = 32 * (consumer_warps + (trades_registers ? 4 : 1 + Kind::scaled));
+
+  static constexpr int max_split = !Grouped && Rows * Columns <= 128 * 160 ? 8 : 1;
+  static constexpr int step_elements = Kind::scaled ? kStepBytes : kStepBytes / 2;
+
+  // Tiles start at multiples of their width, so this many columns always share a scale.
+  static constexpr int scale_columns = std::gcd(Columns, kScaleBlock);
+  static constexpr int b_scale_count = Columns / scale_columns;
+  static constexpr int scale_count = Kind::scaled ? Rows + ceil_div(b_scale_count, 4) * 4 : 0;
+
+  static constexpr int a_bytes = Rows * kStepBytes;
+  static constexpr int stage_bytes = a_bytes + Columns * kStepBytes;
+  static constexpr bool stores_boxes = Rows >= 64 && Columns >= kStoreColumns;
+  static constexpr int box_bytes = kStoreRows * kStoreColumns * 2;
+
+ private:
+  static constexpr int kRoom = 228 * 1024 / Blocks - 1024 - 64;
+  static constexpr int kPerStage =
+      stage_bytes + 4 * scale_count + sizeof(Tile) + 2 * sizeof(Barrier);
+  static constexpr int kPerBox = consumer_warps * box_bytes;
+  static constexpr int kUsefulBoxes = stores_boxes ? ceil_div(Columns, kStoreColumns) : 0;
+
+ public:
+  static constexpr int stages =
+      std::min((kRoom - std::min(kUsefulBoxes, 3 - Blocks) * kPerBox) / kPerStage, 16);
+  static constexpr int boxes = std::min(kUsefulBoxes, (kRoom - stages * kPerStage) / kPerBox);
+};
+
+template <typename Config>
+struct Shared {
+  char bulk[Config::stages * Config::stage_bytes +
+            Config::consumer_warps * Config::boxes * Config::box_bytes];
+  Tile tile[Config::stages];  // set in a tile's first stage
+  float scale_store[Config::stages * Config::scale_count + 4];
+  Barrier full[Config::stages];
+  Barrier empty[Config::stages];
+  Barrier delivered;  // of a split tile's partial sums
+
+  __device__ uint32_t a(int stage) const {
+    return shared_address(bulk) + stage * Config::stage_bytes;
+  }
+  __device__ uint32_t b(int stage) const { return a(stage) + Config::a_bytes; }
+  __device__ uint32_t box(int warp, int index) const {
+    return a(Config::stages) + (warp * Config::boxes + index) * Config::box_bytes;
+  }
+  // One per row, then one per `scale_columns`.
+  __device__ float* scales(int stage) { return scale_store + stage * Config::scale_count; }
+};
+
+// In a Tile's `rows`, tells the consumers that there are no more.
+inline constexpr int kFinished = -1;
+
+// This block's place in its cluster. Partners have neighbouring ranks.
+template <typename Config>
+struct Seat {
+  __device__ explicit Seat(const HopperGemm& gemm)
+      : paired(gemm.paired), split(kSplits ? gemm.split : 1), rank(cluster_rank()) {
+    const int rest = gemm.problem.steps - gemm.part_steps * split;
+    first_step = kSplits ? gemm.part_steps * part() + min(part(), rest) : 0;
+    steps = gemm.part_steps + (kSplits && part() < rest);
+  }
+
+  __device__ int side() const { return rank & paired; }
+  __device__ int part() const { return rank >> paired; }
+  __device__ int rank_of(int part, int side) const { return part << paired | side; }
+  __device__ int first_tile() const { return cluster_index() << paired | side(); }
+
+  static constexpr bool kSplits = Config::max_split > 1;
+  int paired;
+  int split;
+  int rank;
+  int first_step;
+  int steps;
+};
+
+}  // namespace cubinet::kernels::hopper

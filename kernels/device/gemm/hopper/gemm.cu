@@ -1,0 +1,85 @@
+// The persistent, warp-specialised GEMM for sm_90a: producers fill a ring of stages through TMA,
+// and one or two consumer warpgroups multiply out of it.
+#include "epilogue.cuh"
+#include "mainloop.cuh"
+#include "producer.cuh"
+#include "split.cuh"
+
+namespace cubinet::kernels::hopper {
+
+template <typename Config>
+__device__ void consume(const HopperGemm& gemm, Shared<Config>& shared, int warp) {
+  Mainloop<Config> mainloop(gemm, shared, warp);
+  Writer<Config> writer(gemm, shared, warp);
+  for (Tile tile = mainloop.next_tile(); tile.rows != kFinished; tile = mainloop.next_tile()) {
+    Fragment sums[Config::fragments];
+    if (warp / 4 * 64 < tile.rows) {
+      mainloop.multiply(sums);
+    } else {
+      mainloop.skip();
+    }
+    if constexpr (Config::max_split > 1) {
+      if (gemm.split > 1) {
+        write_split(gemm, shared, warp, sums, tile);
+        break;
+      }
+    }
+    writer.write(sums, tile);
+  }
+  writer.finish();
+}
+
+template <typename Config>
+__global__ void __launch_bounds__(Config::threads, Config::blocks)
+    gemm(const __grid_constant__ HopperGemm gemm) {
+  extern __shared__ __align__(1024) char memory[];
+  // Hidden from the compiler, which would otherwise work the address out again at every step.
+  auto& shared =
+      *static_cast<Shared<Config>*>(__cvta_shared_to_generic(from_lane(shared_address(memory))));
+  const int warp = warp_in_block();
+  const int producer = warp - Config::consumer_warps;
+
+  if (producer == 0 && elect_one()) {
+    prefetch_map(gemm.b);
+    prefetch_map(gemm.a);
+    if (Config::stores_boxes) prefetch_map(gemm.d);
+  }
+  if (warp == 0 && elect_one()) {
+#pragma unroll
+    for (int stage = 0; stage < Config::stages; ++stage) {
+      shared.full[stage].init(Config::scaled ? 33 : 1);
+      shared.empty[stage].init(Config::consumer_warps << gemm.paired);
+    }
+    shared.delivered.init(1);
+    Barrier::publish_inits();
+  }
+  __syncthreads();
+  if (gemm.paired) {
+    cluster_arrive_relaxed();
+    cluster_wait();
+  }
+
+  if (producer >= 0) {
+    if constexpr (Config::trades_registers) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if (producer == 0) load_tiles(gemm, shared);
+    if constexpr (Config::scaled) {
+      if (producer == 1) load_scales(gemm, shared);
+    }
+  } else {
+    if constexpr (Config::trades_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    await_predecessor();
+    admit_successor();
+    consume(gemm, shared, warp);
+    // No block may leave while another can still reach into its shared memory.
+    if (gemm.paired) {
+      cluster_arrive_relaxed();
+      cluster_wait();
+    }
+  }
+}
+
+}  // namespace cubinet::kernels::hopper
+
+// For the manifest's expressions.
+using namespace cubinet::kernels::hopper;
+using enum cubinet::kernels::Element;

@@ -1,0 +1,167 @@
+// A consumer warp's walk along K for one tile.
+#pragma once
+
+#include "../shared_tile.cuh"
+#include "config.cuh"
+#include "wgmma.cuh"
+
+namespace cubinet::kernels::hopper {
+
+template <typename Config>
+class Mainloop {
+ public:
+  using Sums = Fragment[Config::fragments];
+
+  __device__ Mainloop(const HopperGemm& gemm, Shared<Config>& shared, int warp)
+      : shared_(shared),
+        a_(shared.a(0) + warp / 4 * 64 * kStepBytes),
+        b_(shared.b(0)),
+        warp_(warp),
+        releases_(lane() <= gemm.paired) {
+    const Seat<Config> seat(gemm);
+    release_rank_ = seat.rank_of(seat.part(), lane());
+    steps_ = seat.steps;
+    __builtin_assume(steps_ > 0);
+  }
+
+  __device__ Tile next_tile() {
+    await_stage();
+    Tile tile = shared_.tile[at_.stage];
+    tile.rows = from_lane(tile.rows);
+    return tile;
+  }
+
+  // For a warpgroup whose rows are all padding.
+  __device__ void skip() {
+#pragma unroll 1
+    for (int step = 0; step < steps_; ++step, advance()) {
+      await_stage();
+      __syncwarp();
+      release(empty_barrier());
+    }
+  }
+
+  __device__ void multiply(Sums& sums) {
+    if constexpr (Config::scaled) {
+      multiply_scaled(sums);
+    } else {
+      multiply_plain(sums);
+    }
+  }
+
+ private:
+  __device__ void await_stage() { shared_.full[at_.stage].wait(at_.parity); }
+
+  // A partner writes into this block's stages too, so both hear of it.
+  __device__ uint32_t empty_barrier() const {
+    return in_block(shared_.empty[at_.stage].address(), release_rank_);
+  }
+  __device__ void release(uint32_t barrier) const {
+    if (releases_) Barrier::arrive(barrier);
+  }
+
+  template <int Count>
+  __device__ void issue(Fragment (&sums)[Count], Operand b, bool keep) const {
+    wgmma_begin();
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) {
+      Wgmma<Config::type, Count>::issue(sums, a_ + slice * kSliceBytes, b + slice * kSliceBytes,
+                                        keep || slice > 0);
+    }
+    wgmma_commit();
+  }
+
+  // The operands are carried along: working them out anew would delay each step's first product.
+  __device__ void advance() {
+    at_.advance();
+    const int bytes = (at_.stage == 0 ? 1 - Config::stages : 1) * Config::stage_bytes;
+    a_ = a_ + bytes;
+    b_ = b_ + bytes;
+  }
+
+  __device__ void multiply_plain(Sums& sums) {
+    uint32_t previous = 0;
+#pragma unroll 1
+    for (int step = 0; step < steps_; ++step, advance()) {
+      await_stage();
+      issue(sums, b_, step > 0);
+      wgmma_wait<1>();
+      if (step > 0) release(previous);
+      previous = empty_barrier();
+    }
+    wgmma_wait<0>();
+    pin(sums);
+    release(previous);
+  }
+
+  struct Scales {
+    float of_row[2];
+    float of_column[Config::b_scale_count];
+  };
+
+  __device__ Scales read_scales(int row) {
+    const float* stage = shared_.scales(at_.stage);
+    Scales scales{{stage[row], stage[row + 8]}};
+#pragma unroll
+    for (int i = 0; i < Config::b_scale_count; ++i) scales.of_column[i] = stage[Config::rows + i];
+    return scales;
+  }
+
+  // Each step's products are scaled and added in FP32, while the other warpgroup has the tensor
+  // cores. That leaves no slack, so all else is done while this warpgroup's own products are under
+  // way. Products and sums must both fit in registers, so wide tiles take two passes.
+  __device__ void multiply_scaled(Sums& sums) {
+    constexpr int kPasses = Config::columns > 192 ? 2 : 1;
+    constexpr int kWidth = Config::fragments / kPasses;
+    // The shuffle keeps the compiler from working this out again at every step.
+    const int row = from_lane(unsigned(16 * warp_ + fragment_row()) % Config::rows, lane());
+    Scales next = read_scales(row);
+#pragma unroll
+    for (int i = 0; i < 4 * Config::fragments; ++i) sums[i / 4][i % 4] = 0;
+
+#pragma unroll 1
+    for (int left = steps_; left > 0; --left) {
+      const Scales scales = next;
+#pragma unroll
+      for (int pass = 0; pass < kPasses; ++pass) {
+        Fragment products[kWidth];
+        issue(products, b_ + pass * kWidth * 8 * kStepBytes, false);
+        float factors[kWidth][2];
+#pragma unroll
+        for (int i = 0; i < 2 * kWidth; ++i) {
+          const int column = 8 * (pass * kWidth + i / 2);
+          factors[i / 2][i % 2] =
+              scales.of_row[i % 2] * scales.of_column[column / Config::scale_columns];
+        }
+        if (pass < kPasses - 1) {
+          wgmma_wait<0>();
+        } else {
+          const uint32_t empty = empty_barrier();
+          advance();
+          if (left > 1) {
+            await_stage();
+            next = read_scales(row);
+          }
+          wgmma_wait<0>();
+          release(empty);
+        }
+        pin(products);
+#pragma unroll
+        for (int i = 0; i < 4 * kWidth; ++i) {
+          sums[pass * kWidth + i / 4][i % 4] += factors[i / 4][i % 4 / 2] * products[i / 4][i % 4];
+        }
+      }
+    }
+  }
+
+  Shared<Config>& shared_;
+  Cursor<Config::stages> at_;
+  Operand a_;
+  Operand b_;
+  int warp_;
+  int steps_;
+  bool releases_;
+  int release_rank_;
+};
+
+}  // namespace cubinet::kernels::hopper

@@ -1,0 +1,69 @@
+// Split-K within a cluster. The blocks deal out a tile's fragments. Each sends its partial sums to
+// their owners, which add them in the order of K: no workspace, no atomics, the same bits each
+// time.
+#pragma once
+
+#include "config.cuh"
+
+namespace cubinet::kernels::hopper {
+
+inline constexpr int kFragmentBytes = 32 * sizeof(Fragment);
+
+__device__ inline void send(const Fragment& values, uint32_t destination, uint32_t barrier) {
+  asm volatile(
+      "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, "
+      "[%1];" ::"r"(destination),
+      "r"(barrier), "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3])
+      : "memory");
+}
+
+// The block has this one tile, so its stages are free to be an inbox of [fragment][warp][part].
+template <typename Config>
+__device__ void write_split(const HopperGemm& gemm, Shared<Config>& shared, int warp,
+                            const Fragment (&sums)[Config::fragments], const Tile& tile) {
+  static_assert((Config::fragments + Config::max_split - 1) * Config::rows / 16 * kFragmentBytes <=
+                Config::stages * Config::stage_bytes);
+  cluster_arrive_relaxed();
+  const Seat<Config> seat(gemm);
+  const unsigned warps = ceil_div(tile.rows, 16);
+  const unsigned items = ceil_div<unsigned>(Config::fragments - seat.part(), seat.split) * warps;
+  const int item_bytes = seat.split * kFragmentBytes;
+  const uint32_t inbox = shared.a(0) + lane() * sizeof(Fragment);
+  if (threadIdx.x == 0) shared.delivered.arrive_expecting(items * item_bytes);
+  cluster_wait();
+
+  if (warp < warps) {
+    uint32_t place = inbox + warp * item_bytes + seat.part() * kFragmentBytes;
+    int owner = 0;
+#pragma unroll
+    for (int i = 0; i < Config::fragments; ++i) {
+      const int rank = seat.rank_of(owner, seat.side());
+      send(sums[i], in_block(place, rank), in_block(shared.delivered.address(), rank));
+      const bool dealt_round = ++owner == seat.split;
+      place += dealt_round ? warps * item_bytes : 0;
+      owner = dealt_round ? 0 : owner;
+    }
+  }
+
+  const Output<Config> output(gemm.problem, tile);
+  shared.delivered.wait(0);
+#pragma unroll 2
+  for (unsigned item = warp; item < items; item += Config::consumer_warps) {
+    const auto* parts =
+        static_cast<const float4*>(__cvta_shared_to_generic(inbox + item * item_bytes));
+    Fragment sum = {};
+#pragma unroll
+    for (int part = 0; part < Config::max_split; ++part) {
+      const float4 value = part < seat.split ? parts[32 * part] : float4{};
+      sum[0] += value.x;
+      sum[1] += value.y;
+      sum[2] += value.z;
+      sum[3] += value.w;
+    }
+    const int column = 8 * (item / warps * seat.split + seat.part());
+    if (output.biased()) output.add_bias(sum, column);
+    output.write(sum, item % warps * 16, column);
+  }
+}
+
+}  // namespace cubinet::kernels::hopper

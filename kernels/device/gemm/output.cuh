@@ -1,0 +1,108 @@
+// What all GEMM kernels do between their accumulators and memory.
+#pragma once
+
+#include "../common/numeric.cuh"
+#include "schedule.cuh"
+
+namespace cubinet::kernels {
+
+template <Element Type, bool Grouped>
+struct GemmKind {
+  static constexpr Element type = Type;
+  static constexpr bool grouped = Grouped;
+  static constexpr bool scaled = Type == Element::fp8;
+  static constexpr Element result = scaled ? Element::bf16 : Type;
+  static constexpr bool can_gate = Grouped && !scaled;
+  static constexpr bool can_backward = Grouped && scaled;
+};
+
+// Both tensor-core instructions give a warp its results in fragments of 16 rows by 8 columns. A
+// lane holds two neighbours in one row, then the two that are 8 rows below.
+using Fragment = float[4];
+__device__ inline int fragment_row() { return lane() / 4; }
+__device__ inline int fragment_column() { return lane() % 4 * 2; }
+
+// Rows and columns count from the tile's corner.
+template <typename Config>
+class Output {
+ public:
+  __device__ Output(const GemmProblem& problem, const Tile& tile)
+      : problem_(problem), tile_(tile) {}
+
+  __device__ bool gated() const {
+    return Config::can_gate && problem_.epilogue == Epilogue::swiglu;
+  }
+  __device__ bool backward() const {
+    return Config::can_backward && problem_.epilogue == Epilogue::dglu;
+  }
+  __device__ bool biased() const { return problem_.bias != nullptr; }
+
+  __device__ void add_bias(Fragment& values, int column, bool of_up = false) const {
+    // Clamped and not skipped, so that a tile's loads can all be in flight at once.
+    const uint16_t* bias = problem_.bias + int64_t{tile_.group} * problem_.n +
+                           (of_up ? problem_.n / 2 : 0) + fragment_column();
+    const float2 pair =
+        unpack<Config::result>(load<1>(bias + min(tile_.column + column, width() - 8)).word[0]);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) values[i] += i % 2 == 0 ? pair.x : pair.y;
+  }
+
+  // Adds the bias to a row of fragments that starts at `column`. If gated, its first half holds
+  // gates and its second their ups, and the results replace the gates.
+  template <int Count>
+  __device__ void activate(Fragment (&values)[Count], int column) const {
+    constexpr int kHalf = Count / 2;
+    if (biased()) {
+#pragma unroll
+      for (int i = 0; i < Count; ++i) {
+        const bool up = i >= kHalf && gated();
+        add_bias(values[i], column + 8 * (up ? i - kHalf : i), up);
+      }
+    }
+    if (!gated()) return;
+#pragma unroll
+    for (int i = 0; i < 4 * kHalf; ++i) {
+      values[i / 4][i % 4] = swiglu(values[i / 4][i % 4], values[kHalf + i / 4][i % 4]);
+    }
+  }
+
+  __device__ void write(const Fragment& values, int row, int column) const {
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      write(Packed<1>{pack<Config::result>(values[2 * i], values[2 * i + 1])},
+            row + fragment_row() + 8 * i, column + fragment_column());
+    }
+  }
+
+  template <int Words>
+  __device__ void write(Packed<Words> values, int row, int column) const {
+    if (row >= tile_.rows || tile_.column + column >= width()) return;
+    uint16_t* d = problem_.d + (tile_.row + row) * problem_.d_stride + tile_.column + column;
+    if (!backward()) return store(d, values);
+
+    const uint16_t* saved =
+        problem_.saved + (tile_.row + row) * problem_.saved_stride + tile_.column + column;
+    Packed<Words> gate = load<Words>(saved);
+    Packed<Words> up = load<Words>(saved + problem_.n);
+#pragma unroll
+    for (int i = 0; i < Words; ++i) {
+      const float2 gradient = unpack<Config::result>(values.word[i]);
+      const float2 g = unpack<Config::result>(gate.word[i]);
+      const float2 u = unpack<Config::result>(up.word[i]);
+      const float2 low = swiglu_backward(gradient.x, g.x, u.x);
+      const float2 high = swiglu_backward(gradient.y, g.y, u.y);
+      gate.word[i] = pack<Config::result>(low.x, high.x);
+      up.word[i] = pack<Config::result>(low.y, high.y);
+    }
+    store(d, gate);
+    store(d + problem_.n, up);
+  }
+
+ private:
+  __device__ int width() const { return gated() ? problem_.n / 2 : problem_.n; }
+
+  const GemmProblem& problem_;
+  Tile tile_;
+};
+
+}  // namespace cubinet::kernels

@@ -1,0 +1,219 @@
+/* GEMM and MoE operators. See docs/operators.md.
+ *
+ * They only enqueue kernels: none allocates or synchronises, and all can be captured in a graph.
+ * As in cubinet.h, zero-initialise each struct and set its `size`. Data pointers are on the device.
+ * Strides count elements, and 0 means packed.
+ */
+#ifndef CUBINET_OPS_H
+#define CUBINET_OPS_H
+
+#include <cubinet.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct cubinet_ops cubinet_ops;
+
+/* Opens the operators' archives as cubinet_open does, with this library's own name and lock.
+ * Unless `required` says otherwise, each operator needs only its own kernels, when it is called. */
+CUBINET_API cubinet_status cubinet_ops_open(const cubinet_options* options, cubinet_ops** ops);
+CUBINET_API void cubinet_ops_close(cubinet_ops* ops);
+
+/* The set, for cubinet_start, cubinet_preload and cubinet_get_profile. It belongs to `ops`. */
+CUBINET_API cubinet_set* cubinet_ops_set(cubinet_ops* ops);
+
+typedef enum cubinet_type {
+  CUBINET_DEFAULT_TYPE = 0, /* the first that the field lists */
+  CUBINET_BF16 = 1,
+  CUBINET_FP16 = 2,
+  CUBINET_FP8 = 3, /* E4M3 */
+  CUBINET_FP32 = 4,
+  CUBINET_INT32 = 5,
+  CUBINET_INT64 = 6
+} cubinet_type;
+
+enum {
+  CUBINET_NO_OVERLAP = 1, /* no programmatic dependent launch */
+  CUBINET_PORTABLE = 2    /* only the portable kernels */
+};
+
+/* Where and how an operator runs. */
+typedef struct cubinet_queue {
+  size_t size;
+  void* stream;
+  int32_t device;
+  int32_t max_sms; /* no kernel takes more SMs than this; default: all */
+  uint32_t flags;
+} cubinet_queue;
+
+/* ---- GEMM: D = A * B^T + bias ---- */
+
+typedef enum cubinet_layout {
+  CUBINET_DENSE = 0,
+  CUBINET_OFFSETS = 1,  /* index[groups]: the row at which each group ends */
+  CUBINET_SEGMENTS = 2, /* index[m]: each row's group, or -1; one group per 128 rows */
+  CUBINET_MASKED = 3    /* index[groups]: the rows in use; A and D are [groups, m, ...] */
+} cubinet_layout;
+
+typedef enum cubinet_epilogue {
+  CUBINET_NO_EPILOGUE = 0,
+  CUBINET_SWIGLU = 1, /* grouped 16-bit: B holds gates, then ups; D has n / 2 columns */
+  CUBINET_DGLU = 2    /* grouped FP8: D has 2n columns, the gradients of gates, then of ups */
+} cubinet_epilogue;
+
+typedef struct cubinet_gemm_args {
+  size_t size;
+  cubinet_type type; /* of A and B: BF16, FP16 or FP8. D and bias are the same, or BF16 for FP8 */
+  cubinet_layout layout;
+  cubinet_epilogue epilogue;
+  int32_t plan; /* a rank among the plans; default: the best */
+  int64_t m, n, k;
+
+  const void* a; /* [m, k] */
+  int64_t a_stride;
+  const void* b; /* [groups, n, k] */
+  int64_t b_stride, b_group_stride;
+  void* d; /* [m, n] */
+  int64_t d_stride;
+  const void* bias; /* [groups, n], or NULL */
+
+  const float* a_scale; /* FP8: [m, ceil(k / 128)]; masked: one such per group */
+  int64_t a_scale_row_stride, a_scale_block_stride, a_scale_group_stride;
+  const float* b_scale; /* FP8: [groups, ceil(n / 128), ceil(k / 128)] */
+
+  int64_t groups;
+  const int32_t* index;
+  int64_t expected_rows; /* per group; it only steers the choice of plan */
+
+  const void* saved; /* dGLU: BF16 [m, 2n], the forward pass's gates, then its ups */
+  int64_t saved_stride;
+} cubinet_gemm_args;
+
+CUBINET_API cubinet_status cubinet_gemm(cubinet_ops* ops, const cubinet_queue* queue,
+                                        const cubinet_gemm_args* args);
+
+typedef struct cubinet_plan {
+  size_t size;
+  int32_t count; /* of the plans for this problem */
+  int32_t blocks;
+  int32_t split;  /* blocks that divide one tile's K */
+  int32_t paired; /* whether pairs of blocks share their loads */
+  cubinet_kernel* kernel;
+} cubinet_plan;
+
+/* Describes the plan of rank args->plan. It launches nothing and follows no data pointer. */
+CUBINET_API cubinet_status cubinet_gemm_plan(cubinet_ops* ops, const cubinet_queue* queue,
+                                             const cubinet_gemm_args* args, cubinet_plan* plan);
+
+/* ---- FP8 quantisation, with one scale per 128 columns ---- */
+
+typedef struct cubinet_quantize_args {
+  size_t size;
+  cubinet_type type; /* of x: BF16 or FP16 */
+  int32_t swiglu;    /* x has twice the columns, gates then ups, and their SwiGLU is quantised */
+  int64_t rows, columns;
+  const void* x;
+  int64_t x_stride;
+  void* out; /* [rows, columns] */
+  int64_t out_stride;
+  float* scale; /* [rows, ceil(columns / 128)] */
+  int64_t scale_row_stride, scale_block_stride;
+} cubinet_quantize_args;
+
+CUBINET_API cubinet_status cubinet_quantize_fp8(cubinet_ops* ops, const cubinet_queue* queue,
+                                                const cubinet_quantize_args* args);
+
+/* ---- MoE ---- */
+
+typedef enum cubinet_scoring { CUBINET_SOFTMAX = 0, CUBINET_SIGMOID = 1 } cubinet_scoring;
+
+typedef struct cubinet_route_args {
+  size_t size;
+  cubinet_type type; /* of logits: FP32, BF16 or FP16 */
+  cubinet_scoring scoring;
+  int64_t tokens, experts, top_k;
+  const void* logits; /* [tokens, experts] */
+  int64_t logits_stride;
+  const float* bias;          /* [experts], or NULL; it steers the choice, not the weights */
+  int64_t groups, top_groups; /* choose only within the best groups of experts */
+  int32_t normalize;          /* make each token's weights sum to 1 */
+  float scale;                /* then multiply them by this; default: 1 */
+  int32_t* ids;               /* [tokens, top_k], best first */
+  float* weights;             /* [tokens, top_k] */
+} cubinet_route_args;
+
+CUBINET_API cubinet_status cubinet_moe_route(cubinet_ops* ops, const cubinet_queue* queue,
+                                             const cubinet_route_args* args);
+
+/* Copies each token once per choice, into rows sorted by expert, for CUBINET_OFFSETS. */
+typedef struct cubinet_permute_args {
+  size_t size;
+  cubinet_type type;     /* of x: BF16 or FP16 */
+  cubinet_type ids_type; /* INT32 or INT64 */
+  int64_t tokens, hidden, experts, top_k;
+  const void* x; /* [tokens, hidden] */
+  int64_t x_stride;
+  const void* ids; /* [tokens, top_k]; one outside [0, experts) gets no row */
+  void* rows;      /* [tokens * top_k, hidden] */
+  float* scale;    /* NULL, or [tokens * top_k, ceil(hidden / 128)] to make `rows` FP8 */
+  int64_t scale_row_stride, scale_block_stride;
+  int32_t* offsets;   /* [experts] */
+  int32_t* positions; /* [tokens, top_k]: each choice's row, or -1 */
+} cubinet_permute_args;
+
+CUBINET_API cubinet_status cubinet_moe_permute(cubinet_ops* ops, const cubinet_queue* queue,
+                                               const cubinet_permute_args* args);
+
+/* out[t] = the sum of weights[t, i] * rows[positions[t, i]], over the positions that are not -1. */
+typedef struct cubinet_combine_args {
+  size_t size;
+  cubinet_type type;         /* of rows and out: BF16 or FP16 */
+  cubinet_type weights_type; /* FP32, BF16 or FP16 */
+  int64_t tokens, hidden, top_k;
+  const void* rows;
+  int64_t rows_stride;
+  const int32_t* positions;
+  const void* weights;
+  void* out; /* [tokens, hidden] */
+  int64_t out_stride;
+} cubinet_combine_args;
+
+CUBINET_API cubinet_status cubinet_moe_combine(cubinet_ops* ops, const cubinet_queue* queue,
+                                               const cubinet_combine_args* args);
+
+/* A whole layer of SwiGLU experts. */
+typedef struct cubinet_moe_args {
+  size_t size;
+  cubinet_type type; /* of the experts: BF16, FP16 or FP8. x and out are the same, or BF16 */
+  cubinet_type ids_type;
+  cubinet_type weights_type;
+  int64_t tokens, hidden, intermediate, experts, top_k;
+  const void* x; /* [tokens, hidden] */
+  int64_t x_stride;
+
+  /* Either the choices, as for permute and combine, or the routing that makes them first. */
+  const void* ids;
+  const void* weights;
+  const cubinet_route_args* route;
+
+  const void* gate_up;        /* [experts, 2 * intermediate, hidden], gates first */
+  const void* down;           /* [experts, hidden, intermediate] */
+  const float* gate_up_scale; /* FP8: one per 128x128 block */
+  const float* down_scale;
+  void* out; /* [tokens, hidden]; it may be x */
+  int64_t out_stride;
+  void* workspace;
+  size_t workspace_size;
+} cubinet_moe_args;
+
+/* Needs only `type` and the sizes. */
+CUBINET_API cubinet_status cubinet_moe_workspace(const cubinet_moe_args* args, size_t* bytes);
+CUBINET_API cubinet_status cubinet_moe(cubinet_ops* ops, const cubinet_queue* queue,
+                                       const cubinet_moe_args* args);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

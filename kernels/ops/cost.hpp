@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ops/plan.hpp"
+
+namespace cubinet::ops {
+
+// An estimate of a plan's time on an H100, in microseconds. Only the order it gives matters.
+double cost_of(const Shape& shape, const Plan& plan);
+
+}  // namespace cubinet::ops

@@ -1,0 +1,97 @@
+"""libcubinet_ops as C sees it, with tensors for pointers. The benchmarks use it too."""
+
+import ctypes
+import os
+from ctypes import POINTER, Structure, byref, c_char_p, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from cubinet import _ops_abi as abi
+
+BUILD = Path(os.environ.get("CUBINET_BUILD", Path(__file__).parents[2] / "build"))
+FP8 = torch.float8_e4m3fn
+TYPES = {
+    torch.bfloat16: abi.BF16,
+    torch.float16: abi.FP16,
+    FP8: abi.FP8,
+    torch.float32: abi.FP32,
+    torch.int32: abi.INT32,
+    torch.int64: abi.INT64,
+}
+
+
+class _Options(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("name_and_lock", c_char_p * 2),
+        ("paths", POINTER(c_char_p)),
+        ("path_count", c_size_t),
+    )
+
+
+class _Info(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("implementation", c_char_p),
+        ("params", POINTER(c_char_p * 2)),
+        ("param_count", c_size_t),
+        ("target", c_char_p),
+    )
+
+
+class Plan(NamedTuple):
+    rank: int
+    kernel: str
+    implementation: str
+    target: str
+    params: dict[str, str]
+    blocks: int
+    split: int
+    paired: bool
+
+
+def filled(kind: type[Structure], **fields: Any) -> Any:
+    plain = {k: v.data_ptr() if isinstance(v, torch.Tensor) else v for k, v in fields.items()}
+    return kind(size=ctypes.sizeof(kind), **plain)
+
+
+class Ops:
+    def __init__(self, archive: Path = BUILD / "kernels.cubinet", flags: int = 0) -> None:
+        self.library = ctypes.CDLL(str(BUILD / "lib/libcubinet_ops.so.1"))
+        self.library.cubinet_last_error.restype = c_char_p
+        self.handle = c_void_p()
+        self.flags = flags
+        self.max_sms = 0
+        options = filled(_Options, paths=(c_char_p * 1)(bytes(archive)), path_count=1)
+        self.check(self.library.cubinet_ops_open(byref(options), byref(self.handle)))
+
+    def check(self, status: int) -> None:
+        if status != 0:
+            raise RuntimeError(self.library.cubinet_last_error().decode())
+
+    def call(self, name: str, *structs: Structure) -> None:
+        stream = torch.cuda.current_stream().cuda_stream
+        queue = filled(abi.Queue, stream=stream, flags=self.flags, max_sms=self.max_sms)
+        function = getattr(self.library, f"cubinet_{name}")
+        self.check(function(self.handle, byref(queue), *map(byref, structs)))
+
+    def plan(self, args: Any, rank: int = 0) -> tuple[Plan, int]:
+        """One plan, and how many there are."""
+        args.plan = rank
+        plan, info = filled(abi.Plan), filled(_Info)
+        self.call("gemm_plan", args, plan)
+        args.plan = 0
+        self.check(self.library.cubinet_describe(c_void_p(plan.kernel), byref(info)))
+        params = {n.decode(): v.decode() for n, v in info.params[: info.param_count]}
+        names = info.name.decode(), info.implementation.decode(), info.target.decode()
+        return Plan(rank, *names, params, plan.blocks, plan.split, plan.paired == 1), plan.count
+
+    def plans(self, args: Any) -> list[Plan]:
+        return [self.plan(args, rank)[0] for rank in range(self.plan(args)[1])]
+
+    def workspace(self, args: Any) -> int:
+        size = c_size_t()
+        self.check(self.library.cubinet_moe_workspace(byref(args), byref(size)))
+        return size.value

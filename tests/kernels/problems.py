@@ -1,0 +1,219 @@
+"""Random GEMMs and MoE layers on the GPU, with their FP64 references."""
+
+import ctypes
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from cubinet import _ops_abi as abi
+from harness import FP8, TYPES, Ops, filled
+from torch import Tensor
+
+NAN = float("nan")
+
+
+def blocks(extent: int) -> int:
+    return -(-extent // 128)
+
+
+def normal(*shape: int, dtype: torch.dtype = torch.bfloat16, deviation: float = 1) -> Tensor:
+    drawn = torch.empty(shape, device="cuda", dtype=torch.bfloat16 if dtype == FP8 else dtype)
+    return drawn.normal_(std=deviation).to(dtype)
+
+
+def scales(*shape: int) -> Tensor:
+    return torch.rand(shape, device="cuda") * 1.5 + 0.25
+
+
+def scaled(values: Tensor, scale: Tensor | None, rows_per_scale: int = 1) -> Tensor:
+    if scale is None:
+        return values.double()
+    spread = scale.repeat_interleave(128, -1).repeat_interleave(rows_per_scale, -2)
+    return values.double() * spread[..., : values.shape[-2], : values.shape[-1]]
+
+
+def swiglu(both: Tensor) -> Tensor:
+    gate, up = both.chunk(2, -1)
+    return torch.nn.functional.silu(gate) * up
+
+
+def worst_error(result: Tensor, reference: Tensor) -> float:
+    """The largest error of an element, against its size plus its row's. NaN if any is NaN."""
+    size = reference.abs() + reference.square().mean(-1, keepdim=True).sqrt() + 1e-30
+    return ((result.double() - reference).abs() / size).max().item() if result.numel() else 0.0
+
+
+class Gemm:
+    """Padding rows hold NaN. With `pad`, so do gaps between rows, and scales are row-major."""
+
+    def __init__(
+        self,
+        dtype: torch.dtype,
+        counts: Sequence[int],
+        n: int,
+        k: int,
+        layout: int = abi.DENSE,
+        epilogue: int = abi.NO_EPILOGUE,
+        *,
+        bias: bool = False,
+        pad: int = 0,
+    ) -> None:
+        self.layout, self.epilogue, self.counts, self.pad = layout, epilogue, counts, pad
+        self._lay_out()
+        groups, rows = len(counts), len(self.owner)
+        result = torch.bfloat16 if dtype == FP8 else dtype
+        width = {abi.SWIGLU: n // 2, abi.DGLU: 2 * n}.get(epilogue, n)
+        self.a = self._padded(normal(rows, k, dtype=dtype))
+        self.a.view(torch.uint8)[self.owner < 0] = 255
+        self.b = self._padded(normal(groups, n, k, dtype=dtype, deviation=1 if dtype == FP8 else k**-0.5))
+        self.canvas = torch.full((rows + 1, width + pad), NAN, device="cuda", dtype=result)
+        self.d = self.canvas[:rows, :width]
+        self.bias = normal(groups, n, dtype=result) if bias else None
+        self.saved = self._padded(normal(rows, width)) if epilogue == abi.DGLU else None
+        self.a_scale = self.b_scale = None
+        if dtype == FP8:
+            self.a_scale = scales(rows, blocks(k)).masked_fill(self.owner[:, None] < 0, NAN)
+            self.b_scale = scales(groups, blocks(n), blocks(k)) * k**-0.5
+        self.args = self._arguments()
+
+    def _lay_out(self) -> None:
+        room = {
+            abi.SEGMENTS: [blocks(max(count, 1)) * 128 for count in self.counts],
+            abi.MASKED: [max(self.counts) + self.pad] * len(self.counts),
+        }.get(self.layout, self.counts)
+        self.starts = [0, *itertools.accumulate(room)]
+        spare = self.pad if self.layout == abi.OFFSETS else 0
+        owner = torch.full((self.starts[-1] + spare,), -1, dtype=torch.int32)
+        for group, count in enumerate(self.counts):
+            owner[self.starts[group] :][:count] = group
+        self.owner = owner.cuda()
+        self.m = room[0] if self.layout == abi.MASKED else len(owner)
+        listed = self.counts if self.layout == abi.MASKED else self.starts[1:]
+        self.index = {abi.DENSE: None, abi.SEGMENTS: self.owner}.get(
+            self.layout, torch.tensor(listed, dtype=torch.int32, device="cuda")
+        )
+
+    def _padded(self, tensor: Tensor) -> Tensor:
+        if self.pad == 0:
+            return tensor
+        wide = torch.nn.functional.pad(tensor.view(torch.uint8), (0, 2 * self.pad), value=255)
+        return wide.view(tensor.dtype)[..., : tensor.shape[-1]]
+
+    def _arguments(self) -> Any:
+        groups, n, k = self.b.shape
+        fields: dict[str, Any] = {}
+        if self.a_scale is not None:
+            held = self.a_scale.view(-1, self.m, blocks(k))
+            self.held_scale = held if self.pad else held.mT.contiguous().mT
+            names = "a_scale_group_stride", "a_scale_row_stride", "a_scale_block_stride"
+            fields |= dict(zip(names, self.held_scale.stride(), strict=True))
+            fields |= {"a_scale": self.held_scale, "b_scale": self.b_scale}
+        if self.saved is not None:
+            fields |= {"saved": self.saved, "saved_stride": self.saved.stride(0)}
+        return filled(
+            abi.GemmArgs,
+            type=TYPES[self.a.dtype],
+            layout=self.layout,
+            epilogue=self.epilogue,
+            m=self.m,
+            n=n,
+            k=k,
+            a=self.a,
+            a_stride=self.a.stride(0),
+            b=self.b,
+            b_stride=self.b.stride(1),
+            d=self.d,
+            d_stride=self.d.stride(0),
+            bias=self.bias,
+            groups=groups,
+            index=self.index,
+            expected_rows=-(-sum(self.counts) // groups),
+            **fields,
+        )
+
+    def reference(self) -> Tensor:
+        """The rows that belong to a group, in order."""
+        parts = []
+        for group, count in enumerate(self.counts):
+            rows = slice(self.starts[group], self.starts[group] + count)
+            a = scaled(self.a[rows], None if self.a_scale is None else self.a_scale[rows])
+            b = scaled(self.b[group], None if self.b_scale is None else self.b_scale[group], 128)
+            part = a @ b.T + (0 if self.bias is None else self.bias[group].double())
+            if self.saved is not None:
+                saved = self.saved[rows].double().requires_grad_()
+                (part,) = torch.autograd.grad(swiglu(saved), saved, part)
+            parts.append(swiglu(part) if self.epilogue == abi.SWIGLU else part)
+        return torch.cat(parts)
+
+    def run(self, ops: Ops, rank: int = 0) -> None:
+        self.args.plan = rank
+        ops.call("gemm", self.args)
+
+
+class Layer:
+    def __init__(self, dtype: torch.dtype, experts: int, hidden: int, intermediate: int) -> None:
+        self.dtype, self.sizes = dtype, (experts, hidden, intermediate)
+        self.gate_up, self.gate_up_scale = self._weights(experts, 2 * intermediate, hidden)
+        self.down, self.down_scale = self._weights(experts, hidden, intermediate)
+
+    def _weights(self, experts: int, n: int, k: int) -> tuple[Tensor, Tensor | None]:
+        if self.dtype != FP8:
+            return normal(experts, n, k, dtype=self.dtype, deviation=k**-0.5), None
+        return normal(experts, n, k, dtype=FP8), scales(experts, blocks(n), blocks(k)) * k**-0.5
+
+    def feed(self, ops: Ops, ids: Tensor, weights: Tensor) -> None:
+        """Draws tokens for these choices, and poisons the output and the workspace."""
+        experts, hidden, intermediate = self.sizes
+        self.ids, self.weights = ids, weights
+        self.x = normal(len(ids), hidden, dtype=torch.bfloat16 if self.dtype == FP8 else self.dtype)
+        self.out = torch.full_like(self.x, NAN)
+        self.args = filled(
+            abi.MoeArgs,
+            type=TYPES[self.dtype],
+            ids_type=TYPES[ids.dtype],
+            weights_type=TYPES[weights.dtype],
+            tokens=len(ids),
+            hidden=hidden,
+            intermediate=intermediate,
+            experts=experts,
+            top_k=ids.shape[1],
+            x=self.x,
+            ids=ids,
+            weights=weights,
+            gate_up=self.gate_up,
+            down=self.down,
+            gate_up_scale=self.gate_up_scale,
+            down_scale=self.down_scale,
+            out=self.out,
+        )
+        size = ops.workspace(self.args)
+        self.workspace = torch.full((size,), 255, dtype=torch.uint8, device="cuda")
+        self.args.workspace, self.args.workspace_size = self.workspace.data_ptr(), size
+
+    def route_by(self, route: Any) -> None:
+        self.args.ids = self.args.weights = None
+        self.args.route = ctypes.addressof(route)
+
+    def reference(self, tokens: slice = slice(None)) -> Tensor:
+        x, ids, weights = self.x[tokens].double(), self.ids[tokens], self.weights[tokens].double()
+        out = torch.zeros_like(x)
+        for expert in range(self.sizes[0]):
+            token, choice = (ids == expert).nonzero(as_tuple=True)
+            first, second = (
+                scaled(values[expert], None if scale is None else scale[expert], 128)
+                for values, scale in ((self.gate_up, self.gate_up_scale), (self.down, self.down_scale))
+            )
+            rows = swiglu(x[token] @ first.T) @ second.T
+            out.index_add_(0, token, rows * weights[token, choice, None])
+        return out
+
+    def run(self, ops: Ops) -> None:
+        ops.call("moe", self.args)
+
+
+def choices(tokens: int, experts: int, top_k: int, skew: float = 0) -> tuple[Tensor, Tensor]:
+    """Ids and weights. With `skew`, the i-th most popular expert is drawn i**skew times less."""
+    popularity = (torch.randperm(experts, device="cuda") + 1.0) ** -skew
+    ids = torch.multinomial(popularity.expand(tokens, -1), top_k)
+    return ids, torch.rand(tokens, top_k, device="cuda").softmax(-1)

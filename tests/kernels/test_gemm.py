@@ -1,0 +1,189 @@
+import ctypes
+import json
+import subprocess
+import threading
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from cubinet import _ops_abi as abi  # noqa: E402
+from harness import BUILD, FP8, filled  # noqa: E402
+from problems import NAN, Gemm, normal, worst_error  # noqa: E402
+
+BF16, FP16 = torch.bfloat16, torch.float16
+# About twice the rounding of the result. FP8 tensor cores also add with fewer bits than FP32's.
+TOLERANCE = {BF16: 6e-3, FP16: 1e-3, FP8: 1e-2}
+GROUPED = [abi.OFFSETS, abi.SEGMENTS, abi.MASKED]
+
+every_type = pytest.mark.parametrize("dtype", [BF16, FP16, FP8], ids=["bf16", "fp16", "fp8"])
+every_layout = pytest.mark.parametrize("layout", GROUPED, ids=["offsets", "segments", "masked"])
+
+
+def check_plans(ops, gemm, plans=None):
+    """Each plan is right, writes nothing else, and gives the same bits twice."""
+    reference, real = gemm.reference(), gemm.owner >= 0
+    plans = plans or ops.plans(gemm.args)
+    for plan in plans:
+        results = []
+        for _ in range(2):
+            gemm.canvas.fill_(-7)
+            gemm.d[real] = NAN
+            gemm.run(ops, plan.rank)
+            results.append(gemm.d[real])
+        assert worst_error(results[0], reference) < TOLERANCE[gemm.a.dtype], plan
+        assert torch.equal(*results), plan
+        gemm.d[real] = -7
+        assert (gemm.canvas == -7).all(), plan
+    return plans
+
+
+@every_type
+@pytest.mark.parametrize(
+    ("m", "n", "k", "extras"),
+    [
+        (1, 8, 16, False),
+        (1, 576, 2880, True),
+        (23, 2112, 192, False),
+        (100, 136, 1168, True),
+        (129, 2880, 2880, False),
+        (2300, 2120, 400, True),
+    ],
+)
+def test_dense(ops, dtype, m, n, k, extras):
+    check_plans(ops, Gemm(dtype, [m], n, k, bias=extras, pad=16 * extras))
+
+
+@every_type
+@every_layout
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize(
+    ("counts", "n", "k", "extras"),
+    [
+        ([0, 1, 300, 0, 0, 17, 128, 65, 0], 592, 448, True),
+        ([0, 0, 700, 0], 2880, 192, False),
+        ([i * i % 7 for i in range(1100)], 16, 16, False),
+    ],
+    ids=["ragged", "one-expert", "many-experts"],
+)
+def test_grouped(ops, dtype, layout, fused, counts, n, k, extras):
+    epilogue = (abi.DGLU if dtype == FP8 else abi.SWIGLU) if fused else abi.NO_EPILOGUE
+    check_plans(ops, Gemm(dtype, counts, n, k, layout, epilogue, bias=extras, pad=16 * extras))
+
+
+def test_those_plans_cover_every_variant(ops, archive):
+    listing = subprocess.check_output([BUILD / "bin/cubinet", "ls", "--json", archive])
+    plans = [
+        plan
+        for dtype in (BF16, FP16, FP8)
+        for layout in (abi.DENSE, abi.OFFSETS)
+        for plan in ops.plans(Gemm(dtype, [1], 16, 16, layout).args)
+    ]
+    held = {
+        (item["kernel"], item["target"], *map(str, item["params"].values()))
+        for item in json.loads(listing)["artifacts"]
+        if "gemm" in item["kernel"] and item["target"] in {plan.target for plan in plans}
+    }
+    planned = {(plan.kernel, plan.target, *plan.params.values()) for plan in plans}
+    assert {(key[0], *key[2:]) for key in held} == {(key[0], *key[2:]) for key in planned}
+
+
+@every_type
+@pytest.mark.parametrize("cap", [1, 7])
+def test_capped(ops, dtype, cap):
+    ops.max_sms = cap
+    for gemm in Gemm(dtype, [40], 64, 2048), Gemm(dtype, [200, 0, 31], 528, 272, abi.OFFSETS):
+        assert max(plan.blocks for plan in check_plans(ops, gemm)) <= cap
+
+
+@every_layout
+def test_groups_that_are_all_empty(ops, layout):
+    check_plans(ops, Gemm(FP8, [0, 0, 0], 64, 128, layout, pad=16))
+
+
+@every_layout
+def test_padding_does_not_reach_real_rows(ops, layout):
+    gemm = Gemm(FP8, [5, 130, 0, 77], 256, 256, layout, pad=16)
+    gemm.run(ops)
+    beside_nan = gemm.d[gemm.owner >= 0]
+    gemm.a.view(torch.uint8)[gemm.owner < 0] = 0
+    gemm.held_scale.nan_to_num_(1)
+    gemm.run(ops)
+    assert torch.equal(gemm.d[gemm.owner >= 0], beside_nan)
+
+
+def test_segments_of_other_experts_are_left_alone(ops):
+    gemm = Gemm(BF16, [128, 0, 128], 64, 64, abi.SEGMENTS)
+    ids = gemm.owner.clone()
+    ids[128:256] = 3
+    gemm.args.index = ids.data_ptr()
+    check_plans(ops, gemm)
+
+
+@pytest.mark.parametrize("layout", [abi.OFFSETS, abi.MASKED])
+def test_wild_counts_stay_inside_the_arrays(ops, layout):
+    gemm = Gemm(BF16, [30, 30, 30], 64, 64, layout)
+    gemm.index.copy_(torch.tensor([2**31 - 1, -5, 10**6]))
+    for plan in ops.plans(gemm.args):
+        gemm.run(ops, plan.rank)
+    assert gemm.canvas[-1].isnan().all()
+    assert not gemm.d[:30].isnan().any()
+
+
+def test_nan_in_fp8_data_spreads_to_its_row_alone(ops):
+    gemm = Gemm(FP8, [3], 64, 128)
+    gemm.a.view(torch.uint8)[1, 6] = 0x7F
+    for plan in ops.plans(gemm.args):
+        gemm.run(ops, plan.rank)
+        assert gemm.d.isnan().sum(1).tolist() == [0, 64, 0], plan
+
+
+@pytest.mark.parametrize("layout", [abi.OFFSETS, abi.MASKED])
+def test_a_graph_follows_new_counts(ops, layout):
+    gemm = Gemm(FP8, [150, 150], 256, 256, layout)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        gemm.run(ops)
+    gemm.counts = [9, 140]
+    if layout == abi.OFFSETS:
+        gemm.starts = [0, 9, 149]
+    gemm.index.copy_(torch.tensor(gemm.starts[1:] if layout == abi.OFFSETS else gemm.counts))
+    graph.replay()
+    written = ~gemm.d.isnan().any(1)
+    assert written.sum() == 149
+    assert worst_error(gemm.d[written], gemm.reference()) < TOLERANCE[FP8]
+
+
+def test_overlapping_launches_see_their_predecessors_results(ops):
+    """Each product is the next one's B, which is the operand that is prefetched."""
+    size, length = 512, 40
+    turn = torch.eye(size, device="cuda", dtype=BF16).roll(1, 0)
+    chain = torch.zeros(length + 1, size, size, device="cuda", dtype=BF16)
+    chain[0] = expected = normal(size, size)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for i in range(length):
+            args = filled(abi.GemmArgs, m=size, n=size, k=size, a=turn, b=chain[i], d=chain[i + 1])
+            ops.call("gemm", args)
+    graph.replay()
+    for _ in range(length):
+        expected = expected.T.roll(1, 0)
+    assert torch.equal(chain[-1], expected)
+
+
+def test_a_thread_with_no_context(ops):
+    gemm = Gemm(BF16, [64], 64, 64)
+    queue = filled(abi.Queue)
+    call = ops.library.cubinet_gemm
+    thread = threading.Thread(target=call, args=(ops.handle, *map(ctypes.byref, (queue, gemm.args))))
+    thread.start()
+    thread.join()
+    assert worst_error(gemm.d, gemm.reference()) < TOLERANCE[BF16]
+
+
+@pytest.mark.parametrize(("m", "n"), [(128 * 66000, 8), (8, 256 * 66000)])
+@pytest.mark.parametrize("flags", [0, abi.PORTABLE])
+def test_more_than_65535_tiles_on_an_axis(ops, m, n, flags):
+    ops.flags = flags
+    gemm = Gemm(BF16, [m], n, 16)
+    check_plans(ops, gemm, ops.plans(gemm.args)[:1])

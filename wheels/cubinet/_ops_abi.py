@@ -1,0 +1,65 @@
+"""The structs and enums of cubinet_ops.h, for ctypes."""
+
+from ctypes import Structure, c_float, c_int32, c_int64, c_size_t, c_uint32, c_void_p
+from typing import Any
+
+BF16, FP16, FP8, FP32, INT32, INT64 = range(1, 7)
+DENSE, OFFSETS, SEGMENTS, MASKED = range(4)
+NO_EPILOGUE, SWIGLU, DGLU = range(3)
+SOFTMAX, SIGMOID = range(2)
+NO_OVERLAP, PORTABLE = 1, 2
+
+_KINDS = {"i": c_int32, "u": c_uint32, "l": c_int64, "f": c_float, "z": c_size_t, "p": c_void_p}
+
+
+def _fields(members: str) -> list[tuple[str, Any]]:
+    """`size`, then each member, written as name:kind."""
+    pairs = (member.split(":") for member in f"size:z {members}".split())
+    return [(name, _KINDS[kind]) for name, kind in pairs]
+
+
+class Queue(Structure):
+    _fields_ = _fields("stream:p device:i max_sms:i flags:u")
+
+
+class GemmArgs(Structure):
+    _fields_ = _fields("""
+        type:i layout:i epilogue:i plan:i m:l n:l k:l
+        a:p a_stride:l b:p b_stride:l b_group_stride:l d:p d_stride:l bias:p
+        a_scale:p a_scale_row_stride:l a_scale_block_stride:l a_scale_group_stride:l b_scale:p
+        groups:l index:p expected_rows:l saved:p saved_stride:l""")
+
+
+class Plan(Structure):
+    _fields_ = _fields("count:i blocks:i split:i paired:i kernel:p")
+
+
+class QuantizeArgs(Structure):
+    _fields_ = _fields("""
+        type:i swiglu:i rows:l columns:l x:p x_stride:l out:p out_stride:l
+        scale:p scale_row_stride:l scale_block_stride:l""")
+
+
+class RouteArgs(Structure):
+    _fields_ = _fields("""
+        type:i scoring:i tokens:l experts:l top_k:l logits:p logits_stride:l
+        bias:p groups:l top_groups:l normalize:i scale:f ids:p weights:p""")
+
+
+class PermuteArgs(Structure):
+    _fields_ = _fields("""
+        type:i ids_type:i tokens:l hidden:l experts:l top_k:l x:p x_stride:l
+        ids:p rows:p scale:p scale_row_stride:l scale_block_stride:l offsets:p positions:p""")
+
+
+class CombineArgs(Structure):
+    _fields_ = _fields("""
+        type:i weights_type:i tokens:l hidden:l top_k:l rows:p rows_stride:l
+        positions:p weights:p out:p out_stride:l""")
+
+
+class MoeArgs(Structure):
+    _fields_ = _fields("""
+        type:i ids_type:i weights_type:i tokens:l hidden:l intermediate:l experts:l top_k:l
+        x:p x_stride:l ids:p weights:p route:p gate_up:p down:p gate_up_scale:p down_scale:p
+        out:p out_stride:l workspace:p workspace_size:z""")
