@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(cubinet VERSION 0.1.0 LANGUAGES CXX)
 
-option(CUBINET_TESTS "Build the operators, examples, benchmarks and tests (needs nvcc)" ON)
+option(CUBINET_TESTS "Build the examples, benchmarks and tests (needs nvcc)" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -30,11 +30,13 @@ endfunction()
 
 add_subdirectory(runtime)
 add_subdirectory(packager)
+add_subdirectory(kernels)
+include(cmake/install.cmake)
 
 if(CUBINET_TESTS)
   include(cmake/toolkit.cmake)
   enable_testing()
-  foreach(folder kernels examples bench/loader tests)
+  foreach(folder examples bench/loader tests)
     if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
       add_subdirectory(${folder})
     endif()

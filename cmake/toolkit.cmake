@@ -10,5 +10,5 @@ if(CUBINET_NVCC)
 endif()
 if(NOT CUBINET_CUDA_INCLUDE)
   message(FATAL_ERROR "No CUDA toolkit was found. Run ci/setup, give -DCUBINET_NVCC=<path>, or "
-    "build only the command and the runtime with -DCUBINET_TESTS=OFF.")
+    "build only the command and the libraries with -DCUBINET_TESTS=OFF.")
 endif()
