@@ -3,21 +3,24 @@ find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
 add_library(cubinet_packager STATIC
-  archive/writer.cpp
+  archive/contents.cpp archive/layout.cpp archive/merge.cpp archive/similarity.cpp
+  archive/sizes.cpp archive/writer.cpp
   cache/compile_cache.cpp cache/store.cpp
-  manifest/document.cpp manifest/flags.cpp manifest/manifest.cpp manifest/matrix.cpp
-  manifest/limits.cpp manifest/placeholders.cpp manifest/spelling.cpp
-  pipeline/builder.cpp pipeline/history.cpp pipeline/progress.cpp pipeline/work.cpp
+  import/folder.cpp
+  manifest/document.cpp manifest/flags.cpp manifest/limits.cpp manifest/manifest.cpp
+  manifest/matrix.cpp manifest/placeholders.cpp manifest/spelling.cpp
+  pipeline/builder.cpp pipeline/history.cpp pipeline/progress.cpp pipeline/shard.cpp
+  pipeline/work.cpp
   source/includes.cpp source/snapshot.cpp source/sources.cpp
   system/files.cpp system/jobs.cpp system/process.cpp system/resources.cpp system/text.cpp
-  toolchain/compiler.cpp toolchain/elf.cpp toolchain/ptx.cpp toolchain/scrub.cpp
-  toolchain/generated.cpp toolchain/toolchain.cpp)
+  toolchain/compiler.cpp toolchain/elf.cpp toolchain/generated.cpp toolchain/ptx.cpp
+  toolchain/ptx_interface.cpp toolchain/scrub.cpp toolchain/toolchain.cpp)
 target_include_directories(cubinet_packager PUBLIC .)
 target_link_libraries(cubinet_packager PUBLIC cubinet_static fmt::fmt nlohmann_json::nlohmann_json)
 
 add_executable(cubinet_command
-  cli/build.cpp cli/dump.cpp cli/inspect.cpp cli/machine.cpp cli/main.cpp cli/output.cpp
-  cli/start.cpp)
+  cli/build.cpp cli/diff.cpp cli/dump.cpp cli/inspect.cpp cli/machine.cpp cli/main.cpp
+  cli/output.cpp cli/packing.cpp cli/repack.cpp cli/start.cpp)
 set_target_properties(cubinet_command PROPERTIES OUTPUT_NAME cubinet)
 target_compile_definitions(cubinet_command PRIVATE CUBINET_VERSION="${PROJECT_VERSION}")
 target_link_libraries(cubinet_command PRIVATE cubinet_packager CLI11::CLI11)

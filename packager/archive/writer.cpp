@@ -1,87 +1,58 @@
 #include "archive/writer.hpp"
 
 #include <zstd.h>
-#include <utility>
 
 #include <algorithm>
-#include <map>
 #include <memory>
+#include <utility>
 
+#include "archive/layout.hpp"
 #include "format/wire.hpp"
 #include "system/failure.hpp"
 #include "system/jobs.hpp"
 #include "system/process.hpp"
+#include "system/text.hpp"
 
 namespace cubinet {
 namespace {
 
-// A block holds enough similar modules to compress well, and still decodes in about a millisecond.
-constexpr uint64_t kBlockBytes = 1 << 20;
 constexpr uint64_t kPageBytes = 32 << 10;
-constexpr int kLevel = 19;
 
-// Compresses, or takes the result from the store. `identity` must determine the content.
-std::string compress(const Digest& identity, const std::function<std::string()>& content,
-                     const Store* store) {
-  const Digest key =
-      Hasher().add(fmt::format("zstd {} -{}", ZSTD_versionNumber(), kLevel)).add(identity).finish();
-  if (auto known = store == nullptr ? std::nullopt : store->get(key)) return std::move(*known);
-  const std::string plain = content();
+std::string compress(std::string_view plain, int level, std::string_view base = {}) {
+  const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(),
+                                                                   ZSTD_freeCCtx);
+  if (!context) throw std::bad_alloc();
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, level);
+  ZSTD_CCtx_refPrefix(context.get(), base.data(), base.size());
   std::string stored(ZSTD_compressBound(plain.size()), '\0');
   const size_t size =
-      ZSTD_compress(stored.data(), stored.size(), plain.data(), plain.size(), kLevel);
+      ZSTD_compress2(context.get(), stored.data(), stored.size(), plain.data(), plain.size());
   if (ZSTD_isError(size) != 0) stop("zstd failed: {}", ZSTD_getErrorName(size));
   stored.resize(size);
-  if (store != nullptr) store->put(key, stored);
   return stored;
 }
 
-// Where each module goes.
-struct Layout {
-  std::vector<Entry> entries;  // sorted; `blob` is an index into `blobs`
-  std::vector<Blob> blobs;
-  std::vector<std::vector<const Module*>> blocks;
-};
-
-std::vector<Entry> sorted_entries(const std::vector<Entry>& entries) {
-  std::map<std::pair<std::string, std::string>, const Entry*> by_key;
-  for (const Entry& entry : entries) by_key[{entry.variant.key(), entry.target}] = &entry;
-  std::vector<Entry> sorted;
-  sorted.reserve(by_key.size());
-  for (const auto& [key, entry] : by_key) sorted.push_back(*entry);
-  return sorted;
+// Calls `make`, or takes its result from the store. `identity` must determine that result.
+std::string remembered(const Store* store, const Digest& identity,
+                       const std::function<std::string()>& make) {
+  if (store == nullptr) return make();
+  const Digest key =
+      Hasher().add(fmt::format("zstd {}", ZSTD_versionNumber())).add(identity).finish();
+  if (auto known = store->get(key)) return std::move(*known);
+  std::string stored = make();
+  store->put(key, stored);
+  return stored;
 }
 
-// Variants of one kernel for one target are the most alike, so they lie together. Targets never
-// share a block: a device reads only its own, and damage to one leaves the fallbacks whole.
-Layout lay_out(const Contents& contents) {
-  Layout layout{sorted_entries(contents.entries), {}, {}};
-  std::map<std::string, std::vector<Entry*>> by_target;
-  for (Entry& entry : layout.entries) by_target[entry.target].push_back(&entry);
-  for (const auto& [target, entries] : by_target) {
-    std::map<std::pair<Digest, std::string>, uint32_t> placed;
-    uint64_t filled = kBlockBytes;
-    for (Entry* entry : entries) {
-      const Module& module = contents.modules[entry->blob];
-      if (module.size > kMaxBlockBytes) {
-        stop("{} is over the limit of {} MiB for one artifact", entry->variant.label(),
-             kMaxBlockBytes >> 20);
-      }
-      const auto [slot, added] =
-          placed.try_emplace({module.digest, module.path}, layout.blobs.size());
-      entry->blob = slot->second;
-      if (!added) continue;
-      if (filled + module.size > kBlockBytes) {
-        layout.blocks.emplace_back();
-        filled = 0;
-      }
-      layout.blobs.push_back(
-          {static_cast<uint32_t>(layout.blocks.size() - 1), filled, module.size, module.path});
-      layout.blocks.back().push_back(&module);
-      filled += module.size;
-    }
-  }
-  return layout;
+std::string stored_form(const PlannedBlock& block, const Layout& layout, const Store* store) {
+  const PlannedBlock* base = block.base ? &layout.blocks[*block.base] : nullptr;
+  Hasher identity;
+  for (const Module* module : block.modules) identity.add(module->digest);
+  identity.add(std::to_string(block.level));
+  if (base != nullptr) identity.add(base->modules[0]->digest);
+  return remembered(store, identity.finish(), [&] {
+    return compress(block.read(), block.level, base == nullptr ? "" : base->read());
+  });
 }
 
 // Appends tables to the index, page by page.
@@ -108,8 +79,7 @@ class IndexWriter {
         stop("an index record is over the limit of {} MiB. Shorten its names.",
              kMaxPageBytes >> 20);
       }
-      bodies[i] = compress(
-          digest_of(plain), [&] { return plain; }, store_);
+      bodies[i] = remembered(store_, digest_of(plain), [&] { return compress(plain, kBestLevel); });
       pages[i].block = {0, bodies[i].size(), plain.size(), Codec::zstd, 0, digest_of(bodies[i])};
     });
     for (size_t i = 0; i < pages.size(); ++i) {
@@ -129,23 +99,20 @@ class IndexWriter {
 }  // namespace
 
 PackedArchive::PackedArchive(const Contents& contents, unsigned jobs, const Store* store) {
-  const Layout layout = lay_out(contents);
+  Layout layout = lay_out(contents, jobs);
   std::vector<Block> blocks(layout.blocks.size());
   blocks_.resize(blocks.size());
-  parallel_for(blocks.size(), jobs, [&](size_t i) {
-    Hasher identity;
-    uint64_t size = 0;
-    for (const Module* module : layout.blocks[i]) {
-      identity.add(module->digest);
-      size += module->size;
-    }
-    const auto content = [&] {
-      std::string plain;
-      for (const Module* module : layout.blocks[i]) plain += module->read();
-      return plain;
-    };
-    const std::string stored = compress(identity.finish(), content, store);
-    blocks[i] = {0, stored.size(), size, Codec::zstd, 0, digest_of(stored)};
+  uint64_t largest = 0;
+  for (const PlannedBlock& block : layout.blocks) largest = std::max(largest, block.size());
+  parallel_for(blocks.size(), packing_jobs(jobs, largest), [&](size_t i) {
+    const PlannedBlock& block = layout.blocks[i];
+    const std::string stored = stored_form(block, layout, store);
+    blocks[i] = {0,
+                 stored.size(),
+                 block.size(),
+                 block.base ? Codec::zstd_prefix : Codec::zstd,
+                 block.base.value_or(0),
+                 digest_of(stored)};
     blocks_[i] = spool_.add(stored);
   });
   for (Block& block : blocks) block.offset = std::exchange(size_, size_ + block.stored_size);
@@ -167,6 +134,23 @@ PackedArchive::PackedArchive(const Contents& contents, unsigned jobs, const Stor
   head_ =
       std::string(reinterpret_cast<const char*>(&header), sizeof header) + directory + index.bytes;
   size_ += head_.size();
+  inventory_ = Inventory(std::move(layout.entries), layout.blobs, blocks);
+}
+
+void PackedArchive::expect_at_most(uint64_t limit) const {
+  if (size_ <= limit) return;
+  constexpr size_t kShown = 10;
+  std::vector<Contributor> largest = contributors(inventory_);
+  largest.resize(std::min(largest.size(), kShown));
+  std::string list;
+  for (const Contributor& each : largest) {
+    list += fmt::format("\n{:>12}  {} {} ({} variants)", size_text(each.total.packed),
+                        each.kernel.label(), each.target, each.variants);
+  }
+  stop(
+      "the archive would have {} bytes ({}), and --max-size allows {}, so it was not written. "
+      "Drop variants or targets, or raise the limit. Beside an index of {}, the largest are:{}",
+      size_, size_text(size_), limit, size_text(head_.size()), list);
 }
 
 void PackedArchive::write(const fs::path& path) const {

@@ -2,6 +2,7 @@
 
 #include "cli/arguments.hpp"
 #include "cli/output.hpp"
+#include "cli/packing.hpp"
 #include "load/stopwatch.hpp"
 #include "pipeline/builder.hpp"
 #include "pipeline/history.hpp"
@@ -118,18 +119,8 @@ size_t artifact_count(const Project& project) {
 int build(const BuildArguments& arguments, bool json) {
   Stopwatch watch;
   Project project(project_options(arguments.project));
-  const std::vector<fs::path> inputs = inputs_of(project.manifest, project.sources);
-  check_output(arguments.output, inputs);
-  if (!arguments.lock.empty()) {
-    check_output(arguments.lock, inputs);
-    if (fs::weakly_canonical(fs::absolute(arguments.lock)) ==
-        fs::weakly_canonical(fs::absolute(arguments.output))) {
-      misuse("the lock and the archive are both {}. Give each its own file.", arguments.output);
-    }
-  }
-
-  const unsigned jobs = arguments.jobs == 0 ? available_cores() : arguments.jobs;
-  Builder builder(project, {jobs, arguments.keep_going, arguments.verbose});
+  const Packing packing(arguments.pack, inputs_of(project.manifest, project.sources));
+  Builder builder(project, {packing.jobs(), arguments.keep_going, arguments.verbose});
   builder.compile(builder.look_up());
   builder.remember();
 
@@ -143,29 +134,21 @@ int build(const BuildArguments& arguments, bool json) {
   if (!failures.empty()) {
     if (json) print_json(result);
     stop("{} of {} artifacts failed, so {} was not written.{}", failures.size(),
-         artifact_count(project), arguments.output,
+         artifact_count(project), arguments.pack.output,
          arguments.keep_going ? "" : " --keep-going builds the rest.");
   }
 
-  const PackedArchive archive(builder.contents(), jobs, &project.store);
-  if (!arguments.lock.empty()) {
-    // Both are made ready before either replaces its predecessor.
-    NewFile lock_file(arguments.lock);
-    lock_file.append(make_lock(project.manifest, project.sources).text());
-    archive.write(arguments.output);
-    lock_file.publish(true);
-  } else {
-    archive.write(arguments.output);
-  }
-  result["size"] = archive.size();
+  const uint64_t size = packing.write(builder.contents(),
+                                      make_lock(project.manifest, project.sources), &project.store);
+  result["size"] = size;
   if (json) {
     print_json(result);
     return 0;
   }
   print_summary(result["kernels"]);
-  fmt::print("{}: {} artifacts ({} compiled, {} cached), {}, in {:.1f} s\n", arguments.output,
-             artifact_count(project), builder.compiled(), builder.cached(),
-             size_text(archive.size()), watch.lap());
+  fmt::print("{}: {} artifacts ({} compiled, {} cached), {}, in {:.1f} s\n", arguments.pack.output,
+             artifact_count(project), builder.compiled(), builder.cached(), size_text(size),
+             watch.lap());
   return 0;
 }
 

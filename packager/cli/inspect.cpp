@@ -1,12 +1,13 @@
 // The verbs that look inside an archive.
 #include <algorithm>
+#include <set>
 
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "format/archive.hpp"
 #include "select/target.hpp"
 #include "system/failure.hpp"
-#include "system/process.hpp"
+
 #include "system/text.hpp"
 
 namespace cubinet {
@@ -39,6 +40,7 @@ Json entry_json(const Archive& archive, const Entry& entry) {
                {"ptx_version", version_text(compiled.ptx_version)},
                {"profile", compiled.debug ? "debug" : "release"},
                {"fingerprint", to_hex(entry.fingerprint)}});
+  if (const std::string& path = archive.blob(entry.blob).path; !path.empty()) json["path"] = path;
   return json;
 }
 
@@ -55,6 +57,16 @@ std::string file_name(const Entry& entry) {
                      entry.target.starts_with("compute_") ? "ptx" : "cubin");
 }
 
+// An archive may come from anyone, so its paths must stay inside the output folder.
+fs::path checked_path(const std::string& text) {
+  fs::path path(text);
+  if (path.is_absolute() || contains(text, {"\0", 1}) ||
+      std::ranges::count(path, fs::path("..")) > 0) {
+    stop("the archive has a file at '{}', which leads out of the folder. Import it again.", text);
+  }
+  return path;
+}
+
 }  // namespace
 
 int list(const std::string& path, bool json) {
@@ -63,11 +75,13 @@ int list(const std::string& path, bool json) {
     if (json) {
       Json artifacts = Json::array();
       for (const Entry* entry : entries) artifacts.push_back(entry_json(archive, *entry));
-      print_json({{"name", archive.set().name},
-                  {"version", archive.set().version},
-                  {"format", kFormatVersion},
-                  {"size", archive.file_size()},
-                  {"artifacts", std::move(artifacts)}});
+      Json listing{{"name", archive.set().name},
+                   {"version", archive.set().version},
+                   {"format", kFormatVersion},
+                   {"size", archive.file_size()}};
+      if (const auto& shard = archive.shard()) listing["shard"] = {shard->index, shard->count};
+      listing["artifacts"] = std::move(artifacts);
+      print_json(listing);
       return;
     }
     std::vector<std::vector<std::string>> rows{{"target", "size", "registers", "variant"}};
@@ -109,20 +123,30 @@ int extract(const std::string& path, const std::string& folder, bool json) {
   if (folder.empty())
     misuse("the output folder's name is empty. Give one; '.' is the current one.");
   with_archive(path, [&](const Archive& archive) {
-    std::vector<const Entry*> entries = archive.entries();
-    std::ranges::stable_sort(entries, {}, &Entry::blob);
-    Json files = Json::array();
-    for (const Entry* entry : entries) {
-      throw_if_interrupted();
-      const fs::path file = fs::path(folder) / file_name(*entry);
-      write_file(file, archive.read(entry->blob));
-      files.push_back(artifact_json(entry->variant, entry->target));
-      files.back()["file"] = file.string();
+    std::vector<std::set<fs::path>> names;
+    for (uint32_t blob = 0; blob < archive.blob_count(); ++blob) {
+      names.emplace_back();
+      if (!archive.blob(blob).path.empty())
+        names[blob].insert(checked_path(archive.blob(blob).path));
+    }
+    Json artifacts = Json::array();
+    for (const Entry* entry : archive.entries()) {
+      const std::string& imported = archive.blob(entry->blob).path;
+      const fs::path name = imported.empty() ? file_name(*entry) : imported;
+      names[entry->blob].insert(name);
+      if (!json) continue;
+      artifacts.push_back(artifact_json(entry->variant, entry->target));
+      artifacts.back()["file"] = (folder / name).string();
+    }
+    size_t count = 0;
+    for (uint32_t blob = 0; blob < names.size(); ++blob) {
+      for (const fs::path& name : names[blob]) write_file(folder / name, archive.read(blob));
+      count += names[blob].size();
     }
     if (json) {
-      print_json({{"artifacts", std::move(files)}});
+      print_json({{"artifacts", std::move(artifacts)}});
     } else {
-      fmt::print("{}: {} files\n", folder, entries.size());
+      fmt::print("{}: {} files\n", folder, count);
     }
   });
   return 0;

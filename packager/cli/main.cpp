@@ -38,6 +38,7 @@ class CommandLine {
     app_.set_version_flag("--version", "cubinet " CUBINET_VERSION);
     app_.require_subcommand(1);
     add_building();
+    add_repacking();
     add_inspection();
     add_starting();
     add_upkeep();
@@ -109,22 +110,41 @@ class CommandLine {
     command.add_flag("--allow-debug", start.allow_debug, "Accept debug builds");
   }
 
+  void add_pack(CLI::App& command) {
+    command.add_option("-o,--output", build_.pack.output, "The archive to write")->required();
+    command.add_option("-j,--jobs", build_.pack.jobs, "Default: the cores available")
+        ->check(CLI::Range(1, 4096));
+    command
+        .add_option("--max-size", build_.pack.max_size, "Fail if the archive is larger, as in 20M")
+        ->transform(size_value());
+  }
+
+  void add_lock(CLI::App& command) {
+    command.add_option("--lock", build_.pack.lock, "Write the lock here too");
+  }
+
+  void add_shard(CLI::App& command) {
+    command.add_option_function<std::string>(
+        "--shard", [&](const std::string& text) { build_.project.shard = text; },
+        "I/N: only part I of N, counting from 1");
+  }
+
   void add_building() {
     auto& building = reporting_verb("build", "Compile a manifest into an archive",
                                     [&] { return build(build_, json_); });
     add_project(building, build_.project);
-    building.add_option("-o,--output", build_.output, "The archive to write")->required();
-    building.add_option("--lock", build_.lock, "Write the lock here too");
-    building.add_option("-j,--jobs", build_.jobs, "Default: the cores available")
-        ->check(CLI::Range(1, 4096));
+    add_pack(building);
+    add_shard(building);
+    add_lock(building);
     building.add_option("--launcher", build_.project.launcher, "Run nvcc through this program");
     building.add_flag("--keep-going", build_.keep_going,
                       "Build and cache the rest after a failure");
     building.add_flag("-v,--verbose", build_.verbose, "Show each compile as it starts");
 
-    add_project(reporting_verb("plan", "Show what a build would compile, and why",
-                               [&] { return plan(build_.project, json_); }),
-                build_.project);
+    auto& planning = reporting_verb("plan", "Show what a build would compile, and why",
+                                    [&] { return plan(build_.project, json_); });
+    add_project(planning, build_.project);
+    add_shard(planning);
 
     auto& locking = verb("lock", "Write a manifest's lock; needs no compiler",
                          [&] { return write_lock(input_, output_); });
@@ -148,7 +168,40 @@ class CommandLine {
     dumping.add_option("-o,--output", dump_.output, "Write files to this folder, not to stdout");
   }
 
+  void add_repacking() {
+    auto& merging =
+        reporting_verb("merge", "Join the shards of a build, or archives of one release",
+                       [&] { return merge(inputs_, build_.pack, json_); });
+    merging.add_option("archives", inputs_, "The archives")->required();
+    add_pack(merging);
+
+    auto& filtering = reporting_verb("filter", "Copy part of an archive",
+                                     [&] { return filter(filter_, build_.pack, json_); });
+    filtering.add_option("archive", filter_.archive, "The archive")->required();
+    filtering.add_option("--targets", filter_.targets, "The targets to keep")
+        ->allow_extra_args(false);
+    filtering
+        .add_option("--kernel", filter_.kernels,
+                    "NAME or NAME/IMPLEMENTATION to keep; may be repeated")
+        ->allow_extra_args(false);
+    add_pack(filtering);
+
+    auto& importing = reporting_verb("import", "Pack a folder of cubins and PTX",
+                                     [&] { return import_folder(import_, build_.pack, json_); });
+    importing.add_option("folder", import_.folder, "Searched for *.cubin and *.ptx")->required();
+    importing.add_option_function<std::string>(
+        "--name", [&](const std::string& text) { import_.name = text; },
+        "The set's name. Default: the folder's");
+    add_pack(importing);
+    add_lock(importing);
+  }
+
   void add_inspection() {
+    reporting_verb("diff", "Show what changed between two archives",
+                   [&] { return diff(inputs_[0], inputs_[1], json_); })
+        .add_option("archives", inputs_, "The old one, then the new")
+        ->required()
+        ->expected(2);
     reporting_verb("ls", "List an archive's artifacts", [&] { return list(input_, json_); })
         .add_option("archive", input_, "The archive")
         ->required();
@@ -201,6 +254,8 @@ class CommandLine {
   std::map<std::string, std::function<int()>> actions_;
   BuildArguments build_;
   DumpArguments dump_;
+  FilterArguments filter_;
+  ImportArguments import_;
   SelectArguments select_;
   ToolArguments tools_;
   std::vector<std::string> inputs_;

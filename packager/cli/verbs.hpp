@@ -19,15 +19,22 @@ struct ProjectArguments {
   std::vector<std::string> targets;
   std::string profile = "release";
   std::string launcher;
+  std::optional<std::string> shard;
   unsigned timeout = 1800;
   ToolArguments tools;
 };
 
-struct BuildArguments {
-  ProjectArguments project;
+// Where and how an archive is written.
+struct PackArguments {
   std::string output;
   std::string lock;
   unsigned jobs = 0;
+  uint64_t max_size = UINT64_MAX;
+};
+
+struct BuildArguments {
+  ProjectArguments project;
+  PackArguments pack;
   bool keep_going = false;
   bool verbose = false;
 };
@@ -39,6 +46,17 @@ struct DumpArguments {
   std::vector<std::string> params;
   std::string output;
   std::vector<std::string> show;
+};
+
+struct FilterArguments {
+  std::string archive;
+  std::vector<std::string> targets;
+  std::vector<std::string> kernels;
+};
+
+struct ImportArguments {
+  std::string folder;
+  std::optional<std::string> name;
 };
 
 // The archives and policy of a program's start-up.
@@ -64,6 +82,10 @@ int dump(const DumpArguments& arguments);
 int list(const std::string& archive, bool json);
 int verify(const std::vector<std::string>& archives, bool json);
 int extract(const std::string& archive, const std::string& folder, bool json);
+int merge(const std::vector<std::string>& archives, const PackArguments& pack, bool json);
+int filter(const FilterArguments& arguments, const PackArguments& pack, bool json);
+int import_folder(const ImportArguments& arguments, const PackArguments& pack, bool json);
+int diff(const std::string& before, const std::string& after, bool json);
 int select(const SelectArguments& arguments, bool json);
 int load(const StartArguments& arguments, int device, bool json);
 int cache(const std::string& folder, std::optional<uint64_t> max_size, bool json);

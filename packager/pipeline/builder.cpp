@@ -11,6 +11,7 @@ namespace {
 // Larger batches save little more header parsing, and lose more work when interrupted.
 constexpr size_t kMaxBatch = 64;
 constexpr size_t kMinBatch = 4;
+constexpr size_t kSharedBatch = 16;
 
 std::vector<Batch> cut(const Batch& batch, size_t pieces) {
   std::vector<Batch> parts(pieces, {batch.unit, {}});
@@ -34,6 +35,7 @@ Builder::Builder(Project& project, const BuildOptions& options)
     : project_(project), options_(options), gate_(available_memory()) {
   contents_.name = project.manifest.name;
   contents_.version = project.manifest.version;
+  contents_.shard = project.shard;
 }
 
 std::vector<Batch> Builder::look_up() {
@@ -78,8 +80,12 @@ void Builder::compile(const std::vector<Batch>& missing) {
   parallel_for(probes.size(), options_.jobs,
                [&](size_t i) { project_.toolchain.probe(probes[i].first, probes[i].second); });
 
-  // As few batches as keep every job busy.
-  const size_t size = std::clamp((total + options_.jobs - 1) / options_.jobs, kMinBatch, kMaxBatch);
+  // As few batches as keep every job busy. A launcher's cache hits only if they are the same on
+  // every machine.
+  const size_t size =
+      project_.toolchain.has_launcher()
+          ? kSharedBatch
+          : std::clamp((total + options_.jobs - 1) / options_.jobs, kMinBatch, kMaxBatch);
   for (const Batch& batch : missing) {
     const size_t count = batch.items.size();
     for (Batch& part :

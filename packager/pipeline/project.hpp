@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cache/compile_cache.hpp"
-#include "pipeline/work.hpp"
+#include "pipeline/shard.hpp"
 
 namespace cubinet {
 
@@ -10,6 +10,7 @@ struct ProjectOptions {
   std::string cache_dir;
   WorkOptions work;
   ToolchainOptions toolchain;
+  std::optional<Shard> shard;
 };
 
 // A manifest with its sources, toolchain and cache: what `build`, `plan` and `dump` start from.
@@ -21,16 +22,20 @@ struct Project {
         toolchain(given.toolchain),
         units(expand_work(manifest, sources, given.work, toolchain.version())),
         store(cache_folder(given.cache_dir)),
-        cache(store, toolchain, snapshot) {}
+        cache(store, toolchain, snapshot),
+        shard(given.shard) {
+    if (shard) take_shard(units, *shard, manifest, toolchain.release());
+  }
 
   const ProjectOptions options;
   Snapshot snapshot;
   const Manifest manifest;
   const std::vector<Sources> sources;
   const Toolchain toolchain;
-  const std::vector<Unit> units;
+  std::vector<Unit> units;
   const Store store;
   CompileCache cache;
+  std::optional<Shard> shard;
 };
 
 }  // namespace cubinet

@@ -24,14 +24,6 @@ void write_all(int descriptor, std::string_view bytes, const fs::path& path) {
   }
 }
 
-fs::path temporary_root() {
-  const char* chosen = std::getenv("TMPDIR");
-  std::error_code error;
-  const fs::path real = chosen == nullptr ? fs::path() : fs::canonical(chosen, error);
-  const std::string& text = real.native();
-  return is_shell_safe(text) && !contains(text, ",") && text.size() <= 80 ? real : "/tmp";
-}
-
 // A folder whose lock is free lost its process. A young one may not have been locked yet.
 void sweep_scratch(const fs::path& root) {
   std::error_code ignored;
@@ -47,6 +39,17 @@ void sweep_scratch(const fs::path& root) {
 }
 
 }  // namespace
+
+const fs::path& temporary_root() {
+  static const fs::path root = [] {
+    const char* chosen = std::getenv("TMPDIR");
+    std::error_code error;
+    const fs::path real = chosen == nullptr ? fs::path() : fs::canonical(chosen, error);
+    const std::string& text = real.native();
+    return is_shell_safe(text) && !contains(text, ",") && text.size() <= 80 ? real : "/tmp";
+  }();
+  return root;
+}
 
 void io_failure(std::string_view doing, const fs::path& path) {
   const int error = errno;
@@ -129,17 +132,32 @@ void write_file(const fs::path& path, std::string_view bytes, bool durable) {
 }
 
 // The path has the same length everywhere, so that debug information can have it replaced in place.
-Scratch::Scratch() {
+Scratch::Scratch(std::string_view name) {
   constexpr size_t kPathLength = 104;
-  static const fs::path root = temporary_root();
   static std::once_flag swept;
-  std::call_once(swept, sweep_scratch, root);
-  std::string name = root / kScratchPrefix;
-  name.resize(kPathLength, 'X');
-  if (mkdtemp(name.data()) == nullptr) io_failure("create a folder in", root);
-  path_ = name;
-  lock_.reset(open(name.c_str(), O_DIRECTORY | O_CLOEXEC));
+  std::call_once(swept, sweep_scratch, temporary_root());
+  if (!name.empty()) {
+    std::string fixed = fmt::format("/tmp/{}{}", kScratchPrefix, name);
+    fixed.resize(kPathLength, 'X');
+    static std::once_flag swept_too;
+    std::call_once(swept_too, sweep_scratch, "/tmp");
+    if (claim(fixed)) return;
+  }
+  std::string unique = temporary_root() / kScratchPrefix;
+  unique.resize(kPathLength, 'X');
+  if (mkdtemp(unique.data()) == nullptr) io_failure("create a folder in", temporary_root());
+  path_ = unique;
+  lock_.reset(open(unique.c_str(), O_DIRECTORY | O_CLOEXEC));
   flock(lock_.get(), LOCK_EX);
+}
+
+// Only a folder that this call creates will do: one that exists may be anyone's.
+bool Scratch::claim(const std::string& path) {
+  if (mkdir(path.c_str(), 0700) != 0) return false;
+  path_ = path;
+  lock_.reset(open(path.c_str(), O_DIRECTORY | O_CLOEXEC));
+  flock(lock_.get(), LOCK_EX);
+  return true;
 }
 
 Scratch::~Scratch() {

@@ -48,15 +48,21 @@ class NewFile {
 
 void write_file(const fs::path& path, std::string_view bytes, bool durable = false);
 
+// TMPDIR if it is short and safe to pass through a shell, else /tmp.
+const fs::path& temporary_root();
+
 // A private folder whose path is safe to pass through a shell. It is removed with this object or,
 // if the process is killed, by a later one.
 class Scratch {
  public:
-  Scratch();
+  // With a name, the path is the same on every machine, unless it is in use.
+  explicit Scratch(std::string_view name = {});
   ~Scratch();
   const fs::path& path() const { return path_; }
 
  private:
+  bool claim(const std::string& path);
+
   fs::path path_;
   Descriptor lock_;
 };

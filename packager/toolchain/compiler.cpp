@@ -49,7 +49,7 @@ auto parse_output(const fs::path& file, const std::string& log, const Parse& par
 }
 
 // The prerequisites in a make rule, as the preprocessor escapes them.
-std::vector<std::string> prerequisites(std::string_view rule) {
+std::vector<std::string> prerequisites(std::string_view rule, const fs::path& folder) {
   std::vector<std::string> names(1);
   for (size_t i = rule.find(':') + 1; i < rule.size(); ++i) {
     const char next = i + 1 < rule.size() ? rule[i + 1] : '\0';
@@ -61,10 +61,12 @@ std::vector<std::string> prerequisites(std::string_view rule) {
       names.back() += rule[i];
     }
   }
-  std::erase_if(names, [](const std::string& name) {
-    return name.empty() || name == kSourceFile || name == kDefinesFile ||
-           name == std::string("./") + kDefinesFile;
+  std::erase_if(names, [&](const std::string& name) {
+    const fs::path path = (folder / name).lexically_normal();
+    return name.empty() || path == folder / kSourceFile || path == folder / kDefinesFile;
   });
+  // A launcher may have made the source's path absolute.
+  for (std::string& name : names) replace_all(name, folder.native() + '/', "");
   return names;
 }
 
@@ -89,7 +91,7 @@ std::string debug_name(const std::string& name, const Sources& sources,
 uint32_t spill_bytes(const Toolchain& toolchain, std::vector<std::string> arguments,
                      const fs::path& folder) {
   arguments.emplace_back("-Xptxas=-v");
-  const Outcome outcome = toolchain.run_nvcc(arguments, folder);
+  const Outcome outcome = toolchain.run_ptxas(arguments, folder);
   expect_success(outcome);
   static const std::regex pattern(R"((\d{1,9}) bytes spill stores)");
   uint32_t total = 0;
@@ -111,11 +113,17 @@ bool can_batch(const Recipe& recipe) {
 
 Translation translate(const Toolchain& toolchain, const Recipe& recipe,
                       std::span<const Instance> instances, uint64_t& peak_memory) {
-  const Scratch scratch;
-  const fs::path& folder = scratch.path();
   const Sources& sources = *recipe.sources;
-  write_file(folder / kDefinesFile, generated_defines(recipe));
-  write_file(folder / kSourceFile, generated_source(recipe, instances));
+  const std::string defines = generated_defines(recipe);
+  const std::string source = generated_source(recipe, instances);
+  // The source's absolute path is part of sccache's key.
+  Hasher name;
+  name.add(defines).add(source).add(recipe.target.name()).add(sources.fingerprint());
+  name.add(recipe.debug ? "debug" : "release");
+  const Scratch scratch(toolchain.has_launcher() ? to_hex(name.finish()) : "");
+  const fs::path& folder = scratch.path();
+  write_file(folder / kDefinesFile, defines);
+  write_file(folder / kSourceFile, source);
   std::vector<std::string> arguments = recipe.flags;
   // Variants that give one `extern __shared__` array different alignments would all get the
   // first's. Made an error, the compiler's warning splits such a batch; -w would hide it.
@@ -129,6 +137,7 @@ Translation translate(const Toolchain& toolchain, const Recipe& recipe,
     if (&link != sources.links().data()) arguments.push_back("-I" + link.name);
   }
   std::ranges::copy(toolchain.reproducible_flags(), std::back_inserter(arguments));
+  arguments.push_back(fmt::format("-Xcompiler=-fmacro-prefix-map={}/=", folder.string()));
   // The host preprocessor is told directly: its -include comes before CUDA's own headers, and its
   // -MD costs no second pass.
   arguments.insert(arguments.end(),
@@ -136,6 +145,7 @@ Translation translate(const Toolchain& toolchain, const Recipe& recipe,
                     fmt::format("-Xcompiler=-include,{},-MD,-MF,batch.d", kDefinesFile)});
   Outcome outcome = toolchain.run_nvcc(arguments, folder, true);
   peak_memory = outcome.peak_memory;
+  replace_all(outcome.log, folder.native() + '/', "");
   outcome.log = with_real_paths(std::move(outcome.log), sources);
   expect_success(outcome);
 
@@ -154,7 +164,9 @@ Translation translate(const Toolchain& toolchain, const Recipe& recipe,
     }
     return Translation{module, read_tables(*module, instances), {}, quiet ? "" : outcome.log};
   });
-  translation.reads = parse_output(folder / "batch.d", outcome.log, prerequisites);
+  translation.reads = parse_output(folder / "batch.d", outcome.log, [&](const std::string& rule) {
+    return prerequisites(rule, folder);
+  });
   return translation;
 }
 
@@ -172,7 +184,7 @@ Artifact assemble(const Toolchain& toolchain, const Recipe& recipe, const std::s
   std::vector<std::string> arguments = recipe.flags;
   arguments.insert(arguments.end(),
                    {"-cubin", "-arch=" + real.name(), "kernel.ptx", "-o", "kernel.cubin"});
-  const Outcome outcome = toolchain.run_nvcc(arguments, scratch.path());
+  const Outcome outcome = toolchain.run_ptxas(arguments, scratch.path());
   expect_success(outcome);
   log += outcome.log;
 

@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <map>
+#include <regex>
 
 #include "system/failure.hpp"
 
@@ -17,6 +18,7 @@ constexpr uint8_t kStackSize = 0x12;
 constexpr uint8_t kArgument = 0x17;
 constexpr uint8_t kRegisters = 0x2f;
 constexpr uint8_t kLargeArgument = 0x45;
+constexpr uint8_t kExactTarget = 9;  // in .nv.compat
 constexpr uint64_t kReservedShared = 1024;
 
 [[noreturn]] void malformed() { stop("not a whole cubin"); }
@@ -89,6 +91,43 @@ std::vector<uint32_t> argument_sizes(std::string_view info) {
   return sizes;
 }
 
+// The first match in the note where ptxas leaves its version and options.
+std::vector<std::string> noted(const Sections& sections, const std::regex& pattern) {
+  constexpr size_t kSearched = 4096;
+  const std::string note(sections.content(".note.nv.tkinfo").substr(0, kSearched));
+  std::smatch parts;
+  std::regex_search(note, parts, pattern);
+  return {parts.begin(), parts.end()};
+}
+
+Target target_of(const Elf64_Ehdr& header, const Sections& sections) {
+  const bool old = header.e_ident[EI_ABIVERSION] <= 7;
+  bool exact = (header.e_flags & (old ? 0x800 : 0x8)) != 0;
+  const auto compatibility = sections.content(".nv.compat");
+  for (uint64_t at = 0; at < compatibility.size(); at += 4) {
+    const auto value = load<uint16_t>(compatibility, at + 2);
+    if (load<uint8_t>(compatibility, at) == kFormatWithPayload) {
+      at += value;
+    } else if (load<uint8_t>(compatibility, at + 1) == kExactTarget) {
+      exact = value != 0;
+    }
+  }
+  static const std::regex family(R"(-arch[ =]sm_\d{2,3}f)");
+  const Target target{false, static_cast<int>((old ? header.e_flags : header.e_flags >> 8) & 0xff),
+                      exact                             ? Target::Scope::exact
+                      : noted(sections, family).empty() ? Target::Scope::plain
+                                                        : Target::Scope::family};
+  if (!Target::parse(target.name())) malformed();
+  return target;
+}
+
+uint32_t toolkit_of(const Elf64_Ehdr& header, const Sections& sections) {
+  static const std::regex release(R"(release (\d\d?)\.(\d\d?))");
+  const auto parts = noted(sections, release);
+  if (!parts.empty()) return 1000 * std::stoi(parts[1]) + 10 * std::stoi(parts[2]);
+  return header.e_version / 10 * 1000 + header.e_version % 10 * 10;  // 129 for 12.9
+}
+
 }  // namespace
 
 std::vector<Compiled> read_cubin(std::string_view bytes) {
@@ -121,6 +160,22 @@ std::vector<Compiled> read_cubin(std::string_view bytes) {
   kernels.reserve(by_symbol.size());
   for (auto& [index, kernel] : by_symbol) kernels.push_back(std::move(kernel));
   return kernels;
+}
+
+Binary describe_cubin(std::string_view bytes) {
+  if (bytes.starts_with("\x50\xed\x55\xba"))
+    stop("a fat binary; `cuobjdump -xelf all` takes its cubins out");
+  const Sections sections(bytes);
+  const auto header = load<Elf64_Ehdr>(bytes, 0);
+  if (header.e_type != ET_EXEC) stop("relocatable device code, which must be linked first");
+  Binary binary{target_of(header, sections), read_cubin(bytes)};
+  const uint32_t toolkit = toolkit_of(header, sections);
+  for (Compiled& kernel : binary.kernels) {
+    if (kernel.symbol.empty()) malformed();
+    kernel.toolkit = toolkit;
+    kernel.debug = sections.has(".nv_debug_info_reg_sass");
+  }
+  return binary;
 }
 
 }  // namespace cubinet

@@ -6,12 +6,16 @@
 #include <string_view>
 #include <vector>
 
-#include "format/records.hpp"
+#include "toolchain/binary.hpp"
 
 namespace cubinet {
 
 // A Compiled for each kernel, with its symbol, arguments, registers, stack and static shared
 // memory. Throws if the bytes are not a whole cubin.
 std::vector<Compiled> read_cubin(std::string_view bytes);
+
+// The same, with the target, toolkit and profile, for a cubin of unknown origin. Throws if it
+// cannot be loaded as it is.
+Binary describe_cubin(std::string_view bytes);
 
 }  // namespace cubinet

@@ -42,13 +42,29 @@ fs::path require_program(const std::string& name, std::string_view role, std::st
   return *found;
 }
 
+// A launcher also gets its settings and its storage's credentials, and a TMPDIR that outlasts this
+// compile, since it may start a server.
+std::vector<std::string> tool_environment(const fs::path& folder, bool launched) {
+  std::vector<std::string> variables{"LC_ALL=C", "SOURCE_DATE_EPOCH=0",
+                                     "TMPDIR=" + (launched ? temporary_root() : folder).string()};
+  std::vector<std::string_view> passed{"PATH=", "HOME=", "LD_LIBRARY_PATH="};
+  if (launched) passed.insert(passed.end(), {"SCCACHE_", "CCACHE_", "XDG_", "AWS_", "ACTIONS_"});
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    const std::string_view text = *variable;
+    if (std::ranges::any_of(passed,
+                            [&](std::string_view start) { return text.starts_with(start); }))
+      variables.emplace_back(text);
+  }
+  return variables;
+}
+
 // A full disk stops the build, rather than being blamed on a kernel or a tool.
 Outcome run_tool(const Command& command) {
   Outcome outcome = run(command);
   for (const char* words : {"No space left on device", "quota exceeded", "File too large"}) {
     if (outcome.succeeded() || !contains(outcome.log, words)) continue;
     stop("the compiler cannot write in {}: {}. Free some space, or set TMPDIR.",
-         command.folder.parent_path().string(), words);
+         temporary_root().string(), words);
   }
   return outcome;
 }
@@ -77,14 +93,18 @@ Toolchain::Toolchain(const ToolchainOptions& options)
   write_file(scratch.path() / "empty.cu", "");
   inspect_host_compiler(scratch.path());
   inspect_nvcc(scratch.path());
+  // Once and alone: several first calls at a time would each start an sccache server.
+  if (!launcher_) return;
+  const Outcome outcome = run(command({nvcc_, "--version"}, scratch.path(), true));
+  if (!outcome.succeeded()) {
+    stop("the launcher {} cannot run nvcc. Check its settings, or build without --launcher.\n{}",
+         launcher_->string(), outcome.log);
+  }
 }
 
 void Toolchain::inspect_host_compiler(const fs::path& folder) {
-  const Outcome outcome =
-      run_tool({{host_compiler_, "-E", "-dM", "-v", "-x", "c++", "empty.cu", "-o", "macros"},
-                environment(folder),
-                folder,
-                timeout_});
+  const Outcome outcome = run_tool(command(
+      {host_compiler_, "-E", "-dM", "-v", "-x", "c++", "empty.cu", "-o", "macros"}, folder));
   if (!outcome.succeeded()) {
     stop(
         "the host compiler {} cannot preprocess C++. Install g++, or give another with "
@@ -102,7 +122,7 @@ void Toolchain::inspect_host_compiler(const fs::path& folder) {
 
 // `--dryrun` shows where the real tools are, even when nvcc is a wrapper script.
 void Toolchain::inspect_nvcc(const fs::path& folder) {
-  const Outcome version = run({{nvcc_, "--version"}, environment(folder), folder, timeout_});
+  const Outcome version = run(command({nvcc_, "--version"}, folder));
   static const std::regex pattern(R"(, V((\d\d?)\.(\d\d?)\.\d+))");
   std::smatch parts;
   if (!version.succeeded() || !std::regex_search(version.log, parts, pattern)) {
@@ -139,6 +159,7 @@ void Toolchain::inspect_nvcc(const fs::path& folder) {
     for (const std::string& place : split(settings["CICC_PATH"] + ':' + settings["PATH"], ":")) {
       if (!find_program(place + '/' + name)) continue;
       binaries_.push_back(fs::path(place) / name);
+      if (name == std::string_view("ptxas")) ptxas_ = binaries_.back();
       break;
     }
   }
@@ -150,21 +171,6 @@ void Toolchain::inspect_nvcc(const fs::path& folder) {
   system_folders_.insert(system_folders_.begin(), toolkit_folders.begin(), toolkit_folders.end());
   for (fs::path& system_folder : system_folders_)
     system_folder = fs::weakly_canonical(system_folder);
-}
-
-std::vector<std::string> Toolchain::environment(const fs::path& folder) const {
-  std::vector<std::string> variables{"LC_ALL=C", "SOURCE_DATE_EPOCH=0",
-                                     "TMPDIR=" + folder.string()};
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    const std::string_view text = *variable;
-    if (text.starts_with("PATH=") || text.starts_with("HOME=") ||
-        text.starts_with("LD_LIBRARY_PATH=")) {
-      variables.emplace_back(text);
-    } else if (launcher_ && (text.starts_with("SCCACHE_") || text.starts_with("CCACHE_"))) {
-      variables.emplace_back(text);
-    }
-  }
-  return variables;
 }
 
 // __DATE__ and __TIME__ follow SOURCE_DATE_EPOCH; this covers __TIMESTAMP__, and __FILE__ in the
@@ -209,13 +215,34 @@ std::optional<fs::path> Toolchain::system_path(std::string_view name) const {
   return system_folders_[index] / name.substr(name.find('/') + 1);
 }
 
-Outcome Toolchain::run_nvcc(const std::vector<std::string>& arguments, const fs::path& folder,
+Command Toolchain::command(std::vector<std::string> arguments, const fs::path& folder,
+                           bool through_launcher) const {
+  const bool launched = through_launcher && launcher_;
+  if (launched) arguments.insert(arguments.begin(), *launcher_);
+  return {std::move(arguments), tool_environment(folder, launched), folder, timeout_};
+}
+
+Outcome Toolchain::run_nvcc(std::vector<std::string> arguments, const fs::path& folder,
                             bool through_launcher) const {
-  Command command{{nvcc_, "-ccbin", host_compiler_}, environment(folder), folder, timeout_};
-  if (through_launcher && launcher_)
-    command.arguments.insert(command.arguments.begin(), *launcher_);
-  command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
-  return run_tool(command);
+  arguments.insert(arguments.begin(), {nvcc_, "-ccbin", host_compiler_});
+  return run_tool(command(std::move(arguments), folder, through_launcher));
+}
+
+// sccache knows ptxas, but not an nvcc that is given PTX. So nvcc only says what it would run.
+Outcome Toolchain::run_ptxas(std::vector<std::string> nvcc_arguments,
+                             const fs::path& folder) const {
+  if (!launcher_) return run_nvcc(std::move(nvcc_arguments), folder);
+  nvcc_arguments.emplace_back("--dryrun");
+  Outcome plan = run_nvcc(std::move(nvcc_arguments), folder);
+  if (!plan.succeeded()) return plan;
+  for (const std::string& line : split(plan.log, "\n")) {
+    if (!line.starts_with("#$ ptxas ")) continue;
+    std::vector<std::string> words = split(line.substr(3), " \"");
+    words[0] = ptxas_;
+    return run_tool(command(std::move(words), folder, true));
+  }
+  stop("nvcc {} does not show its ptxas command, so --launcher cannot be used with it.\n{}",
+       release_, plan.log);
 }
 
 void Toolchain::probe(const Target& target, const std::vector<std::string>& flags) const {

@@ -43,8 +43,11 @@ class Toolchain {
   bool has_system_header(const std::string& name) const;
 
   // Runs nvcc in `folder`, with an environment that cannot change its output.
-  Outcome run_nvcc(const std::vector<std::string>& arguments, const fs::path& folder,
+  Outcome run_nvcc(std::vector<std::string> arguments, const fs::path& folder,
                    bool through_launcher = false) const;
+  // The same for arguments that turn PTX into a cubin, through the launcher if there is one.
+  Outcome run_ptxas(std::vector<std::string> nvcc_arguments, const fs::path& folder) const;
+  bool has_launcher() const { return launcher_.has_value(); }
 
   // Throws with nvcc's own words if it cannot build for the target with these flags.
   void probe(const Target& target, const std::vector<std::string>& flags) const;
@@ -55,11 +58,13 @@ class Toolchain {
  private:
   void inspect_host_compiler(const fs::path& folder);
   void inspect_nvcc(const fs::path& folder);
-  std::vector<std::string> environment(const fs::path& folder) const;
+  Command command(std::vector<std::string> arguments, const fs::path& folder,
+                  bool through_launcher = false) const;
 
   fs::path nvcc_;
   fs::path host_compiler_;
   fs::path tools_folder_;
+  fs::path ptxas_;
   std::optional<fs::path> launcher_;
   std::chrono::seconds timeout_;
   uint32_t version_ = 0;

@@ -1,0 +1,53 @@
+#include "archive/contents.hpp"
+
+#include <map>
+
+#include "system/failure.hpp"
+
+namespace cubinet {
+namespace {
+
+template <typename Read>
+auto naming(const std::string& path, const Read& read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    stop("{}: {}", path, error.what());
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const Archive> open_archive(const std::string& path) {
+  return naming(path, [&] {
+    auto archive = std::make_shared<const Archive>(Storage::file(path));
+    for (const Entry* entry : archive->entries()) archive->block(archive->blob(entry->blob).block);
+    return archive;
+  });
+}
+
+Contents read_contents(const std::string& path, const std::function<bool(const Entry&)>& keep) {
+  const auto archive = open_archive(path);
+  Contents contents{archive->set().name, archive->set().version, archive->shard(), {}, {}};
+  std::map<uint32_t, uint32_t> module_of_blob;
+  for (const Entry* entry : archive->entries()) {
+    if (keep && !keep(*entry)) continue;
+    contents.entries.push_back(*entry);
+    module_of_blob[entry->blob];
+  }
+  for (uint32_t blob = 0; !keep && blob < archive->blob_count(); ++blob) {
+    if (!naming(path, [&] { return archive->blob(blob).path; }).empty()) module_of_blob[blob];
+  }
+  for (auto& [blob, module] : module_of_blob) {
+    const auto read = [archive, blob = blob] {
+      return naming(archive->label(), [&] { return archive->read(blob); });
+    };
+    const std::string code = read();
+    module = contents.modules.size();
+    contents.modules.push_back({archive->blob(blob).path, code.size(), digest_of(code), read});
+  }
+  for (Entry& entry : contents.entries) entry.blob = module_of_blob[entry.blob];
+  return contents;
+}
+
+}  // namespace cubinet

@@ -1,0 +1,129 @@
+#include "archive/layout.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "archive/similarity.hpp"
+#include "system/failure.hpp"
+#include "system/jobs.hpp"
+
+namespace cubinet {
+namespace {
+
+// A block holds enough similar modules to compress well, and still decodes in about a millisecond.
+constexpr uint64_t kBlockBytes = 1 << 20;
+
+// On imported files the best level saves about a tenth and takes twenty times as long, which is
+// worth it only while that is a minute or so.
+constexpr uint64_t kLargeImport = 128 << 20;
+constexpr int kQuickLevel = 9;
+
+std::vector<Entry> sorted_entries(const std::vector<Entry>& entries) {
+  std::map<std::pair<std::string, std::string>, const Entry*> by_key;
+  for (const Entry& entry : entries) by_key[{entry.variant.key(), entry.target}] = &entry;
+  std::vector<Entry> sorted;
+  sorted.reserve(by_key.size());
+  for (const auto& [key, entry] : by_key) sorted.push_back(*entry);
+  return sorted;
+}
+
+// Variants of one kernel for one target are the most alike, so they lie together. Targets never
+// share a block: a device reads only its own, and damage to one leaves the fallbacks whole.
+void place_built(const Contents& contents, const std::vector<Entry*>& built, Layout& layout) {
+  std::map<std::string, std::vector<Entry*>> by_target;
+  for (Entry* entry : built) by_target[entry->target].push_back(entry);
+  for (const auto& [target, entries] : by_target) {
+    std::map<Digest, uint32_t> placed;
+    uint64_t filled = 0;
+    for (Entry* entry : entries) {
+      const Module& module = contents.modules[entry->blob];
+      if (module.size > kMaxBlockBytes) {
+        stop("{} is over the limit of {} MiB for one artifact", entry->variant.label(),
+             kMaxBlockBytes >> 20);
+      }
+      const auto [slot, added] = placed.try_emplace(module.digest, layout.blobs.size());
+      entry->blob = slot->second;
+      if (!added) continue;
+      if (placed.size() == 1 || filled + module.size > kBlockBytes) {
+        layout.blocks.push_back({{}, {}, kBestLevel});
+        filled = 0;
+      }
+      layout.blobs.push_back(
+          {static_cast<uint32_t>(layout.blocks.size() - 1), filled, module.size, ""});
+      layout.blocks.back().modules.push_back(&module);
+      filled += module.size;
+    }
+  }
+}
+
+// No manifest says which imported files are alike, so each is stored as its difference from the
+// one whose content is nearest.
+void place_imported(const Contents& contents, const std::vector<Entry*>& imported, unsigned jobs,
+                    Layout& layout) {
+  std::map<std::pair<uint64_t, Digest>, std::map<std::string, const Module*>> by_content;
+  for (const Module& module : contents.modules) {
+    if (!module.path.empty()) by_content[{module.size, module.digest}][module.path] = &module;
+  }
+  if (by_content.empty()) return;
+  std::vector<const std::map<std::string, const Module*>*> files;
+  uint64_t total = 0;
+  for (const auto& [content, copies] : by_content) {
+    files.push_back(&copies);
+    total += content.first;
+  }
+  std::vector<Sketch> sketches(files.size());
+  parallel_for(files.size(), packing_jobs(jobs, by_content.rbegin()->first.first),
+               [&](size_t i) { sketches[i] = Sketch(files[i]->begin()->second->read()); });
+
+  const size_t first = layout.blocks.size();
+  std::map<std::pair<std::string, Digest>, uint32_t> blob_of;
+  for (const Derivation& step : derive(sketches)) {
+    for (const auto& [path, module] : *files[step.file]) {
+      blob_of[{path, module->digest}] = layout.blobs.size();
+      layout.blobs.push_back({static_cast<uint32_t>(layout.blocks.size()), 0, module->size, path});
+    }
+    layout.blocks.push_back(
+        {{files[step.file]->begin()->second}, {}, total > kLargeImport ? kQuickLevel : kBestLevel});
+    if (step.base) layout.blocks.back().base = first + *step.base;
+  }
+  for (Entry* entry : imported) {
+    const Module& module = contents.modules[entry->blob];
+    entry->blob = blob_of.at({module.path, module.digest});
+  }
+}
+
+}  // namespace
+
+uint64_t PlannedBlock::size() const {
+  uint64_t total = 0;
+  for (const Module* module : modules) total += module->size;
+  return total;
+}
+
+std::string PlannedBlock::read() const {
+  std::string content = modules[0]->read();
+  for (size_t i = 1; i < modules.size(); ++i) content += modules[i]->read();
+  return content;
+}
+
+Layout lay_out(const Contents& contents, unsigned jobs) {
+  Layout layout{sorted_entries(contents.entries), {}, {}};
+  std::vector<Entry*> built;
+  std::vector<Entry*> imported;
+  for (Entry& entry : layout.entries) {
+    (contents.modules[entry.blob].path.empty() ? built : imported).push_back(&entry);
+  }
+  place_built(contents, built, layout);
+  place_imported(contents, imported, jobs, layout);
+  return layout;
+}
+
+// A job holds a block, its base and the result. zstd's tables grow with those, up to a bound.
+unsigned packing_jobs(unsigned jobs, uint64_t largest) {
+  constexpr uint64_t kBudget = 1 << 30;
+  constexpr uint64_t kLargestTables = 96 << 20;
+  const uint64_t each = 3 * largest + std::min(32 * largest, kLargestTables) + 1;
+  return std::clamp<uint64_t>(kBudget / each, 1, jobs);
+}
+
+}  // namespace cubinet

@@ -1,0 +1,113 @@
+#include "archive/merge.hpp"
+
+#include <map>
+#include <utility>
+
+#include "format/wire.hpp"
+#include "system/failure.hpp"
+
+namespace cubinet {
+namespace {
+
+void expect_whole_builds(const std::vector<std::string>& paths) {
+  struct Build {
+    uint32_t count = 0;
+    std::map<uint32_t, std::string> shards;
+  };
+  std::map<Digest, Build> builds;
+  const SetInfo first = open_archive(paths[0])->set();
+  for (const std::string& path : paths) {
+    const auto archive = open_archive(path);
+    const SetInfo& set = archive->set();
+    if (set.name != first.name || set.version != first.version) {
+      stop(
+          "{} holds '{}' version '{}', and {} holds '{}' version '{}'. Merge parts of one release.",
+          paths[0], first.name, first.version, path, set.name, set.version);
+    }
+    if (const auto& shard = archive->shard()) {
+      builds[shard->build].count = shard->count;
+      builds[shard->build].shards[shard->index] = path;
+    }
+  }
+  for (const auto& [digest, build] : builds) {
+    constexpr size_t kShown = 20;
+    std::vector<std::string> missing;
+    for (uint64_t index = 1; index <= build.count && missing.size() < kShown; ++index) {
+      if (!build.shards.contains(index))
+        missing.push_back(fmt::format("{}/{}", index, build.count));
+    }
+    if (missing.empty()) continue;
+    stop("the build that made {} is missing shard {}. {}", build.shards.begin()->second,
+         fmt::join(missing, ", "),
+         builds.size() == 1 ? "Give all of its shards."
+                            : "The other shards given come from another build: make all from the "
+                              "same sources, options and toolkit.");
+  }
+}
+
+class Merger {
+ public:
+  void add(const std::string& path) {
+    Contents part = read_contents(path);
+    merged.name = part.name;
+    merged.version = part.version;
+    const uint32_t first_module = merged.modules.size();
+    for (Module& module : part.modules) {
+      if (!module.path.empty() && !agrees(files_, module.path, module.digest, path)) {
+        stop("{} and {} have different files at {}. Import them from one folder.",
+             files_[module.path].archive, path, module.path);
+      }
+      merged.modules.push_back(std::move(module));
+    }
+    for (Entry& entry : part.entries) {
+      const Variant kernel{entry.variant.kernel, entry.variant.implementation, {}};
+      if (!agrees(sources_, kernel.key(), entry.fingerprint, path)) {
+        stop(
+            "{} and {} have {} from different sources, so no lock could accept both. Build them "
+            "from one checkout.",
+            sources_[kernel.key()].archive, path, kernel.label());
+      }
+      const uint32_t module = first_module + std::exchange(entry.blob, 0);
+      const std::string key = entry.target + '\0' + entry.variant.key();
+      const Module& code = merged.modules[module];
+      if (!agrees(artifacts_, key,
+                  Hasher().add(encode(entry)).add(code.digest).add(code.path).finish(), path)) {
+        stop(
+            "{} and {} have conflicting artifacts for {} {}. Build each target with one toolkit "
+            "and profile, or filter one out.",
+            artifacts_[key].archive, path, entry.variant.label(), entry.target);
+      }
+      entry.blob = module;
+      merged.entries.push_back(std::move(entry));
+    }
+  }
+
+  Contents merged;
+
+ private:
+  struct Seen {
+    Digest digest{};
+    std::string_view archive;
+  };
+  using Record = std::map<std::string, Seen>;
+
+  static bool agrees(Record& record, const std::string& key, const Digest& digest,
+                     std::string_view archive) {
+    return record.try_emplace(key, Seen{digest, archive}).first->second.digest == digest;
+  }
+
+  Record files_;
+  Record sources_;
+  Record artifacts_;
+};
+
+}  // namespace
+
+Contents merge_archives(const std::vector<std::string>& paths) {
+  expect_whole_builds(paths);
+  Merger merger;
+  for (const std::string& path : paths) merger.add(path);
+  return std::move(merger.merged);
+}
+
+}  // namespace cubinet

@@ -1,0 +1,98 @@
+// The verbs that write an archive without compiling.
+#include <algorithm>
+#include <set>
+
+#include "archive/merge.hpp"
+#include "cli/output.hpp"
+#include "cli/packing.hpp"
+#include "import/folder.hpp"
+#include "manifest/spelling.hpp"
+#include "system/failure.hpp"
+#include "system/text.hpp"
+
+namespace cubinet {
+namespace {
+
+int announce(const PackArguments& pack, const Contents& contents, uint64_t size, bool json) {
+  std::set<std::string> artifacts;
+  for (const Entry& entry : contents.entries)
+    artifacts.insert(entry.target + '\0' + entry.variant.key());
+  if (json) {
+    print_json({{"artifacts", artifacts.size()}, {"size", size}});
+  } else {
+    fmt::print("{}: {} artifacts, {}\n", pack.output, artifacts.size(), size_text(size));
+  }
+  return 0;
+}
+
+std::string implementation_label(const Entry& entry) {
+  return Variant{entry.variant.kernel, entry.variant.implementation, {}}.label();
+}
+
+std::set<std::string> wanted_targets(const FilterArguments& arguments, const Archive& archive) {
+  if (arguments.targets.empty()) return {};
+  std::set<std::string> held;
+  for (const Entry* entry : archive.entries()) held.insert(entry->target);
+  std::set<std::string> wanted;
+  for (const Target& target : parse_targets(fmt::format("{}", fmt::join(arguments.targets, " ")))) {
+    wanted.insert(target.name());
+    if (held.contains(target.name())) continue;
+    warn(fmt::format("{} has nothing for {}; it has {}", arguments.archive, target.name(),
+                     fmt::join(held, ", ")));
+  }
+  return wanted;
+}
+
+std::set<std::string> wanted_kernels(const FilterArguments& arguments, const Archive& archive) {
+  std::set<std::string> held;
+  for (const Entry* entry : archive.entries())
+    held.insert({entry->variant.kernel, implementation_label(*entry)});
+  for (const std::string& name : arguments.kernels) {
+    if (held.contains(name)) continue;
+    stop("{} has no kernel '{}'.{}", arguments.archive, name,
+         suggestion(name, {held.begin(), held.end()}));
+  }
+  return {arguments.kernels.begin(), arguments.kernels.end()};
+}
+
+}  // namespace
+
+int merge(const std::vector<std::string>& archives, const PackArguments& pack, bool json) {
+  const Packing packing(pack, {archives.begin(), archives.end()});
+  const Contents contents = merge_archives(archives);
+  return announce(pack, contents, packing.write(contents), json);
+}
+
+int filter(const FilterArguments& arguments, const PackArguments& pack, bool json) {
+  if (arguments.targets.empty() && arguments.kernels.empty()) {
+    misuse("say what to keep, with --targets or --kernel.");
+  }
+  const Packing packing(pack, {arguments.archive});
+  const auto archive = open_archive(arguments.archive);
+  if (archive->shard())
+    stop("{} is one shard of a build. Merge the shards, then filter.", arguments.archive);
+  const auto targets = wanted_targets(arguments, *archive);
+  const auto kernels = wanted_kernels(arguments, *archive);
+  const Contents contents = read_contents(arguments.archive, [&](const Entry& entry) {
+    return (targets.empty() || targets.contains(entry.target)) &&
+           (kernels.empty() || kernels.contains(entry.variant.kernel) ||
+            kernels.contains(implementation_label(entry)));
+  });
+  if (contents.entries.empty()) {
+    stop("nothing would be left, so {} was not written. `cubinet ls` shows what there is.",
+         pack.output);
+  }
+  return announce(pack, contents, packing.write(contents), json);
+}
+
+int import_folder(const ImportArguments& arguments, const PackArguments& pack, bool json) {
+  const std::vector<fs::path> files = importable_files(arguments.folder);
+  const Packing packing(pack, files);
+  const std::string name = arguments.name.value_or(fs::canonical(arguments.folder).filename());
+  if (name.empty()) misuse("the set needs a name. Give one with --name.");
+  Contents contents = import_files(arguments.folder, files, packing.jobs());
+  contents.name = name;
+  return announce(pack, contents, packing.write(contents, lock_of(contents)), json);
+}
+
+}  // namespace cubinet
