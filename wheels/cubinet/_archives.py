@@ -1,0 +1,82 @@
+"""Archives as files: which are installed, and what they hold. Nothing here needs a GPU."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass, fields
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from cubinet._files import COMMAND
+from cubinet._native import Error, StrPath
+
+ENTRY_POINTS = "cubinet.archives"
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """One variant built for one target."""
+
+    kernel: str
+    implementation: str
+    params: dict[str, str]
+    target: str
+    symbol: str
+    size: int
+    constants: dict[str, int]
+    argument_sizes: list[int]
+    registers: int
+
+
+def report(verb: str, archive: StrPath, *options: str) -> Any:
+    """Runs a verb of the command on an archive, and gives its JSON."""
+    words = [str(COMMAND), verb, "--json", *options, os.path.abspath(archive)]
+    done = subprocess.run(words, capture_output=True, encoding="utf-8", errors="replace")
+    if done.returncode != 0:
+        raise Error(done.stderr.strip().removeprefix("cubinet: ") or done.stdout.strip())
+    return json.loads(done.stdout)
+
+
+def spelt(value: object) -> str:
+    """A parameter's value as the loader compares it."""
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _artifact(listed: dict[str, Any]) -> Artifact:
+    params: dict[str, str] = {}
+    for axis, value in listed["params"].items():
+        if isinstance(value, dict):
+            params |= {f"{axis}.{field}": spelt(part) for field, part in value.items()}
+        else:
+            params[axis] = spelt(value)
+    listed = listed | {"params": params}
+    return Artifact(*(listed[field.name] for field in fields(Artifact)))
+
+
+def inspect(archive: StrPath) -> list[Artifact]:
+    """Every artifact in an archive, for whichever GPU."""
+    return [_artifact(listed) for listed in report("ls", archive)["artifacts"]]
+
+
+def entry_name(set_name: str) -> str:
+    return quote(set_name, safe="")
+
+
+def installed_archives(name: str) -> list[Path]:
+    """The archives of the kernel set `name` that installed wheels hold."""
+    # This import would double the start-up time of the command.
+    from importlib.metadata import entry_points
+
+    archives: set[Path] = set()
+    for entry in entry_points(group=ENTRY_POINTS, name=entry_name(name)):
+        spec = find_spec(entry.module)
+        if spec is None or not spec.submodule_search_locations:
+            raise Error(
+                f"the entry point '{entry.name}' of {ENTRY_POINTS} names '{entry.module}', "
+                "which is not an installed package. Install its wheel again, or uninstall it."
+            )
+        for folder in spec.submodule_search_locations:
+            archives.update(Path(folder).glob("*.cubinet"))
+    return sorted(archives)

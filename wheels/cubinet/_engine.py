@@ -1,0 +1,74 @@
+"""libcubinet_ops and its kernels, opened by the first operator to run."""
+
+import ctypes
+import functools
+import struct
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from cubinet import _ops_abi as abi
+from cubinet._files import OPS_LIBRARY
+from cubinet._native import call, failure, options_for
+from cubinet._set import search_path
+
+
+def packer(kind: type[ctypes.Structure]) -> Callable[..., bytes]:
+    """Packs a struct from all its fields after `size`, several times faster than ctypes can."""
+    types: list[Any] = [field[1] for field in kind._fields_]
+    layout = struct.Struct("".join(each._type_ for each in types) + "0P")
+    return functools.partial(layout.pack, layout.size)
+
+
+_pack_queue = packer(abi.Queue)
+
+
+def _advice() -> str:
+    from importlib.metadata import version
+
+    return (
+        f"Run `pip install cubinet-kernels=={version('cubinet')}`. Or build "
+        "cubinet.SHIPPED_MANIFEST with `cubinet build`, and name the archive in CUBINET_PATH."
+    )
+
+
+class Engine:
+    def __init__(self, current_stream: Callable[[int], int]) -> None:
+        self.max_sms = 0
+        self._current_stream = current_stream
+        self._handle: ctypes.c_void_p | None = None
+        self._opening = threading.Lock()
+
+    def run(self, function: str, device: int, args: object) -> None:
+        handle = self._handle or self._open()
+        queue = _pack_queue(self._current_stream(device), device, self.max_sms, 0)
+        if status := getattr(self._library, function)(handle, queue, args):
+            self._check(status)
+
+    def workspace_size(self, args: abi.MoeArgs) -> int:
+        self._open()
+        size = ctypes.c_size_t()
+        self._check(self._library.cubinet_moe_workspace(ctypes.byref(args), ctypes.byref(size)))
+        return size.value
+
+    def preload(self, device: int) -> None:
+        handle = self._open()
+        kernels = ctypes.c_void_p(self._library.cubinet_ops_set(handle))
+        call("preload", kernels, device, None, advice=self._advice)
+
+    def _open(self) -> ctypes.c_void_p:
+        with self._opening:
+            if self._handle is None:
+                self._advice = _advice()
+                options = options_for(search_path("cubinet", self._advice))
+                self._library = ctypes.CDLL(str(OPS_LIBRARY))
+                self._library.cubinet_ops_set.restype = ctypes.c_void_p
+                opened = ctypes.c_void_p()
+                status = self._library.cubinet_ops_open(ctypes.byref(options), ctypes.byref(opened))
+                self._check(status)
+                self._handle = opened
+            return self._handle
+
+    def _check(self, status: int) -> None:
+        if status:
+            raise failure(status, self._advice)

@@ -1,0 +1,36 @@
+"""The shipped operators for PyTorch, here and as `torch.ops.cubinet`. They have no gradients."""
+
+import operator
+
+import torch
+
+from cubinet.torch._backend import engine as _engine
+from cubinet.torch._gemm import gemm, gemm_fp8, grouped_gemm, grouped_gemm_fp8
+from cubinet.torch._layer import moe
+from cubinet.torch._steps import moe_combine, moe_permute, moe_route, quantize_fp8
+
+__all__ = [
+    "gemm",
+    "gemm_fp8",
+    "grouped_gemm",
+    "grouped_gemm_fp8",
+    "moe",
+    "moe_combine",
+    "moe_permute",
+    "moe_route",
+    "preload",
+    "quantize_fp8",
+    "set_max_sms",
+]
+
+
+def preload(device: int | None = None) -> None:
+    """Loads every kernel now, not on first use. Raises `cubinet.Error` if none is usable."""
+    _engine.preload(torch.cuda.current_device() if device is None else device)
+
+
+def set_max_sms(count: int) -> None:
+    """Keeps each later kernel of this process to `count` SMs. 0 lifts the limit."""
+    if not 0 <= operator.index(count) < 1 << 31:
+        raise ValueError(f"{count} is no count of SMs. Give a positive number, or 0 for all.")
+    _engine.max_sms = count
