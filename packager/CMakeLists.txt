@@ -14,7 +14,8 @@ add_library(cubinet_packager STATIC
   source/includes.cpp source/snapshot.cpp source/sources.cpp
   system/files.cpp system/jobs.cpp system/process.cpp system/resources.cpp system/text.cpp
   toolchain/compiler.cpp toolchain/elf.cpp toolchain/generated.cpp toolchain/ptx.cpp
-  toolchain/ptx_interface.cpp toolchain/scrub.cpp toolchain/toolchain.cpp)
+  toolchain/ptx_interface.cpp toolchain/scrub.cpp toolchain/toolchain.cpp
+  usage/record.cpp usage/tailor.cpp)
 target_include_directories(cubinet_packager PUBLIC .)
 target_link_libraries(cubinet_packager PUBLIC cubinet_static fmt::fmt nlohmann_json::nlohmann_json)
 

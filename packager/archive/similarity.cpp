@@ -11,7 +11,7 @@ namespace {
 
 // Reading a file unpacks its whole chain; this much takes about a millisecond. A file too large
 // for that may still have a chain of three times its size.
-constexpr uint64_t kChainBytes = 1280 << 10;
+constexpr uint64_t kChainBytes = 1 << 20;
 // Within a part every pair is compared.
 constexpr size_t kPartSize = 32768;
 

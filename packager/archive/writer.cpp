@@ -16,7 +16,9 @@
 namespace cubinet {
 namespace {
 
-constexpr uint64_t kPageBytes = 32 << 10;
+// Following a chain of bases reads several pages of blocks, so those are small.
+template <typename Record>
+constexpr uint64_t kPageBytes = std::is_same_v<Record, Block> ? 4 << 10 : 32 << 10;
 
 std::string compress(std::string_view plain, int level, std::string_view base = {}) {
   const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(),
@@ -65,7 +67,7 @@ class IndexWriter {
     std::vector<Page> pages;
     std::vector<std::string> bodies;
     for (const Record& record : records) {
-      if (bodies.empty() || bodies.back().size() >= kPageBytes) {
+      if (bodies.empty() || bodies.back().size() >= kPageBytes<Record>) {
         pages.emplace_back();
         bodies.emplace_back();
         if constexpr (std::is_same_v<Record, Entry>) pages.back().first_key = record.variant.key();

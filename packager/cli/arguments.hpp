@@ -15,6 +15,7 @@ inline ProjectOptions project_options(const ProjectArguments& arguments) {
   if (!arguments.targets.empty()) {
     options.work.targets = parse_targets(fmt::format("{}", fmt::join(arguments.targets, " ")));
   }
+  options.usage = arguments.usage;
   if (arguments.shard) options.shard = parse_shard(*arguments.shard);
   return options;
 }

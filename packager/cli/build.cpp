@@ -36,6 +36,7 @@ std::string reproduce_command(const Project& project, const Unit& unit, const It
     words.insert(words.end(),
                  {"--timeout", std::to_string(project.options.toolchain.timeout_seconds)});
   }
+  for (const std::string& record : project.options.usage) words.push_back("--usage=" + record);
   if (unit.recipe.debug) words.insert(words.end(), {"--profile", "debug"});
   words.insert(words.end(), {"--show", "ptx"});
   std::ranges::transform(words, words.begin(), shell_quote);
@@ -119,7 +120,9 @@ size_t artifact_count(const Project& project) {
 int build(const BuildArguments& arguments, bool json) {
   Stopwatch watch;
   Project project(project_options(arguments.project));
-  const Packing packing(arguments.pack, inputs_of(project.manifest, project.sources));
+  std::vector<fs::path> inputs = inputs_of(project.manifest, project.sources);
+  std::ranges::copy(arguments.project.usage, std::back_inserter(inputs));
+  const Packing packing(arguments.pack, inputs);
   Builder builder(project, {packing.jobs(), arguments.keep_going, arguments.verbose});
   builder.compile(builder.look_up());
   builder.remember();

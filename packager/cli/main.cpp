@@ -84,6 +84,12 @@ class CommandLine {
     add_cache_dir(command, tools.cache_dir);
   }
 
+  static void add_usage(CLI::App& command, std::vector<std::string>& records) {
+    command
+        .add_option("--usage", records, "Only the variants in this usage record; may be repeated")
+        ->allow_extra_args(false);
+  }
+
   static void add_project(CLI::App& command, ProjectArguments& project) {
     command.add_option("manifest", project.manifest, "The JSON manifest")->required();
     command
@@ -96,6 +102,7 @@ class CommandLine {
         .add_option("--timeout", project.timeout,
                     "Seconds after which a compiler counts as hung. Default: 1800")
         ->check(CLI::Range(1, 1'000'000));
+    add_usage(command, project.usage);
     add_tools(command, project.tools);
   }
 
@@ -184,6 +191,7 @@ class CommandLine {
         .add_option("--kernel", filter_.kernels,
                     "NAME or NAME/IMPLEMENTATION to keep; may be repeated")
         ->allow_extra_args(false);
+    add_usage(filtering, filter_.usage);
     add_pack(filtering);
 
     auto& importing = reporting_verb("import", "Pack a folder of cubins and PTX",

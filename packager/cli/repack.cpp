@@ -9,6 +9,7 @@
 #include "manifest/spelling.hpp"
 #include "system/failure.hpp"
 #include "system/text.hpp"
+#include "usage/record.hpp"
 
 namespace cubinet {
 namespace {
@@ -55,6 +56,18 @@ std::set<std::string> wanted_kernels(const FilterArguments& arguments, const Arc
   return {arguments.kernels.begin(), arguments.kernels.end()};
 }
 
+std::set<std::string> wanted_variants(const FilterArguments& arguments, const Archive& archive) {
+  if (arguments.usage.empty()) return {};
+  std::vector<Variant> held;
+  for (const Entry* entry : archive.entries()) held.push_back(entry->variant);
+  UsageRecord::Match match = UsageRecord(arguments.usage, archive.set().name).match(held);
+  for (const Variant& request : match.unmet) {
+    warn(fmt::format("{} was asked for, but {} lacks it; `cubinet build --usage` can add it",
+                     request.label(), arguments.archive));
+  }
+  return std::move(match.keys);
+}
+
 }  // namespace
 
 int merge(const std::vector<std::string>& archives, const PackArguments& pack, bool json) {
@@ -64,17 +77,21 @@ int merge(const std::vector<std::string>& archives, const PackArguments& pack, b
 }
 
 int filter(const FilterArguments& arguments, const PackArguments& pack, bool json) {
-  if (arguments.targets.empty() && arguments.kernels.empty()) {
-    misuse("say what to keep, with --targets or --kernel.");
+  if (arguments.targets.empty() && arguments.kernels.empty() && arguments.usage.empty()) {
+    misuse("say what to keep, with --targets, --kernel or --usage.");
   }
-  const Packing packing(pack, {arguments.archive});
+  std::vector<fs::path> inputs(arguments.usage.begin(), arguments.usage.end());
+  inputs.emplace_back(arguments.archive);
+  const Packing packing(pack, inputs);
   const auto archive = open_archive(arguments.archive);
   if (archive->shard())
     stop("{} is one shard of a build. Merge the shards, then filter.", arguments.archive);
   const auto targets = wanted_targets(arguments, *archive);
   const auto kernels = wanted_kernels(arguments, *archive);
+  const auto variants = wanted_variants(arguments, *archive);
   const Contents contents = read_contents(arguments.archive, [&](const Entry& entry) {
     return (targets.empty() || targets.contains(entry.target)) &&
+           (arguments.usage.empty() || variants.contains(entry.variant.key())) &&
            (kernels.empty() || kernels.contains(entry.variant.kernel) ||
             kernels.contains(implementation_label(entry)));
   });

@@ -17,6 +17,7 @@ struct ToolArguments {
 struct ProjectArguments {
   std::string manifest;
   std::vector<std::string> targets;
+  std::vector<std::string> usage;
   std::string profile = "release";
   std::string launcher;
   std::optional<std::string> shard;
@@ -52,6 +53,7 @@ struct FilterArguments {
   std::string archive;
   std::vector<std::string> targets;
   std::vector<std::string> kernels;
+  std::vector<std::string> usage;
 };
 
 struct ImportArguments {

@@ -2,6 +2,7 @@
 
 #include "cache/compile_cache.hpp"
 #include "pipeline/shard.hpp"
+#include "usage/tailor.hpp"
 
 namespace cubinet {
 
@@ -10,6 +11,7 @@ struct ProjectOptions {
   std::string cache_dir;
   WorkOptions work;
   ToolchainOptions toolchain;
+  std::vector<std::string> usage;
   std::optional<Shard> shard;
 };
 
@@ -17,7 +19,7 @@ struct ProjectOptions {
 struct Project {
   explicit Project(const ProjectOptions& given)
       : options(given),
-        manifest(load_manifest(given.manifest)),
+        manifest(tailored(load_manifest(given.manifest), given.usage)),
         sources(scan_sources(manifest, snapshot)),
         toolchain(given.toolchain),
         units(expand_work(manifest, sources, given.work, toolchain.version())),

@@ -68,6 +68,7 @@ std::vector<Unit> expand_work(const Manifest& manifest, const std::vector<Source
   size_t artifacts = 0;
   for (size_t i = 0; i < manifest.kernels.size(); ++i) {
     const KernelSpec& kernel = manifest.kernels[i];
+    if (kernel.variants.empty()) continue;
     if (!kernel.cuda.allows(toolkit)) {
       warn(fmt::format("skipping kernel '{}': it needs CUDA {}, and this is {}", kernel.label(),
                        kernel.cuda.text(), version_text(toolkit)));

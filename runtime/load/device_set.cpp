@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "load/usage_log.hpp"
+
 namespace cubinet {
 namespace {
 
@@ -71,25 +73,30 @@ Selection DeviceSet::load_one(const std::string& name) {
     const bool loaded = kernel->try_load();
     tried.choices.push_back(kernel->choice());
     if (loaded) {
+      record_usage(usage::kStarted, catalog_.name, tried.choices.back().variant(), warnings_);
       warnings_.give(fallback_warnings(tried, catalog_, gpu_.device));
       return tried;
     }
   }
+  record_usage(usage::kMissed, catalog_.name, {name, "", {}}, warnings_);
   return variants.selection();
 }
 
 const std::vector<cubinet_kernel*>& DeviceSet::list(const std::string& name) {
   const Family& variants = family(name);
-  if (variants.usable.empty()) {
-    fail(CUBINET_NO_KERNEL,
-         explain_failure(concat("kernel '", name, "'"), variants.rest, catalog_, gpu_.device));
-  }
+  if (variants.usable.empty()) refuse_kernel({name, "", {}});
   return variants.usable;
+}
+
+void DeviceSet::refuse_kernel(const Variant& wanted) {
+  record_usage(usage::kMissed, catalog_.name, wanted, warnings_);
+  fail(CUBINET_NO_KERNEL, explain_failure(concat("kernel '", wanted.kernel, "'"),
+                                          family(wanted.kernel).rest, catalog_, gpu_.device));
 }
 
 cubinet_kernel& DeviceSet::find(const std::string& name, const char* implementation,
                                 std::span<const cubinet_param> params) {
-  const auto& usable = list(name);
+  const auto& usable = family(name).usable;
   std::vector<cubinet_kernel*> found;
   std::ranges::copy_if(usable, std::back_inserter(found), [&](const cubinet_kernel* kernel) {
     return matches(kernel->current().entry->variant, implementation, params);
@@ -100,16 +107,18 @@ cubinet_kernel& DeviceSet::find(const std::string& name, const char* implementat
   };
   if (std::ranges::any_of(found, exact)) std::erase_if(found, std::not_fn(exact));
   if (found.size() == 1) {
-    found[0]->load();
+    found[0]->use();
     return *found[0];
   }
 
   Variant wanted{name, implementation == nullptr ? "" : implementation, {}};
   for (const cubinet_param& param : params) wanted.params.push_back({param.name, param.value});
+  if (usable.empty()) refuse_kernel(wanted);
   if (!found.empty()) {
     fail(CUBINET_INVALID_ARGUMENT, wanted.label(), " matches ", found.size(),
          " variants. Name the implementation or more parameters:", examples(found));
   }
+  record_usage(usage::kMissed, catalog_.name, wanted, warnings_);
   Selection skipped = family(name).rest;
   std::erase_if(skipped.choices, [&](const Choice& choice) {
     return !matches(choice.variant(), implementation, params);

@@ -34,6 +34,7 @@ class DeviceSet {
 
   Family& family(const std::string& name);
   Selection load_one(const std::string& name);
+  [[noreturn]] void refuse_kernel(const Variant& wanted);
   void warn_of_index_damage();
 
   const Catalog& catalog_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "load/stopwatch.hpp"
+#include "load/usage_log.hpp"
 
 using namespace cubinet;
 
@@ -145,8 +146,15 @@ void cubinet_kernel::load() {
        explain_failure(tried.choices[0].variant().label(), tried, catalog_, gpu_.device));
 }
 
-void* cubinet_kernel::function() {
+void cubinet_kernel::use() {
+  if (used_) return;
+  record_usage(usage::kUsed, catalog_.name, current().entry->variant, warnings_);
   load();
+  used_ = true;
+}
+
+void* cubinet_kernel::function() {
+  use();
   const Gpu::Scope scope(gpu_);
   void* function = nullptr;
   gpu_.driver.check(gpu_.driver.kernel_get_function(&function, kernel_), "getting the function");
@@ -154,7 +162,7 @@ void* cubinet_kernel::function() {
 }
 
 std::pair<void*, size_t> cubinet_kernel::global(const char* symbol) {
-  load();
+  use();
   const Gpu::Scope scope(gpu_);
   std::pair<void*, size_t> found;
   if (const int result =
@@ -201,7 +209,7 @@ void cubinet_kernel::allow(uint32_t shared_memory, uint64_t cluster_size) {
 
 void cubinet_kernel::launch(const cubinet_launch_config& config, const void* const* arguments,
                             std::span<const size_t> sizes) {
-  load();
+  use();
   check_arguments(sizes);
   if (config.grid[0] == 0 || config.block[0] == 0) {
     fail(CUBINET_INVALID_ARGUMENT, "the launch's grid[0] and block[0] must be at least 1");

@@ -26,6 +26,8 @@ struct cubinet_kernel {
   // False if every candidate is damaged or refused.
   bool try_load();
   void load();
+  // Loads it for the program's own use, as opposed to preloading, and records that.
+  void use();
 
   void* function();
   std::pair<void*, size_t> global(const char* symbol);
@@ -50,6 +52,7 @@ struct cubinet_kernel {
   uint32_t default_shared_memory_ = 0;
   std::atomic<uint32_t> allowed_shared_memory_ = 0;
   std::atomic<bool> large_clusters_ = false;
+  std::atomic<bool> used_ = false;
   double read_seconds_ = 0;
   double driver_seconds_ = 0;
 };

@@ -9,3 +9,6 @@ endforeach()
 add_executable(packager_scheduling_test scheduling.cpp)
 target_link_libraries(packager_scheduling_test PRIVATE cubinet_test_main cubinet_packager)
 cubinet_add_test(packager.scheduling COMMAND packager_scheduling_test)
+
+add_executable(usage_workload workload.cpp)
+target_link_libraries(usage_workload PRIVATE cubinet_packager)
