@@ -21,9 +21,9 @@ def draw(chance: random.Random) -> Case:
         return round(math.exp(chance.uniform(math.log(least), math.log(most))) / step) * step
 
     kind = chance.choice(["bf16", "fp8"])
-    if chance.random() < 0.25:
+    if chance.random() < 0.35:
         groups = chance.choice([8, 32, 128])
-        rows = between(1, 16384 // groups)
+        rows = between(1, 32768 // groups)
         n, k = between(1024, 6144, 256), between(512, 4096, 128)
         return Case(f"grouped_{kind}", groups, rows, n, k, chance.choice([0.01, 0.7]))
     while True:

@@ -58,11 +58,12 @@ struct HopperGemm {
   TensorMap b;  // its box is half of a tile's columns
   TensorMap d;
   GemmProblem problem;
-  int32_t a_box_rows;  // paired tiles take two boxes
+  int32_t a_box_rows;  // a tile takes one box or two
   int32_t paired;
   int32_t split;
-  int32_t part_steps;  // steps / split; the first parts take the rest
-  int32_t stream_b;    // B is read once, so it need not stay in L2
+  int32_t part_steps;     // steps / split; the first parts take the rest
+  int32_t stream_b;       // B is read once, so it need not stay in L2
+  int32_t only_a_is_new;  // B and the index may be read while the preceding kernel runs
 };
 
 }  // namespace cubinet::kernels

@@ -82,7 +82,8 @@ cubinet_set* cubinet_ops_set(cubinet_ops* ops) {
 
 cubinet_status cubinet_gemm(cubinet_ops* ops, const cubinet_queue* queue,
                             const cubinet_gemm_args* args) {
-  return run(ops, queue, args, ops::gemm);
+  return run(ops, queue, args,
+             [](const ops::Queue& on, const cubinet_gemm_args& given) { ops::gemm(on, given); });
 }
 
 cubinet_status cubinet_gemm_plan(cubinet_ops* ops, const cubinet_queue* queue,

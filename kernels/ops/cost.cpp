@@ -1,28 +1,124 @@
+// The rates are least-squares fits, in microseconds, to what bench/kernels/sweep.py measured for
+// random shapes on an H100. A "line" is 128 bytes: one step of one row.
 #include "ops/cost.hpp"
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "ops/rules.hpp"
 
 namespace cubinet::ops {
+namespace {
+
+// For one step of one warpgroup.
+constexpr double kPerColumn = 7.4e-4;
+constexpr double kPerFp8Column = 9.5e-4;
+constexpr double kPerFp8Scale = 1.75e-3;
+constexpr double kStepLatency = 0.104;
+constexpr double kPowerPerColumn = 2.9e-6;  // the whole chip's limit, however the work is spread
+
+constexpr double kSmPerLine = 7.8e-4;
+constexpr double kL2PerLine = 1.58e-5;
+constexpr double kMemoryPerLine = 3.5e-5;
+// Memory is fastest with few rows being read at once.
+constexpr double kPerSecondBlock = 0.074;
+constexpr double kPerWideTile = 0.105 / 128;
+
+constexpr double kPerTile = 0.069;
+constexpr double kPerResult = 3.6e-5;
+constexpr double kPerSplit = 0.5;
+constexpr double kPerSplitResult = 1.6e-4;
+constexpr double kPerClusterBlock = 0.052;
+
+// Limits that overlap, though not perfectly.
+double soft_max(std::initializer_list<double> times) {
+  constexpr double kSharpness = 2.36;
+  double sum = 0;
+  for (const double time : times) sum += std::pow(time, kSharpness);
+  return std::pow(sum, 1 / kSharpness);
+}
+
+double up(int64_t value, int64_t divisor) { return static_cast<double>(ceil_div(value, divisor)); }
+
+// The work to expect. The counts of groups are on the device, so they are taken to be scattered.
+struct Load {
+  Load(const Shape& shape, const Tiling& tiling) : rows(shape.expected_rows) {
+    const double per_tile = tiling.rows;
+    if (shape.layout == kernels::Layout::dense) {
+      down = up(shape.m, tiling.rows);
+      tile_rows = std::min(rows, per_tile);
+      warpgroups = std::ceil(tile_rows / 64);
+    } else {
+      if (shape.layout == kernels::Layout::offsets)
+        rows = std::min(rows, 1.0 * shape.m / shape.groups);
+      const double active = 1 - std::exp(-rows);
+      down = std::max(active + rows / per_tile / 2, rows / per_tile + active / 2);
+      tile_rows = std::min(rows / active, per_tile);
+      warpgroups = std::clamp(tile_rows / 64 + 0.25, 1.0, up(tiling.rows, 64));
+      groups = shape.groups * active;
+    }
+    tiles = shape.groups * down * up(shape.n, tiling.columns);
+  }
+
+  double rows;        // per group, empty ones included
+  double down;        // tiles, likewise
+  double groups = 1;  // that have rows
+  double tiles;
+  double tile_rows;
+  double warpgroups;
+};
+
+// These have not been fitted: they prefer large tiles, for as long as those fill the GPU.
+double portable_cost(const Shape& shape, const Plan& plan, const Load& load) {
+  const Tiling& tiling = plan.tiling;
+  const double step = tiling.rows * tiling.columns / 64.0 + tiling.rows + tiling.columns;
+  return std::ceil(load.tiles / shape.sms) * step / std::sqrt(up(plan.blocks, shape.sms));
+}
+
+}  // namespace
+
+// A cluster lies within one group of about 16 SMs, and some groups have fewer.
+int64_t sms_for(const Shape& shape, int cluster) {
+  if (cluster <= 2) return shape.sms;
+  return int64_t{shape.sms} * 10 / 11 * (16 - 16 % cluster) / 16;
+}
 
 double cost_of(const Shape& shape, const Plan& plan) {
-  const Tiling& t = plan.tiling;
-  const double groups =
-      std::min(shape.groups, shape.layout == kernels::Layout::offsets ? shape.m : shape.groups);
-  const double tiles =
-      groups * ceil_div(shape.expected_rows, t.rows) * ceil_div(shape.n, t.columns);
-  const double blocks = std::min<double>(plan.blocks, tiles * plan.split);
-  const double per_sm = std::ceil(blocks / shape.sms);
-  const double waves = std::ceil(tiles * plan.split / blocks);
-  const double tensor = ceil_div(t.rows, 64) * (t.columns + 16) * 2.0;
-  const double load = (t.rows + t.columns * (plan.paired ? 0.5 : 1)) * 128 / 50;
-  const double step = std::max(per_sm * std::max(tensor, load), 150.0);
-  const double time =
-      waves * (step * ceil_div(shape.steps, plan.split) + t.rows * t.columns / 32.0) / 1600;
-  const double memory = groups * (shape.n + shape.expected_rows) * shape.steps * 128 / 3e6;
-  return std::hypot(time, memory) + (plan.split > 1 ? 1 : 0);
+  const Tiling& tiling = plan.tiling;
+  const Load load(shape, tiling);
+  if (!tiling.hopper) return portable_cost(shape, plan, load);
+
+  const bool dense = shape.layout == kernels::Layout::dense;
+  const double columns = tiling.columns;
+  const double jobs = load.tiles * plan.split;
+  const double blocks = std::min<double>(plan.blocks, jobs);
+  const double per_sm = std::ceil(blocks / static_cast<double>(sms_for(shape, plan.cluster())));
+  const double waves = dense ? std::ceil(jobs / blocks) : jobs / blocks;
+  const double all_rows = load.rows * shape.groups;
+  const double a_lines = std::min<double>(tiling.rows, all_rows);
+  const double results = load.tile_rows * columns;
+
+  const double products =
+      shape.type == kernels::Element::fp8
+          ? kPerFp8Column * columns +
+                kPerFp8Scale * columns / std::gcd(tiling.columns, kernels::kScaleBlock)
+          : kPerColumn * columns;
+  const double step = soft_max({per_sm * load.warpgroups * products, kStepLatency,
+                                per_sm * kSmPerLine * (a_lines + columns)});
+  const double on_sm =
+      waves * (up(shape.steps, plan.split) * step + kPerTile + kPerResult * results);
+
+  const double all_steps = load.tiles * shape.steps;
+  const double shared = !plan.paired ? 0 : load.down >= 2 ? columns : a_lines;
+  const double in_l2 = kL2PerLine * all_steps * (a_lines + columns - shared / 2);
+  const double lines = (load.groups * shape.n + all_rows) * shape.steps + all_rows * shape.n / 64;
+  const double in_memory =
+      kMemoryPerLine * lines * (1 + kPerSecondBlock * (per_sm - 1) + kPerWideTile * columns);
+  const double power = kPowerPerColumn * all_steps * load.warpgroups * columns;
+
+  return soft_max({on_sm, in_l2, in_memory, power}) + kPerClusterBlock * (plan.cluster() - 1) +
+         (plan.split > 1 ? kPerSplit + kPerSplitResult * results : 0);
 }
 
 }  // namespace cubinet::ops

@@ -1,18 +1,11 @@
 #include "ops/gemm.hpp"
 
-#include <cstdlib>
-
 #include "ops/gemm_arguments.hpp"
 
 namespace cubinet::ops {
 namespace {
 
 using kernels::Layout;
-
-int tune(const char* name, int fallback) {  // TUNE
-  const char* text = getenv(name);
-  return text ? atoi(text) : fallback;
-}
 
 Shape shape_on(const Queue& queue, const cubinet_gemm_args& args) {
   Shape shape = shape_of(args);
@@ -26,9 +19,10 @@ const Plan& plan_at(const std::vector<Plan>& plans, int rank) {
   return plans[Rules("gemm").within("plan", rank, 0, static_cast<int64_t>(plans.size()) - 1)];
 }
 
+// About 2048 rows make the tiles in flight a square. With a short K, twice as many stay in L2.
 int band_of(const Shape& shape, const Tiling& tiling) {
-  const int64_t band = tune("T_BAND", 16);
-  return static_cast<int>(std::min(band, ceil_div(shape.m, tiling.rows)));
+  const bool short_k = shape.layout == Layout::dense && shape.steps <= 16;
+  return static_cast<int>(ceil_div(std::min(short_k ? 4096 : 2048, shape.m), tiling.rows));
 }
 
 void launch_portable(const Queue& queue, const Plan& plan, const GemmOperands& operands) {
@@ -42,13 +36,15 @@ void launch_portable(const Queue& queue, const Plan& plan, const GemmOperands& o
 }
 
 void launch_hopper(const Queue& queue, const Shape& shape, const Plan& plan,
-                   const GemmOperands& operands) {
+                   const GemmOperands& operands, Fresh fresh) {
   const Tiling& tiling = plan.tiling;
   Card& card = queue.toolbox().card();
   const bool reads_b_once = shape.expected_rows <= tiling.rows;
-  // TMA is slow to fill rows past the end of A. Halves must be whole swizzle patterns of 8 rows.
-  const int64_t rows = std::min<int64_t>(tiling.rows, operands.a.extents[1]);
-  const int box_rows = static_cast<int>(plan.paired ? ceil_div(rows, 16) * 8 : rows);
+  // TMA is slow to fill rows past the end of A, so the box is no taller than needed. It is halved,
+  // to whole swizzle patterns of 8 rows, for pairs to share and for short groups to save the rest.
+  const int rows = std::min(tiling.rows, shape.m);
+  const bool halves = plan.paired || (shape.layout != Layout::dense && rows > 32);
+  const int box_rows = halves ? static_cast<int>(ceil_div(rows, 16)) * 8 : rows;
   const kernels::HopperGemm gemm{card.map(operands.a, box_rows),
                                  card.map(operands.b, tiling.columns / 2),
                                  card.map(operands.d, kernels::kStoreRows),
@@ -57,14 +53,14 @@ void launch_hopper(const Queue& queue, const Shape& shape, const Plan& plan,
                                  plan.paired ? 1 : 0,
                                  plan.split,
                                  shape.steps / plan.split,
-
-                                 tune("T_STREAM", reads_b_once ? 1 : 0)};
+                                 reads_b_once ? 1 : 0,
+                                 fresh == Fresh::only_a ? 1 : 0};
   queue.launch(Kernel(tiling.kernel), {plan.blocks, tiling.threads, plan.cluster()}, gemm);
 }
 
 }  // namespace
 
-void gemm(const Queue& queue, const cubinet_gemm_args& args) {
+void gemm(const Queue& queue, const cubinet_gemm_args& args, Fresh fresh) {
   const Shape shape = shape_on(queue, args);
   if (shape.m == 0 || shape.n == 0) return;
   GemmOperands operands = operands_of(args, shape);
@@ -73,7 +69,7 @@ void gemm(const Queue& queue, const cubinet_gemm_args& args) {
       args.plan == 0 ? toolbox.best_plan(shape) : plan_at(toolbox.plans(shape), args.plan);
   operands.problem.band = band_of(shape, plan.tiling);
   if (plan.tiling.hopper) {
-    launch_hopper(queue, shape, plan, operands);
+    launch_hopper(queue, shape, plan, operands, fresh);
   } else {
     launch_portable(queue, plan, operands);
   }

@@ -4,7 +4,11 @@
 
 namespace cubinet::ops {
 
-void gemm(const Queue& queue, const cubinet_gemm_args& args);
+// What the kernel just before a GEMM may have written. To say `only_a` is to promise that it is one
+// of this library's, and lets the GEMM fetch B before it ends.
+enum class Fresh : uint8_t { anything, only_a };
+
+void gemm(const Queue& queue, const cubinet_gemm_args& args, Fresh fresh = Fresh::anything);
 cubinet_plan describe_plan(const Queue& queue, const cubinet_gemm_args& args);
 
 }  // namespace cubinet::ops

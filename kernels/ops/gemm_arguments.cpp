@@ -41,10 +41,7 @@ int expected_rows(const cubinet_gemm_args& args, const Shape& shape) {
 }
 
 void read_scales(const cubinet_gemm_args& args, const Shape& shape, kernels::GemmProblem& problem) {
-  if (shape.type != Element::fp8) {
-    if (args.a_scale == nullptr && args.b_scale == nullptr) return;
-    kRules.refuse("scales are only for FP8. Set `type`, or leave them out.");
-  }
+  if (shape.type != Element::fp8) return kRules.no_scales(args.a_scale, args.b_scale);
   problem.a_scale = kRules.pointer("a_scale", args.a_scale, sizeof(float));
   problem.b_scale = kRules.pointer("b_scale", args.b_scale, sizeof(float));
   problem.a_scale_row_stride =

@@ -49,8 +49,8 @@ struct Workspace {
   size_t scales = 0;  // of the inputs, then of the activations; column-major, which is faster
 };
 
-// The steps check their own arguments; these they would name wrongly, or reach too late.
-void check_pointers(const cubinet_moe_args& args, const Workspace& space) {
+// Each step checks its own arguments, but by then earlier steps have been launched.
+void check_late_arguments(const cubinet_moe_args& args, const Workspace& space) {
   if (args.workspace_size < space.size) {
     kRules.refuse("the workspace has " + std::to_string(args.workspace_size) +
                   " bytes, but needs " + std::to_string(space.size) +
@@ -60,7 +60,13 @@ void check_pointers(const cubinet_moe_args& args, const Workspace& space) {
   kRules.pointer("gate_up", args.gate_up, 16);
   kRules.pointer("down", args.down, 16);
   kRules.pointer("out", args.out, 16);
-  if (!space.fp8) return;
+  kRules.row_stride("out_stride", args.out_stride, args.hidden, 2);
+  if (args.route == nullptr) {
+    kRules.pointer("weights", args.weights,
+                   size_of(kRules.type("weights_type", args.weights_type,
+                                       {CUBINET_FP32, CUBINET_BF16, CUBINET_FP16})));
+  }
+  if (!space.fp8) return kRules.no_scales(args.gate_up_scale, args.down_scale);
   kRules.pointer("gate_up_scale", args.gate_up_scale, 4);
   kRules.pointer("down_scale", args.down_scale, 4);
 }
@@ -87,7 +93,7 @@ size_t workspace_size(const cubinet_moe_args& args) { return Workspace(args).siz
 void run_layer(const Queue& queue, cubinet_moe_args args) {
   const Workspace space(args);
   if (args.tokens == 0) return;
-  check_pointers(args, space);
+  check_late_arguments(args, space);
   if (args.route != nullptr) route_first(queue, args);
 
   const auto at = [&](size_t offset) -> void* {
@@ -114,21 +120,23 @@ void run_layer(const Queue& queue, cubinet_moe_args args) {
                   .scale_block_stride = count,
                   .offsets = offsets,
                   .positions = positions});
-  gemm(queue, {.type = args.type,
-               .layout = CUBINET_OFFSETS,
-               .epilogue = space.fp8 ? CUBINET_NO_EPILOGUE : CUBINET_SWIGLU,
-               .m = count,
-               .n = 2 * args.intermediate,
-               .k = args.hidden,
-               .a = at(space.rows),
-               .b = args.gate_up,
-               .d = at(space.fp8 ? space.gates_and_ups : space.activations),
-               .a_scale = scales,
-               .a_scale_row_stride = 1,
-               .a_scale_block_stride = count,
-               .b_scale = args.gate_up_scale,
-               .groups = args.experts,
-               .index = offsets});
+  gemm(queue,
+       {.type = args.type,
+        .layout = CUBINET_OFFSETS,
+        .epilogue = space.fp8 ? CUBINET_NO_EPILOGUE : CUBINET_SWIGLU,
+        .m = count,
+        .n = 2 * args.intermediate,
+        .k = args.hidden,
+        .a = at(space.rows),
+        .b = args.gate_up,
+        .d = at(space.fp8 ? space.gates_and_ups : space.activations),
+        .a_scale = scales,
+        .a_scale_row_stride = 1,
+        .a_scale_block_stride = count,
+        .b_scale = args.gate_up_scale,
+        .groups = args.experts,
+        .index = offsets},
+       Fresh::only_a);
   if (space.fp8) {
     quantize(queue,
              {.swiglu = 1,
@@ -141,20 +149,22 @@ void run_layer(const Queue& queue, cubinet_moe_args args) {
               .scale_block_stride = count},
              offsets + args.experts - 1);
   }
-  gemm(queue, {.type = args.type,
-               .layout = CUBINET_OFFSETS,
-               .m = count,
-               .n = args.hidden,
-               .k = args.intermediate,
-               .a = at(space.activations),
-               .b = args.down,
-               .d = at(space.rows),
-               .a_scale = scales,
-               .a_scale_row_stride = 1,
-               .a_scale_block_stride = count,
-               .b_scale = args.down_scale,
-               .groups = args.experts,
-               .index = offsets});
+  gemm(queue,
+       {.type = args.type,
+        .layout = CUBINET_OFFSETS,
+        .m = count,
+        .n = args.hidden,
+        .k = args.intermediate,
+        .a = at(space.activations),
+        .b = args.down,
+        .d = at(space.rows),
+        .a_scale = scales,
+        .a_scale_row_stride = 1,
+        .a_scale_block_stride = count,
+        .b_scale = args.down_scale,
+        .groups = args.experts,
+        .index = offsets},
+       Fresh::only_a);
   combine(queue, {.type = wide,
                   .weights_type = args.weights_type,
                   .tokens = args.tokens,

@@ -23,7 +23,7 @@ int64_t most_tiles(const Shape& shape, const Tiling& tiling) {
 
 void add_plans(const Shape& shape, const Tiling& tiling, std::vector<Plan>& plans) {
   const int64_t tiles = most_tiles(shape, tiling);
-  if (tiles > kMaxExtent) return;
+  if (tiles > kMaxExtent) Rules("gemm").refuse("the output has too many tiles. Split the problem.");
   const int64_t slots = int64_t{shape.sms} * (shape.capped ? 1 : tiling.blocks);
   const auto add = [&](int64_t blocks, int split, bool paired) {
     Plan plan{tiling, static_cast<int>(blocks), split, paired};
@@ -33,9 +33,9 @@ void add_plans(const Shape& shape, const Tiling& tiling, std::vector<Plan>& plan
   add(std::min(tiles, slots), 1, false);
   if (std::min(tiles, slots) > shape.sms) add(shape.sms, 1, false);
   if (tiling.hopper && tiles > 1 && slots > 1) add(std::min(tiles + 1, slots) / 2 * 2, 1, true);
-  // Clusters must fit within the GPU's uneven groups of SMs, so large ones cannot fill it.
   const auto fits = [&](int64_t blocks, int cluster) {
-    return cluster <= kMaxCluster && blocks <= (cluster > 2 ? slots * 10 / 11 : slots);
+    return cluster <= kMaxCluster &&
+           blocks <= std::min(slots, sms_for(shape, cluster) * tiling.blocks);
   };
   for (int split = 2; split <= std::min(tiling.max_split, shape.steps); ++split) {
     if (fits(tiles * split, split)) add(tiles * split, split, false);

@@ -18,7 +18,6 @@ struct Tiling {
   int columns = 0;
   int threads = 0;
   int blocks = 0;  // per SM
-  int stages = 0;
   int max_split = 1;
 };
 

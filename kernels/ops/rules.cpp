@@ -70,6 +70,11 @@ void Rules::check_pointer(const char* name, const void* address, size_t alignmen
   }
 }
 
+void Rules::no_scales(const float* first, const float* second) const {
+  if (first != nullptr || second != nullptr)
+    refuse("scales are only for FP8. Set `type`, or leave them out.");
+}
+
 int64_t Rules::stride(const char* name, int64_t given, int64_t packed) const {
   if (given < 0 || given > kMaxStrideBytes) {
     refuse(is(name, given) + "; a stride must be positive and below 2^40");

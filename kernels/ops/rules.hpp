@@ -41,6 +41,8 @@ class Rules {
     return address;
   }
 
+  void no_scales(const float* first, const float* second) const;
+
   // The stride of rows that must start at multiples of 16 bytes.
   int64_t row_stride(const char* name, int64_t given, int64_t packed, int element_size) const;
   // A stride with no such rule.

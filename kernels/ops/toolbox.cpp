@@ -26,10 +26,13 @@ bool serves(const cubinet_kernel_info& info, Element type) {
 Tiling tiling_of(const Kernel& kernel) {
   const auto constant = [&](const char* name) { return static_cast<int>(kernel.constant(name)); };
   const bool hopper = std::string_view(kernel.info().implementation) == "hopper";
-  return {kernel.handle(),     hopper,
-          constant("rows"),    constant("columns"),
-          constant("threads"), constant("blocks"),
-          constant("stages"),  hopper ? constant("max_split") : 1};
+  return {kernel.handle(),
+          hopper,
+          constant("rows"),
+          constant("columns"),
+          constant("threads"),
+          constant("blocks"),
+          hopper ? constant("max_split") : 1};
 }
 
 // Two threads may both make a value; the first to finish sets it.
@@ -68,11 +71,10 @@ const std::vector<Tiling>& Toolbox::tilings(const Shape& shape) {
 std::vector<Plan> Toolbox::plans(const Shape& shape) {
   std::vector<Plan> plans = rank_plans(shape, tilings(shape));
   if (plans.empty()) {
-    throw Error(CUBINET_NO_KERNEL,
-                std::string("the archives hold no usable ") +
-                    (shape.portable_only ? "portable " : "") + name_of(shape.type) +
-                    " variant of '" + kernel_for(shape) +
-                    "' for this problem. Use an archive with all of its variants.");
+    throw Error(CUBINET_NO_KERNEL, std::string("the archives hold no usable ") +
+                                       (shape.portable_only ? "portable " : "") +
+                                       name_of(shape.type) + " variant of '" + kernel_for(shape) +
+                                       "'. Use an archive with all of its variants.");
   }
   return plans;
 }

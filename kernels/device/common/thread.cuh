@@ -34,17 +34,19 @@ __device__ inline uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-// A kernel may start while its predecessor in the stream still runs, so it must touch no global
-// memory before await_predecessor().
-__device__ inline void admit_successor() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
+// A kernel may start while its predecessor in the stream still runs, and must await it before
+// using its results.
 __device__ inline void await_predecessor() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Also lets the successor start, which therefore knows that all kernels before this one are done.
+__device__ inline void take_turn() {
+  await_predecessor();
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 

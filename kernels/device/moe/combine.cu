@@ -6,8 +6,7 @@ namespace cubinet::kernels {
 template <Element Type>
 __global__ void moe_combine(const Combine combine) {
   constexpr int kBatch = 8;
-  admit_successor();
-  await_predecessor();
+  take_turn();
   for_each_vector(combine.tokens, combine.columns, [&](int64_t token, int column) {
     const bool inside = column < combine.columns;
     int position = -1;

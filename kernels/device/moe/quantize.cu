@@ -37,8 +37,7 @@ __device__ inline float block_scale(const float (&values)[kVector]) {
 template <Element Type>
 __global__ void quantize_fp8(const Quantize quantize) {
   const Scatter& move = quantize.move;
-  admit_successor();
-  await_predecessor();
+  take_turn();
   const int rows = quantize.row_limit != nullptr ? min(*quantize.row_limit, move.rows) : move.rows;
   for_each_vector(rows, move.columns, [&](int64_t row, int column) {
     const bool inside = column < move.columns;

@@ -4,8 +4,7 @@
 namespace cubinet::kernels {
 
 __global__ void moe_scatter(const Scatter move) {
-  admit_successor();
-  await_predecessor();
+  take_turn();
   for_each_vector(move.rows, move.columns, [&](int64_t row, int column) {
     const bool inside = column < move.columns;
     const Vector values = inside ? load<4>(move.x + row * move.x_stride + column) : Vector{};

@@ -67,8 +67,7 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
     }
   } else {
     if constexpr (Config::trades_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    await_predecessor();
-    admit_successor();
+    take_turn();
     consume(gemm, shared, warp);
     // No block may leave while another can still reach into its shared memory.
     if (gemm.paired) {

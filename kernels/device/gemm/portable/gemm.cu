@@ -40,9 +40,11 @@ class Patch {
   static constexpr int kDown = Config::warp_rows / 16;
   static constexpr int kAcross = Config::warp_columns / 8;
 
-  // The B operands of fragments `j` (words 0 and 2) and `j + 1` (words 1 and 3).
-  __device__ void load_b(uint32_t (&words)[4], uint32_t stage, int j, int slice) const {
-    load_slice(words, stage + Config::a_bytes, column_ + 8 * j, slice);
+  __device__ uint32_t a_rows(uint32_t stage, int i) const {
+    return stage + (row_ + 16 * i) * kStepBytes;
+  }
+  __device__ uint32_t b_rows(uint32_t stage, int j) const {
+    return stage + Config::a_bytes + (column_ + 8 * j) * kStepBytes;
   }
 
   template <typename Refill>
@@ -51,15 +53,15 @@ class Patch {
     for (int slice = 0; slice < kSlices; ++slice) {
       uint32_t a[kDown][4];
 #pragma unroll
-      for (int i = 0; i < kDown; ++i) load_slice(a[i], stage, row_ + 16 * i, slice);
+      for (int i = 0; i < kDown; ++i) load_a(a[i], a_rows(stage, i), slice);
 #pragma unroll
       for (int j = 0; j < kAcross; j += 2) {
         uint32_t b[4];
-        load_b(b, stage, j, slice);
+        load_b(b, b_rows(stage, j), slice);
 #pragma unroll
         for (int i = 0; i < kDown; ++i) {
-          mma<Config::type>(sums_[i][j], a[i], b[0], b[2]);
-          mma<Config::type>(sums_[i][j + 1], a[i], b[1], b[3]);
+          mma<Config::type>(sums_[i][j], a[i], b[0], b[1]);
+          mma<Config::type>(sums_[i][j + 1], a[i], b[2], b[3]);
         }
       }
       if (slice == 0) refill();
@@ -75,7 +77,7 @@ class Patch {
     for (int i = 0; i < kDown; ++i) {
 #pragma unroll
       for (int slice = 0; slice < kSlices; ++slice) {
-        load_slice(a[i][slice], shared_address(stage), row_ + 16 * i, slice);
+        load_a(a[i][slice], a_rows(shared_address(stage), i), slice);
       }
       scale[i][0] = scales[row_ + 16 * i + fragment_row()] * of_b;
       scale[i][1] = scales[row_ + 16 * i + fragment_row() + 8] * of_b;
@@ -86,11 +88,11 @@ class Patch {
 #pragma unroll
       for (int slice = 0; slice < kSlices; ++slice) {
         uint32_t b[4];
-        load_b(b, shared_address(stage), j, slice);
+        load_b(b, b_rows(shared_address(stage), j), slice);
 #pragma unroll
         for (int i = 0; i < kDown; ++i) {
-          mma<Config::type>(products[i][0], a[i][slice], b[0], b[2]);
-          mma<Config::type>(products[i][1], a[i][slice], b[1], b[3]);
+          mma<Config::type>(products[i][0], a[i][slice], b[0], b[1]);
+          mma<Config::type>(products[i][1], a[i][slice], b[2], b[3]);
         }
       }
 #pragma unroll
@@ -110,8 +112,7 @@ template <typename Config>
 __global__ void __launch_bounds__(Config::threads, Config::blocks)
     gemm(const __grid_constant__ PortableGemm gemm) {
   extern __shared__ __align__(128) char memory[];
-  admit_successor();
-  await_predecessor();
+  take_turn();
   const Schedule<Config> schedule(gemm.problem);
   for (int index = blockIdx.x; index < schedule.size(); index += gridDim.x) {
     const Tile tile = schedule[index];

@@ -10,39 +10,36 @@ template <typename Config>
 class Loader {
  public:
   __device__ Loader(const PortableGemm& gemm, const Tile& tile, char* memory)
-      : gemm_(gemm), memory_(memory) {
+      : gemm_(gemm), memory_(memory), gated_(Output<Config>(gemm.problem, tile).gated()) {
     const GemmProblem& problem = gemm.problem;
-    // Rows past the edge repeat the last one; their results are dropped.
-#pragma unroll
-    for (int i = 0; i < kOfA; ++i) {
-      a_[i] = gemm.a + (tile.row + min(row(i), tile.rows - 1)) * gemm.a_pitch;
-    }
-    const bool gated = Output<Config>(problem, tile).gated();
-#pragma unroll
-    for (int i = 0; i < kOfB; ++i) {
-      const int source = tile.column + (gated ? gated_row(row(i)) : row(i));
-      b_[i] = gemm.b + tile.group * gemm.b_group_pitch + min(source, problem.n - 1) * gemm.b_pitch;
-    }
+    const int row = threadIdx.x / 8;
+    a_ = gemm.a + (int64_t{tile.row} + row) * gemm.a_pitch + chunk() * 16;
+    b_ = gemm.b + tile.group * gemm.b_group_pitch + (tile.column + b_row(row)) * gemm.b_pitch +
+         chunk() * 16;
+    rows_left_ = tile.rows - row;
+    columns_left_ = (gated_ ? problem.n / 2 : problem.n) - tile.column - column(row);
     if constexpr (Config::scaled) {
       a_scales_ = a_scales(problem, tile, threadIdx.x);
       b_scales_ = b_scales(problem, tile, 0);
     }
   }
 
-  // Commits one group of copies, an empty one past the end of K.
+  // Commits one group of copies, which is empty past the end of K.
   __device__ void fetch(int step, int stage) const {
     if (step < gemm_.problem.steps) {
       char* base = memory_ + stage * Config::stage_bytes;
-      const int64_t offset = int64_t{step} * kStepBytes + threadIdx.x % 8 * 16;
-      const bool inside = offset < gemm_.k_bytes;
-      const uint32_t to = shared_address(base) + swizzled(row(0), threadIdx.x % 8);
+      const int64_t offset = int64_t{step} * kStepBytes;
+      const bool inside = offset + chunk() * 16 < gemm_.k_bytes;
+      const uint32_t to = shared_address(base) + swizzled(threadIdx.x / 8, chunk());
 #pragma unroll
-      for (int i = 0; i < kOfA + kOfB; ++i) {
-        asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(
-                         to + i * kRowsAtOnce * kStepBytes),
-                     "l"((i < kOfA ? a_[i] : b_[i - kOfA]) + (inside ? offset : 0)),
-                     "r"(inside ? 16 : 0)
-                     : "memory");
+      for (int row = 0; row < Config::rows; row += kRowsAtOnce) {
+        copy_chunk(to + row * kStepBytes, a_ + offset + row * gemm_.a_pitch,
+                   inside && row < rows_left_);
+      }
+#pragma unroll
+      for (int row = 0; row < Config::columns; row += kRowsAtOnce) {
+        copy_chunk(to + Config::a_bytes + row * kStepBytes,
+                   b_ + offset + b_row(row) * gemm_.b_pitch, inside && column(row) < columns_left_);
       }
       if constexpr (Config::scaled) {
         float* scales = reinterpret_cast<float*>(base + Config::tile_bytes);
@@ -63,22 +60,35 @@ class Loader {
 
  private:
   static constexpr int kRowsAtOnce = Config::threads / 8;
-  static constexpr int kOfA = Config::rows / kRowsAtOnce;
-  static constexpr int kOfB = Config::columns / kRowsAtOnce;
+  static constexpr int kHalf = Config::warp_columns / 2;
 
-  __device__ static int row(int i) { return i * kRowsAtOnce + threadIdx.x / 8; }
+  __device__ static int chunk() { return threadIdx.x % 8; }
 
-  // Gives each warp its gates, then their ups.
-  __device__ int gated_row(int row) const {
-    constexpr int kHalf = Config::warp_columns / 2;
-    return row / Config::warp_columns * kHalf + row % kHalf +
-           row / kHalf % 2 * (gemm_.problem.n / 2);
+  // Unless `wanted`, this reads nothing and writes zeros.
+  __device__ static void copy_chunk(uint32_t destination, const char* source, bool wanted) {
+    asm volatile(
+        "{ .reg .pred skip; setp.eq.u32 skip, %2, 0;\n"
+        "cp.async.cg.shared.global.L2::128B [%0], [%1], 16, skip; }" ::"r"(destination),
+        "l"(source), "r"(uint32_t{wanted})
+        : "memory");
+  }
+
+  // Where a row of the B tile goes in the output, and where it comes from in B. If gated, each
+  // warp gets its gates and then their ups. Both add up over a thread's first row and its steps.
+  __device__ int column(int row) const {
+    return gated_ ? row / Config::warp_columns * kHalf + row % kHalf : row;
+  }
+  __device__ int64_t b_row(int row) const {
+    return column(row) + (gated_ && row / kHalf % 2 == 1 ? gemm_.problem.n / 2 : 0);
   }
 
   const PortableGemm& gemm_;
   char* memory_;
-  const char* a_[kOfA];
-  const char* b_[kOfB];
+  bool gated_;
+  const char* a_;
+  const char* b_;
+  int rows_left_;
+  int columns_left_;
   const float* a_scales_ = nullptr;
   const float* b_scales_ = nullptr;
 };

@@ -6,12 +6,20 @@
 
 namespace cubinet::kernels::portable {
 
-// One slice of 16 rows: the upper and lower 8 of its first 16 bytes, then of its second.
-__device__ inline void load_slice(uint32_t (&words)[4], uint32_t tile, int row, int slice) {
+// Four 8x8 matrices of 16-bit elements. Each lane names one 16-byte chunk of a swizzled tile.
+__device__ inline void load_matrices(uint32_t (&words)[4], uint32_t tile, int row, int chunk) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-               : "r"(tile + swizzled(row + lane() % 16, 2 * slice + lane() / 16))
+               : "r"(tile + swizzled(row, chunk))
                : "memory");
+}
+
+// One slice of the 16 rows at `rows`: an A operand, or two B operands.
+__device__ inline void load_a(uint32_t (&words)[4], uint32_t rows, int slice) {
+  load_matrices(words, rows, lane() % 16, 2 * slice + lane() / 16);
+}
+__device__ inline void load_b(uint32_t (&words)[4], uint32_t rows, int slice) {
+  load_matrices(words, rows, lane() / 16 * 8 + lane() % 8, 2 * slice + lane() / 8 % 2);
 }
 
 #define CUBINET_MMA(types)                                           \

@@ -1,8 +1,11 @@
 """The numeric tests need PyTorch and a GPU; without them, every file reports itself skipped."""
 
-import os
+import sys
+from pathlib import Path
 
 import pytest
+
+sys.path.insert(0, str(Path(__file__).parents[3] / "wheels"))
 
 
 @pytest.fixture(autouse=True)
@@ -18,11 +21,11 @@ def opened():
     return {}
 
 
-@pytest.fixture(params=os.environ.get("CUBINET_TEST_ARCHIVES", "kernels.cubinet").split(":"))
+@pytest.fixture(params=["kernels", "test-archives/compute_80"], ids=["cubin", "ptx"])
 def archive(request):
     from harness import BUILD
 
-    return BUILD / request.param
+    return BUILD / f"{request.param}.cubinet"
 
 
 @pytest.fixture

@@ -79,13 +79,18 @@ def test_those_plans_cover_every_variant(ops, archive):
         for layout in (abi.DENSE, abi.OFFSETS)
         for plan in ops.plans(Gemm(dtype, [1], 16, 16, layout).args)
     ]
+    targets = {plan.target for plan in plans}
     held = {
-        (item["kernel"], item["target"], *map(str, item["params"].values()))
+        (item["kernel"], item["implementation"], item["params"].get("type"))
+        + tuple(item["params"]["tile"].values())
         for item in json.loads(listing)["artifacts"]
-        if "gemm" in item["kernel"] and item["target"] in {plan.target for plan in plans}
+        if "gemm" in item["kernel"] and item["target"] in targets
     }
-    planned = {(plan.kernel, plan.target, *plan.params.values()) for plan in plans}
-    assert {(key[0], *key[2:]) for key in held} == {(key[0], *key[2:]) for key in planned}
+    assert held == {
+        (plan.kernel, plan.implementation, plan.params.get("type"))
+        + tuple(int(value) for name, value in plan.params.items() if name != "type")
+        for plan in plans
+    }
 
 
 @every_type

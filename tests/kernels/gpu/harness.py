@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from cubinet import _ops_abi as abi
 
-BUILD = Path(os.environ.get("CUBINET_BUILD", Path(__file__).parents[2] / "build"))
+BUILD = Path(os.environ.get("CUBINET_BUILD_DIR", Path(__file__).parents[3] / "build"))
 FP8 = torch.float8_e4m3fn
 TYPES = {
     torch.bfloat16: abi.BF16,

@@ -1,0 +1,148 @@
+#include <functional>
+
+#include "operators.hpp"
+
+using namespace cubinet;
+using namespace cubinet::test;
+
+namespace {
+
+template <typename Args>
+using Mistakes = std::vector<std::pair<std::function<void(Args&)>, std::string>>;
+
+// `good` runs; with each mistake it is refused in these words, before anything is launched.
+template <typename Args>
+void check_refusals(cubinet_status (*function)(cubinet_ops*, const cubinet_queue*, const Args*),
+                    const Args& good, const Mistakes<Args>& mistakes) {
+  Operators ops;
+  CHECK_FALSE(ops.run(function, good).empty());
+  for (const auto& [spoil, words] : mistakes) {
+    Args args = good;
+    args.size = sizeof args;
+    spoil(args);
+    CAPTURE(words);
+    CHECK(function(ops.handle, &ops.queue, &args) == CUBINET_INVALID_ARGUMENT);
+    CHECK_THAT(cubinet_last_error(), has(words));
+    CHECK(stand_in::control().take_launches().empty());
+  }
+}
+
+}  // namespace
+
+TEST_CASE("a dense GEMM names the rule that an argument breaks") {
+  check_refusals(
+      cubinet_gemm, gemm_of(CUBINET_BF16, 5, 576, 192),
+      {
+          {[](auto& g) { g.size = 0; }, "set args->size"},
+          {[](auto& g) { g.type = CUBINET_FP32; }, "type must be one of bf16, fp16, fp8"},
+          {[](auto& g) { g.m = -1; }, "m is -1; it must be from 0"},
+          {[](auto& g) { g.m = int64_t{1} << 32; }, "m is 4294967296"},
+          {[](auto& g) { g.m = g.n = 1 << 30; }, "too many tiles"},
+          {[](auto& g) { g.n = 100; }, "n is 100; it must be a multiple of 8"},
+          {[](auto& g) { g.k = 100; }, "k is 100; it must be a multiple of 8"},
+          {[](auto& g) { g.k = 0; }, "k is 0"},
+          {[](auto& g) { g.a = nullptr; }, "a must not be NULL"},
+          {[](auto& g) { g.b = somewhere(2); }, "b must start at a multiple of 16 bytes"},
+          {[](auto& g) { g.a_stride = 184; }, "a_stride is 184; it must be at least 192"},
+          {[](auto& g) { g.b_stride = -192; }, "b_stride is -192"},
+          {[](auto& g) { g.d_stride = 580; }, "d_stride is 580; it must be a multiple of 16 bytes"},
+          {[](auto& g) { g.bias = somewhere(2); }, "bias must start"},
+          {[](auto& g) { g.a_scale = somewhere<float>(); }, "scales are only for FP8"},
+          {[](auto& g) { g.groups = 4; }, "Set `layout`"},
+          {[](auto& g) { g.epilogue = CUBINET_SWIGLU; }, "SwiGLU needs a grouped layout"},
+          {[](auto& g) { g.plan = 1000; }, "plan is 1000"},
+      });
+}
+
+TEST_CASE("a grouped FP8 GEMM does too") {
+  check_refusals(cubinet_gemm, gemm_of(CUBINET_FP8, 64, 2880, 2880, CUBINET_MASKED, 8),
+                 {
+                     {[](auto& g) { g.k = 2888; }, "k is 2888; it must be a multiple of 16"},
+                     {[](auto& g) { g.groups = 0; }, "groups is 0"},
+                     {[](auto& g) { g.m = 1 << 29; }, "groups * m"},
+                     {[](auto& g) { g.index = nullptr; }, "index must not be NULL"},
+                     {[](auto& g) { g.b_scale = nullptr; }, "b_scale must not be NULL"},
+                     {[](auto& g) { g.b_group_stride = 2888; }, "b_group_stride"},
+                     {[](auto& g) { g.epilogue = CUBINET_DGLU; }, "saved must not be NULL"},
+                     {[](auto& g) { g.epilogue = CUBINET_SWIGLU; }, "For FP8, quantize applies it"},
+                 });
+}
+
+TEST_CASE("an empty GEMM needs no pointers and launches nothing") {
+  Operators ops;
+  CHECK(ops.run(cubinet_gemm, {.m = 0, .n = 64, .k = 64}).empty());
+  CHECK(ops.run(cubinet_gemm, {.layout = CUBINET_OFFSETS, .m = 0, .n = 64, .k = 64, .groups = 3})
+            .empty());
+}
+
+TEST_CASE("quantisation checks its arguments") {
+  check_refusals(cubinet_quantize_fp8,
+                 {.rows = 3,
+                  .columns = 192,
+                  .x = somewhere(),
+                  .x_stride = 192,
+                  .out = somewhere(),
+                  .scale = somewhere<float>()},
+                 {
+                     {[](auto& q) { q.columns = 24; }, "columns is 24"},
+                     {[](auto& q) { q.swiglu = 1; }, "x_stride is 192; it must be at least 384"},
+                     {[](auto& q) { q.scale = nullptr; }, "scale must not be NULL"},
+                 });
+}
+
+TEST_CASE("routing checks its arguments") {
+  check_refusals(cubinet_moe_route,
+                 {.tokens = 3,
+                  .experts = 16,
+                  .top_k = 4,
+                  .logits = somewhere(),
+                  .groups = 8,
+                  .top_groups = 2,
+                  .ids = somewhere<int32_t>(),
+                  .weights = somewhere<float>()},
+                 {
+                     {[](auto& r) { r.top_k = 5; }, "top_k is 5; it must be from 1 to 4"},
+                     {[](auto& r) { r.experts = 20; }, "experts is 20; it must be a multiple of 8"},
+                     {[](auto& r) { r.experts = 8192; }, "from 1 to 4096"},
+                     {[](auto& r) { r.top_groups = 0; }, "top_groups is 0"},
+                     {[](auto& r) { r.type = CUBINET_FP8; }, "fp32, bf16, fp16"},
+                 });
+}
+
+TEST_CASE("the layer checks everything before its first launch") {
+  const cubinet_route_args route{.size = sizeof route,
+                                 .tokens = 4,
+                                 .experts = 8,
+                                 .top_k = 2,
+                                 .logits = somewhere(),
+                                 .ids = somewhere<int32_t>(),
+                                 .weights = somewhere<float>()};
+  check_refusals(
+      cubinet_moe,
+      {.tokens = 4,
+       .hidden = 64,
+       .intermediate = 32,
+       .experts = 8,
+       .top_k = 2,
+       .x = somewhere(),
+       .ids = somewhere(),
+       .weights = somewhere(),
+       .gate_up = somewhere(),
+       .down = somewhere(),
+       .out = somewhere(),
+       .workspace = somewhere(),
+       .workspace_size = 1 << 20},
+      {
+          {[](auto& l) { l.workspace_size = 100; }, "the workspace has 100 bytes, but needs"},
+          {[](auto& l) { l.intermediate = 36; }, "intermediate is 36"},
+          {[](auto& l) { l.top_k = 33; }, "top_k is 33"},
+          {[](auto& l) { l.ids_type = CUBINET_BF16; }, "ids_type must be one of int32, int64"},
+          {[](auto& l) { l.weights_type = CUBINET_INT32; }, "weights_type"},
+          {[](auto& l) { l.weights = nullptr; }, "weights must not be NULL"},
+          {[](auto& l) { l.down = nullptr; }, "down must not be NULL"},
+          {[](auto& l) { l.out_stride = 8; }, "out_stride is 8"},
+          {[](auto& l) { l.type = CUBINET_FP8; }, "gate_up_scale must not be NULL"},
+          {[](auto& l) { l.down_scale = somewhere<float>(); }, "scales are only for FP8"},
+          {[&](auto& l) { l.route = &route; }, "give either `route`, or `ids` and `weights`"},
+      });
+}

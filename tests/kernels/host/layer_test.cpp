@@ -1,0 +1,61 @@
+#include "operators.hpp"
+
+using namespace cubinet;
+using namespace cubinet::test;
+
+namespace {
+
+cubinet_moe_args layer_of(cubinet_type type, int64_t tokens) {
+  const float* scale = type == CUBINET_FP8 ? somewhere<float>() : nullptr;
+  cubinet_moe_args args{.size = sizeof args,
+                        .type = type,
+                        .tokens = tokens,
+                        .hidden = 7168,
+                        .intermediate = 2048,
+                        .experts = 256,
+                        .top_k = 8,
+                        .x = somewhere(),
+                        .ids = somewhere(),
+                        .weights = somewhere(),
+                        .gate_up = somewhere(),
+                        .down = somewhere(),
+                        .gate_up_scale = scale,
+                        .down_scale = scale,
+                        .out = somewhere(),
+                        .workspace = somewhere()};
+  check(cubinet_moe_workspace(&args, &args.workspace_size));
+  return args;
+}
+
+void check_order(const std::vector<stand_in::Launch>& launches,
+                 const std::vector<std::string>& names) {
+  REQUIRE(launches.size() == names.size());
+  for (size_t i = 0; i < names.size(); ++i) CHECK_THAT(launches[i].symbol, has(names[i]));
+}
+
+}  // namespace
+
+TEST_CASE("a layer is five kernels, or six in FP8") {
+  Operators ops;
+  const int64_t tokens = GENERATE(1, 37450);
+  check_order(ops.run(cubinet_moe, layer_of(CUBINET_BF16, tokens)),
+              {"sort", "scatter", "gemm", "gemm", "combine"});
+  check_order(ops.run(cubinet_moe, layer_of(CUBINET_FP8, tokens)),
+              {"sort", "quantize", "gemm", "quantize", "gemm", "combine"});
+}
+
+TEST_CASE("a layer of no tokens launches nothing") {
+  CHECK(Operators().run(cubinet_moe, layer_of(CUBINET_BF16, 0)).empty());
+}
+
+TEST_CASE("every kernel of a layer keeps to the cap") {
+  Operators ops;
+  ops.queue.max_sms = GENERATE(1, 20);
+  const auto launches = ops.run(cubinet_moe, layer_of(GENERATE(CUBINET_FP16, CUBINET_FP8), 4096));
+  REQUIRE_FALSE(launches.empty());
+  for (const auto& launch : launches) CHECK(static_cast<int>(launch.grid[0]) <= ops.queue.max_sms);
+}
+
+TEST_CASE("a workspace may pass 4 GB") {
+  CHECK(layer_of(CUBINET_BF16, 37450).workspace_size >= size_t{37450} * 8 * (7168 + 2048) * 2);
+}

@@ -1,0 +1,70 @@
+// The operators on the stand-in driver, which follows no pointer.
+#pragma once
+
+#include <cubinet_ops.h>
+
+#include <cstdlib>
+#include <cubinet.hpp>
+
+#include "support/stand_in.hpp"
+#include "support/test.hpp"
+
+namespace cubinet::test {
+
+template <typename T = void>
+T* somewhere(uintptr_t offset = 0) {
+  return reinterpret_cast<T*>(uintptr_t{1} << 40 | offset);
+}
+
+inline cubinet_gemm_args gemm_of(cubinet_type type, int64_t m, int64_t n, int64_t k,
+                                 cubinet_layout layout = CUBINET_DENSE, int64_t groups = 0) {
+  const float* scale = type == CUBINET_FP8 ? somewhere<float>() : nullptr;
+  return {.size = sizeof(cubinet_gemm_args),
+          .type = type,
+          .layout = layout,
+          .m = m,
+          .n = n,
+          .k = k,
+          .a = somewhere(),
+          .b = somewhere(),
+          .d = somewhere(),
+          .a_scale = scale,
+          .b_scale = scale,
+          .groups = groups,
+          .index = layout == CUBINET_DENSE ? nullptr : somewhere<int32_t>()};
+}
+
+class Operators {
+ public:
+  explicit Operators(const std::string& archive = "kernels", const stand_in::Config& machine = {}) {
+    stand_in::control().reset(machine);
+    const char* build = std::getenv("CUBINET_BUILD_DIR");
+    const std::string path = (build == nullptr ? "build" : build) + ('/' + archive + ".cubinet");
+    const char* paths[] = {path.c_str()};
+    const cubinet_options options{
+        .size = sizeof options, .paths = paths, .path_count = 1, .warn = [](void*, const char*) {}};
+    check(cubinet_ops_open(&options, &handle));
+  }
+  Operators(const Operators&) = delete;
+  ~Operators() { cubinet_ops_close(handle); }
+
+  template <typename Args>
+  std::vector<stand_in::Launch> run(cubinet_status (*function)(cubinet_ops*, const cubinet_queue*,
+                                                               const Args*),
+                                    Args args) {
+    args.size = sizeof args;
+    check(function(handle, &queue, &args));
+    return stand_in::control().take_launches();
+  }
+
+  cubinet_plan plan(const cubinet_gemm_args& args) {
+    auto plan = defaults<cubinet_plan>();
+    check(cubinet_gemm_plan(handle, &queue, &args, &plan));
+    return plan;
+  }
+
+  cubinet_ops* handle = nullptr;
+  cubinet_queue queue = defaults<cubinet_queue>();
+};
+
+}  // namespace cubinet::test
