@@ -2,7 +2,8 @@
 add_library(cubinet_core OBJECT
   format/archive.cpp format/digest.cpp format/records.cpp format/storage.cpp
   select/catalog.cpp select/explain.cpp select/lock.cpp select/selection.cpp select/target.cpp
-  load/api.cpp load/device_set.cpp load/driver.cpp load/kernel.cpp load/usage_log.cpp)
+  load/api.cpp load/device_set.cpp load/driver.cpp load/kernel.cpp load/read_ahead.cpp
+  load/usage_log.cpp)
 target_include_directories(cubinet_core PUBLIC . include)
 target_link_libraries(cubinet_core PUBLIC PkgConfig::zstd PkgConfig::sodium Threads::Threads
   ${CMAKE_DL_LIBS})

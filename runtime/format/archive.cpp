@@ -12,7 +12,6 @@
 namespace cubinet {
 namespace {
 
-constexpr size_t kRecentBlocks = 4;
 
 void check_limit(const char* what, uint64_t size, uint64_t limit) {
   if (size > limit) {

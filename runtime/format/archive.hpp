@@ -33,6 +33,11 @@ class Archive {
   const Blob& blob(uint32_t index) const { return record(blobs_, index); }
   const Block& block(uint32_t index) const { return record(blocks_, index); }
 
+  // The checked content of a block. The most recent few are kept.
+  static constexpr size_t kRecentBlocks = 4;
+  using Content = std::shared_ptr<const std::string>;
+  Content content(uint32_t index) const;
+
   // The checked content of a blob.
   std::string read(uint32_t index) const;
 
@@ -47,14 +52,12 @@ class Archive {
     mutable std::vector<std::unique_ptr<const std::vector<Record>>> decoded;
     void assign(std::string_view payload);
   };
-  using Content = std::shared_ptr<const std::string>;
 
   void read_directory(std::string_view directory);
   template <typename Record>
   const std::vector<Record>& page(const Table<Record>& table, size_t index) const;
   template <typename Record>
   const Record& record(const Table<Record>& table, uint32_t index) const;
-  Content content(uint32_t index) const;
   void check_order() const;
   std::string unpack(const Block& block, uint64_t origin, uint64_t limit,
                      std::string_view base = {}) const;

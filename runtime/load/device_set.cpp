@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "load/read_ahead.hpp"
+
 #include "load/usage_log.hpp"
 
 namespace cubinet {
@@ -27,6 +29,12 @@ std::string examples(const std::vector<cubinet_kernel*>& kernels) {
                                  : text;
 }
 
+// Cubins first, since PTX takes long to compile.
+std::vector<cubinet_kernel*> start_order(std::vector<cubinet_kernel*> kernels) {
+  std::ranges::stable_partition(kernels, [](const auto* k) { return !k->current().target.ptx; });
+  return kernels;
+}
+
 }  // namespace
 
 Selection DeviceSet::Family::selection() const {
@@ -37,6 +45,12 @@ Selection DeviceSet::Family::selection() const {
 
 DeviceSet::DeviceSet(const Catalog& catalog, Warnings& warnings, int ordinal)
     : catalog_(catalog), warnings_(warnings), gpu_(ordinal) {
+  std::vector<cubinet_kernel*> firsts;
+  for (const std::string& name : required_kernels(catalog_, gpu_.device)) {
+    const std::vector<cubinet_kernel*> order = start_order(family(name).usable);
+    if (!order.empty()) firsts.push_back(order[0]);
+  }
+  read_ahead(firsts);
   require_kernels(catalog_, gpu_.device, [&](const std::string& name) { return load_one(name); });
   if (!catalog_.lock && !catalog_.required) warn_of_index_damage();
 }
@@ -66,10 +80,8 @@ DeviceSet::Family& DeviceSet::family(const std::string& name) {
 
 Selection DeviceSet::load_one(const std::string& name) {
   const Family& variants = family(name);
-  std::vector<cubinet_kernel*> order = variants.usable;
-  std::ranges::stable_partition(order, [](const auto* k) { return !k->current().target.ptx; });
   Selection tried;
-  for (cubinet_kernel* kernel : order) {
+  for (cubinet_kernel* kernel : start_order(variants.usable)) {
     const bool loaded = kernel->try_load();
     tried.choices.push_back(kernel->choice());
     if (loaded) {
@@ -147,7 +159,11 @@ std::vector<cubinet_kernel*> DeviceSet::preload(const char* name) {
   });
   const Gpu::Scope scope(gpu_);
   // A variant that cannot load is reported once the others have loaded.
-  for (cubinet_kernel* kernel : kernels) kernel->try_load();
+  for (std::span<cubinet_kernel* const> rest = kernels; !rest.empty();) {
+    const size_t ready = read_ahead(rest);
+    for (cubinet_kernel* kernel : rest.first(ready)) kernel->try_load();
+    rest = rest.subspan(ready);
+  }
   for (cubinet_kernel* kernel : kernels) kernel->load();
   return kernels;
 }

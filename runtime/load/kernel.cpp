@@ -82,6 +82,11 @@ cubinet_kernel_info cubinet_kernel::info() const {
           .driver_seconds = driver_seconds_};
 }
 
+void cubinet_kernel::count_reading(double seconds) {
+  const std::lock_guard lock(mutex_);
+  read_seconds_ += seconds;
+}
+
 void cubinet_kernel::attempt(Candidate& candidate) {
   Stopwatch watch;
   const std::optional<std::string> code = read_code(candidate);

@@ -22,6 +22,8 @@ struct cubinet_kernel {
   // The candidates, with what loading has found out about them.
   cubinet::Choice choice() const;
   cubinet_kernel_info info() const;
+  // For reading that was done on its behalf.
+  void count_reading(double seconds);
 
   // False if every candidate is damaged or refused.
   bool try_load();
