@@ -1,5 +1,5 @@
 // The rates are least-squares fits, in microseconds, to what bench/kernels/sweep.py measured for
-// random shapes on an H100. A "line" is 128 bytes: one step of one row.
+// random shapes on an H100 and an H200. A "line" is 128 bytes: one step of one row.
 #include "ops/cost.hpp"
 
 #include <algorithm>
@@ -12,31 +12,30 @@ namespace cubinet::ops {
 namespace {
 
 // For one step of one warpgroup.
-constexpr double kPerColumn = 7.4e-4;
-constexpr double kPerFp8Column = 9.5e-4;
-constexpr double kPerFp8Scale = 1.75e-3;
-constexpr double kStepLatency = 0.104;
-constexpr double kPowerPerColumn = 2.9e-6;  // the whole chip's limit, however the work is spread
+constexpr double kPerColumn = 7.2e-4;
+constexpr double kPerFp8Column = 9.3e-4;
+constexpr double kPerFp8Scale = 1.44e-3;
+constexpr double kStepLatency = 0.093;
+constexpr double kPowerPerColumn = 2.1e-6;  // the whole chip's limit, however the work is spread
 
-constexpr double kSmPerLine = 7.8e-4;
-constexpr double kL2PerLine = 1.58e-5;
-constexpr double kMemoryPerLine = 3.5e-5;
+constexpr double kSmPerLine = 6.0e-4;
+constexpr double kL2PerLine = 1.35e-5;
+constexpr double kMemoryPerLine = 2.9e-5;
 // Memory is fastest with few rows being read at once.
-constexpr double kPerSecondBlock = 0.074;
-constexpr double kPerWideTile = 0.105 / 128;
+constexpr double kPerSecondBlock = 0.075;
+constexpr double kPerWideTile = 0.116 / 128;
 
-constexpr double kPerTile = 0.069;
-constexpr double kPerResult = 3.6e-5;
-constexpr double kPerSplit = 0.5;
-constexpr double kPerSplitResult = 1.6e-4;
-constexpr double kPerClusterBlock = 0.052;
+constexpr double kPerTile = 0.031;
+constexpr double kPerResult = 2.8e-5;
+constexpr double kPerSplit = 0.525;
+constexpr double kPerSplitResult = 1.57e-4;
+constexpr double kPerClusterBlock = 0.05;
 
 // Limits that overlap, though not perfectly.
 double soft_max(std::initializer_list<double> times) {
-  constexpr double kSharpness = 2.36;
   double sum = 0;
-  for (const double time : times) sum += std::pow(time, kSharpness);
-  return std::pow(sum, 1 / kSharpness);
+  for (const double time : times) sum += time * time;
+  return std::sqrt(sum);
 }
 
 double up(int64_t value, int64_t divisor) { return static_cast<double>(ceil_div(value, divisor)); }
@@ -94,9 +93,11 @@ double cost_of(const Shape& shape, const Plan& plan) {
   const double jobs = load.tiles * plan.split;
   const double blocks = std::min<double>(plan.blocks, jobs);
   const double per_sm = std::ceil(blocks / static_cast<double>(sms_for(shape, plan.cluster())));
-  const double waves = dense ? std::ceil(jobs / blocks) : jobs / blocks;
+  const double whole_waves = std::ceil(jobs / blocks);
+  const double waves = dense ? whole_waves : (whole_waves + jobs / blocks) / 2;
   const double all_rows = load.rows * shape.groups;
-  const double a_lines = std::min<double>(tiling.rows, all_rows);
+  const double box = std::min(tiling.rows, shape.m);
+  const double a_lines = dense || box <= 32 ? box : std::clamp(1.25 * load.tile_rows, box / 2, box);
   const double results = load.tile_rows * columns;
 
   const double products =

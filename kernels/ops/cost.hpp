@@ -7,7 +7,7 @@ namespace cubinet::ops {
 // The SMs that clusters of this size can count on.
 int64_t sms_for(const Shape& shape, int cluster);
 
-// An estimate of a plan's time on an H100, in microseconds. Only the order it gives matters.
+// An estimate of a plan's time, in microseconds. Only the order it gives matters.
 double cost_of(const Shape& shape, const Plan& plan);
 
 }  // namespace cubinet::ops
