@@ -28,6 +28,7 @@ class Mainloop {
     await_stage();
     Tile tile = shared_.tile[at_.stage];
     tile.rows = from_lane(tile.rows);
+    __syncwarp();  // one lane releases the stage for all
     return tile;
   }
 
@@ -36,7 +37,6 @@ class Mainloop {
 #pragma unroll 1
     for (int step = 0; step < steps_; ++step, advance()) {
       await_stage();
-      __syncwarp();
       release(empty_barrier());
     }
   }
@@ -143,6 +143,7 @@ class Mainloop {
             next = read_scales(row);
           }
           wgmma_wait<0>();
+          __syncwarp();
           release(empty);
         }
         pin(products);
