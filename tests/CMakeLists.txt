@@ -30,7 +30,7 @@ function(cubinet_add_pytest name path)
     PYTHONDONTWRITEBYTECODE=1)
 endfunction()
 
-foreach(folder support runtime fuzz packager kernels)
+foreach(folder support runtime fuzz packager kernels wheels cmake)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -1,0 +1,116 @@
+"""What a release must pass. Usage: gates.py ARCHIVE LOCK WHEEL, with `cubinet` on PATH."""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+ARCHIVE_BUDGET = 2 << 20
+WHEEL_BUDGET = 3 << 20
+
+Version = tuple[int, ...]
+
+# Each GPU that gets cubins, by compute capability, with the oldest driver it is promised on.
+WITH_CUBINS: dict[str, Version] = {
+    "8.0": (12, 0),
+    "8.6": (12, 0),
+    "8.9": (12, 0),
+    "9.0": (12, 0),
+    "10.0": (12, 8),
+    "10.3": (12, 9),
+    "12.0": (12, 8),
+    "12.1": (12, 9),
+}
+WITH_PTX: dict[str, Version] = {"8.7": (12, 0), "11.0": (13, 0)}
+NEWEST_DRIVER = (13, 0)
+
+HOST_DEBUG = r"\.debug_info|__assert_fail"
+DEVICE_DEBUG = rb"\.debug_info|\.debug_line|__assertfail|\n\s*\.loc\s"
+
+
+def run(*words: str | Path) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(words, capture_output=True, text=True)
+
+
+def listing(archive: Path) -> Any:
+    return json.loads(run("cubinet", "ls", "--json", archive).stdout)
+
+
+def damage(archive: Path) -> Iterator[str]:
+    if (done := run("cubinet", "verify", archive)).returncode != 0:
+        yield done.stdout + done.stderr
+
+
+def excess(file: Path, budget: int) -> Iterator[str]:
+    if (size := file.stat().st_size) > budget:
+        yield f"{file.name} has {size} bytes; its budget in ci/gates.py is {budget}"
+
+
+def device_debug(archive: Path) -> Iterator[str]:
+    if profiles := {each["profile"] for each in listing(archive)["artifacts"]} - {"release"}:
+        yield f"{archive.name} has artifacts of the {', '.join(profiles)} profile"
+    with tempfile.TemporaryDirectory() as folder:
+        run("cubinet", "extract", archive, "-o", folder).check_returncode()
+        for file in sorted(Path(folder).rglob("*")):
+            if file.is_file() and (found := re.search(DEVICE_DEBUG, file.read_bytes())):
+                yield f"{file.name} holds {found[0].decode().strip()}"
+
+
+def host_debug(wheel: Path) -> Iterator[str]:
+    with zipfile.ZipFile(wheel) as files, tempfile.TemporaryDirectory() as folder:
+        for name in "bin/cubinet", "lib/libcubinet.so.1", "lib/libcubinet_ops.so.1":
+            file = files.extract(f"cubinet/{name}", folder)
+            tables = run("readelf", "--wide", "--sections", "--dyn-syms", file)
+            tables.check_returncode()
+            if found := re.search(HOST_DEBUG, tables.stdout):
+                yield f"{name} holds {found[0]}"
+
+
+def mismatch(archive: Path, lock: Path, wheel: Path) -> Iterator[str]:
+    with zipfile.ZipFile(wheel) as files:
+        if lock.read_bytes() not in files.read("cubinet/lib/libcubinet_ops.so.1"):
+            yield f"libcubinet_ops was built with another lock than {lock.name}"
+    ours, theirs = wheel.name.split("-")[1], listing(archive)["version"]
+    if ours != theirs:
+        yield f"CMakeLists.txt has version {ours}, but the manifest has {theirs}"
+
+
+def unserved(archive: Path, lock: Path) -> Iterator[str]:
+    toolkit = max(
+        tuple(map(int, each["toolkit"].split(".")[:2])) for each in listing(archive)["artifacts"]
+    )
+    for gpus, floor, strict in (
+        (WITH_CUBINS, (toolkit[0], 0), ["--strict"]),
+        (WITH_PTX, toolkit, []),
+    ):
+        for capability, oldest in gpus.items():
+            for driver in sorted({max(oldest, floor), max(NEWEST_DRIVER, floor)}):
+                device = "--cc", capability, "--driver", ".".join(map(str, driver))
+                done = run("cubinet", "select", archive, "--lock", lock, *device, *strict)
+                if done.returncode != 0:
+                    yield f"{' '.join(device)}: {done.stderr}"
+
+
+def main(archive: Path, lock: Path, wheel: Path) -> None:
+    gates = {
+        "verify": damage(archive),
+        "archive size": excess(archive, ARCHIVE_BUDGET),
+        "wheel size": excess(wheel, WHEEL_BUDGET),
+        "no debug code on the device": device_debug(archive),
+        "no debug code on the host": host_debug(wheel),
+        "one lock and one version": mismatch(archive, lock, wheel),
+        "supported GPUs and drivers": unserved(archive, lock),
+    }
+    for name, gate in gates.items():
+        if faults := list(gate):
+            sys.exit("\n".join([f"Gate failed: {name}", *faults]))
+        print(f"Gate passed: {name}")
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

@@ -1,0 +1,74 @@
+"""DeepGEMM's calls, as vLLM and SGLang make them."""
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from cubinet import deep_gemm  # noqa: E402
+from operands import assert_near, ints, normal, scaled  # noqa: E402
+
+
+def operands(fp8, a_shape, b_shape):
+    """A, B and a poisoned D, then the real values of A and B."""
+    d = torch.full((*a_shape[:-1], b_shape[-2]), torch.nan, dtype=torch.bfloat16, device="cuda")
+    if not fp8:
+        a, b = normal(*a_shape), normal(*b_shape)
+        return (a, b, d), a.float(), b.float()
+    ((a, scale), real_a), (b, real_b) = scaled(*a_shape), scaled(*b_shape, rows_per_scale=128)
+    return ((a, deep_gemm.get_mn_major_tma_aligned_tensor(scale)), b, d), real_a, real_b
+
+
+@pytest.mark.parametrize("name", ["bf16_gemm_nt", "fp8_gemm_nt"])
+def test_dense(name):
+    given, a, b = operands("fp8" in name, (77, 384), (256, 384))
+    getattr(deep_gemm, name)(*given, compiled_dims="nk")
+    assert_near(given[2], a @ b.T)
+
+
+@pytest.mark.parametrize("kind", ["bf16", "fp8"])
+def test_contiguous(kind):
+    segment = deep_gemm.get_mk_alignment_for_contiguous_layout()
+    given, a, b = operands(kind == "fp8", (2 * segment, 384), (3, 256, 384))
+    layout = ints([2] * 5 + [-1] * (segment - 5) + [0] * segment)
+    getattr(deep_gemm, f"m_grouped_{kind}_gemm_nt_contiguous")(*given, layout)
+    assert_near(given[2][:5], a[:5] @ b[2].T)
+    assert_near(given[2][segment:], a[segment:] @ b[0].T)
+
+
+@pytest.mark.parametrize("start", ["m_grouped_bf16", "m_grouped_fp8", "fp8_m_grouped"])
+def test_masked(start):
+    given, a, b = operands("fp8" in start, (3, 70, 384), (3, 256, 384))
+    getattr(deep_gemm, f"{start}_gemm_nt_masked")(*given, ints([70, 0, 9]), 32)
+    assert_near(given[2][0], a[0] @ b[0].T)
+    assert_near(given[2][2, :9], a[2, :9] @ b[2].T)
+
+
+def test_scale_layouts():
+    scale = torch.rand(2, 5, 3, device="cuda")
+    aligned = deep_gemm.transform_sf_into_required_layout(scale, 5, 384, (1, 128, 128), 2, True)
+    assert torch.equal(aligned, scale) and aligned.stride() == (24, 1, 8)
+    assert deep_gemm.get_mn_major_tma_aligned_tensor(aligned) is aligned
+    assert deep_gemm.transform_sf_into_required_layout(scale, 600, 384, (128, 128), 2) is scale
+
+
+def test_the_sm_count():
+    present = deep_gemm.get_num_sms()
+    deep_gemm.set_num_sms(8)
+    try:
+        assert deep_gemm.get_num_sms() == 8
+        test_dense("fp8_gemm_nt")
+    finally:
+        deep_gemm.set_num_sms(present)
+
+
+def test_options_that_cannot_be_honoured():
+    (a, b, d), *_ = operands(True, (8, 128), (128, 128))
+    for option in {"c": d}, {"alpha": 2.0}, {"recipe": (1, 1, 128)}, {"recipe_b": (1, 32)}:
+        with pytest.raises(NotImplementedError, match=r"no (c|alpha|recipe)\b"):
+            deep_gemm.fp8_gemm_nt(a, b, d, **option)
+    with pytest.raises(NotImplementedError, match="use_psum_layout"):
+        deep_gemm.m_grouped_fp8_gemm_nt_contiguous(a, b, d, ints([8]), use_psum_layout=True)
+    with pytest.raises(ValueError, match="out is torch.float32"):
+        deep_gemm.fp8_gemm_nt(a, b, d.float())
+    with pytest.raises(ValueError, match="a_scale is torch.int32"):
+        deep_gemm.fp8_gemm_nt((a[0], a[1].int()), b, d)

@@ -1,0 +1,83 @@
+"""`cubinet-wheel`, and finding what it makes."""
+
+import base64
+import csv
+import hashlib
+import zipfile
+
+import pytest
+from running import build_altered, install, pack, python, run
+
+TARGETS = """
+import cubinet
+kernels = cubinet.KernelSet(name="saxpy")
+print(*(kernels.find("saxpy", {"items": 1}, device=device).target for device in (0, 1)))
+"""
+OPERATORS = "from cubinet._engine import Engine; Engine(int).preload(0)"
+
+
+def test_a_whole_wheel_is_found_by_its_sets_name(saxpy, stand_in, tmp_path):
+    (wheel,) = pack(saxpy, tmp_path)
+    assert wheel.name == "saxpy_kernels-1.0.0-py3-none-any.whl"
+    found = python(TARGETS, install(tmp_path / "site", wheel), LD_LIBRARY_PATH=stand_in)
+    assert found.stdout.split() == ["sm_90a", "compute_80"]
+
+
+def test_wheels_for_one_target_each_install_side_by_side(saxpy, stand_in, tmp_path):
+    ptx, hopper = pack(saxpy, tmp_path, "--split", "--name", "My.Saxpy", "--version", "2+cu130")
+    assert hopper.name == "my_saxpy_sm90a-2+cu130-py3-none-any.whl"
+    sites = install(tmp_path / "ptx", ptx), install(tmp_path / "hopper", hopper)
+    assert python(TARGETS, sites[0], LD_LIBRARY_PATH=stand_in).stdout.split()[0] == "compute_80"
+    assert python(TARGETS, *sites, LD_LIBRARY_PATH=stand_in).stdout.split()[0] == "sm_90a"
+
+
+def test_a_wheel_is_reproducible_data_with_a_true_record(saxpy, tmp_path):
+    (tmp_path / "terms").write_text("Terms")
+    first, second = (pack(saxpy, tmp_path / at, "--license", tmp_path / "terms")[0] for at in "ab")
+    assert first.read_bytes() == second.read_bytes()
+    with zipfile.ZipFile(first) as wheel:
+        files = {name: wheel.read(name) for name in wheel.namelist()}
+    assert [data for name, data in files.items() if "dist-info" not in name] == [saxpy.read_bytes()]
+    assert files["saxpy_kernels-1.0.0.dist-info/licenses/LICENSE"] == b"Terms"
+    *rows, _ = csv.reader(files.pop("saxpy_kernels-1.0.0.dist-info/RECORD").decode().splitlines())
+    assert [row[0] for row in rows] == list(files)
+    for name, digest, size in rows:
+        stated = base64.urlsafe_b64decode(digest.removeprefix("sha256=") + "=")
+        assert (stated, int(size)) == (hashlib.sha256(files[name]).digest(), len(files[name]))
+
+
+def test_a_sets_name_stays_text(tmp_path):
+    name = "[é] = $(x), y"
+    archive = build_altered(tmp_path, name=name)
+    assert "Give --name" in run("cubinet-wheel", archive, "-o", tmp_path, status=1).stderr
+    site = install(tmp_path / "site", *pack(archive, tmp_path, "--name", "odd"))
+    code = f"import cubinet; print(len(cubinet.installed_archives({name!r})))"
+    assert python(code, site).stdout == "1\n"
+
+
+@pytest.mark.parametrize("option", ["--name=../up", "--version=1.0\nName: other", "--version=v1"])
+def test_a_bad_name_or_version_is_refused(saxpy, tmp_path, option):
+    refusal = run("cubinet-wheel", saxpy, "-o", tmp_path, option, status=1).stderr
+    assert f"Give {option.split('=')[0]}" in refusal
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_damaged_archive_is_refused(saxpy, tmp_path):
+    data = bytearray(saxpy.read_bytes())
+    data[len(data) // 2] ^= 1
+    (tmp_path / "bad.cubinet").write_bytes(data)
+    refusal = run("cubinet-wheel", tmp_path / "bad.cubinet", "-o", tmp_path, status=1).stderr
+    assert "bad.cubinet" in refusal and "Traceback" not in refusal
+    assert not list(tmp_path.glob("*.whl"))
+
+
+def test_a_missing_kernel_wheel_names_the_fix():
+    error = python(OPERATORS, status=1).stderr
+    assert "no installed wheel holds" in error and "pip install cubinet-kernels==" in error
+
+
+def test_a_stale_kernel_wheel_names_both_versions_and_the_fix(stand_in, tmp_path):
+    old = build_altered(tmp_path, name="cubinet", version="0.0.9", kernel={"name": "moe_sort"})
+    site = install(tmp_path / "site", *pack(old, tmp_path))
+    error = python(OPERATORS, site, status=1, LD_LIBRARY_PATH=stand_in).stderr
+    assert "stale" in error and "0.0.9" in error and "pip install cubinet-kernels==" in error

@@ -1,0 +1,45 @@
+"""What the cubinet wheel holds, and what importing it does."""
+
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+import cubinet
+from running import ROOT, python, run
+
+PREFIX = Path(cubinet.__file__).parent
+
+
+def test_importing_loads_no_library_and_writes_nothing(tmp_path, stand_in):
+    code = "import sys, cubinet; print(open('/proc/self/maps').read(), *sys.modules)"
+    places = dict.fromkeys(["HOME", "TMPDIR", "XDG_CACHE_HOME", "cwd"], tmp_path)
+    seen = python(code, LD_LIBRARY_PATH=stand_in, **places).stdout
+    assert "cubinet._set" in seen
+    assert not re.search(r"libcuda|libcubinet| torch ", seen)
+    assert not list(tmp_path.iterdir())
+
+
+def test_opening_a_set_leaves_cuda_alone(saxpy, stand_in):
+    code = f"import cubinet; cubinet.KernelSet('{saxpy}'); print(open('/proc/self/maps').read())"
+    seen = python(code, LD_LIBRARY_PATH=stand_in).stdout
+    assert "libcubinet" in seen and "libcuda" not in seen
+
+
+def test_the_command_has_the_wheels_version_and_keeps_its_exit_status():
+    assert run("cubinet", "--version").stdout.split() == ["cubinet", version("cubinet")]
+    assert "no verb" in run("cubinet", "biuld", status=2).stderr
+
+
+def test_the_shipped_manifest_has_all_of_its_sources(tmp_path):
+    run("cubinet", "lock", cubinet.SHIPPED_MANIFEST, "-o", "installed", cwd=tmp_path)
+    run("cubinet", "lock", ROOT / "manifest/kernels.json", "-o", "checkout", cwd=tmp_path)
+    lock = (tmp_path / "installed").read_bytes()
+    assert lock == (tmp_path / "checkout").read_bytes()
+    assert lock in (PREFIX / "lib/libcubinet_ops.so.1").read_bytes()
+
+
+def test_nothing_links_cuda_pytorch_or_python():
+    binaries = PREFIX / "bin/cubinet", *PREFIX.glob("lib/*.so.1")
+    needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", *binaries).stdout)
+    assert "libcubinet.so.1" in needed
+    assert not [name for name in needed if re.search("cuda|torch|c10|python", name)]
