@@ -8,4 +8,5 @@ void fuzz(std::string_view input) {
       expect(input.find(kernel.symbol) != std::string_view::npos, "a symbol comes from the file");
     }
   });
+  accepts([&] { expect_canonical(cubinet::describe_cubin(input).target); });
 }

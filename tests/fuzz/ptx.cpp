@@ -4,6 +4,7 @@
 #include <set>
 
 #include "fuzz.hpp"
+#include "toolchain/ptx_interface.hpp"
 
 namespace {
 
@@ -21,6 +22,7 @@ std::set<std::string> names_after(std::string_view text, std::string_view marker
 }  // namespace
 
 void fuzz(std::string_view input) {
+  accepts([&] { expect_canonical(cubinet::describe_ptx(input).target); });
   accepts([&] {
     const cubinet::PtxModule module{std::string(input)};
     for (const std::string& name : names_after(input, ".entry ")) {
