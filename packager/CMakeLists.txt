@@ -2,6 +2,16 @@ find_package(CLI11 2.1 REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
+# The report's page, with its style and scripts, is compiled in.
+foreach(file page.css page.js treemap.js page.html)
+  string(MAKE_C_IDENTIFIER ${file} name)
+  file(READ report/${file} ${name})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/${file})
+endforeach()
+string(CONFIGURE "${page_html}" page @ONLY)
+file(CONFIGURE OUTPUT report_page.hpp @ONLY
+  CONTENT "inline constexpr const char* kReportPage = R\"page(@page@)page\";\n")
+
 add_library(cubinet_packager STATIC
   archive/contents.cpp archive/layout.cpp archive/merge.cpp archive/similarity.cpp
   archive/sizes.cpp archive/writer.cpp
@@ -11,12 +21,13 @@ add_library(cubinet_packager STATIC
   manifest/matrix.cpp manifest/placeholders.cpp manifest/spelling.cpp
   pipeline/builder.cpp pipeline/history.cpp pipeline/progress.cpp pipeline/shard.cpp
   pipeline/work.cpp
+  report/render.cpp report/summary.cpp
   source/includes.cpp source/snapshot.cpp source/sources.cpp
   system/files.cpp system/jobs.cpp system/process.cpp system/resources.cpp system/text.cpp
   toolchain/compiler.cpp toolchain/elf.cpp toolchain/generated.cpp toolchain/ptx.cpp
   toolchain/ptx_interface.cpp toolchain/scrub.cpp toolchain/toolchain.cpp
   usage/record.cpp usage/tailor.cpp)
-target_include_directories(cubinet_packager PUBLIC .)
+target_include_directories(cubinet_packager PUBLIC . PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(cubinet_packager PUBLIC cubinet_static fmt::fmt nlohmann_json::nlohmann_json)
 
 add_executable(cubinet_command

@@ -5,6 +5,7 @@
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "format/archive.hpp"
+#include "report/render.hpp"
 #include "select/target.hpp"
 #include "system/failure.hpp"
 
@@ -97,6 +98,20 @@ int list(const std::string& path, bool json) {
                archive.set().version, entries.size(), size_text(unpacked),
                size_text(archive.file_size()));
   });
+  return 0;
+}
+
+int report(const std::string& path, const std::string& output, bool markdown, bool json) {
+  if (!output.empty()) check_output(output, {path});
+  const Json summary = summarise_archive(path);
+  const std::string text = json                                  ? json_text(summary)
+                           : markdown || output.ends_with(".md") ? render_markdown(summary)
+                                                                 : render_html(summary);
+  if (output.empty()) {
+    fmt::print("{}", text);
+  } else {
+    write_file(output, text);
+  }
   return 0;
 }
 

@@ -205,6 +205,13 @@ class CommandLine {
   }
 
   void add_inspection() {
+    auto& reporting = reporting_verb("report", "Describe an archive in one HTML page",
+                                     [&] { return report(input_, output_, markdown_, json_); });
+    reporting.add_option("archive", input_, "The archive")->required();
+    reporting.add_option("-o,--output", output_, "Default: stdout");
+    reporting.add_flag("--markdown", markdown_, "Write Markdown, as for an output named *.md")
+        ->excludes("--json");
+
     reporting_verb("diff", "Show what changed between two archives",
                    [&] { return diff(inputs_[0], inputs_[1], json_); })
         .add_option("archives", inputs_, "The old one, then the new")
@@ -272,6 +279,7 @@ class CommandLine {
   std::string implementation_;
   uint64_t max_size_ = 0;
   int device_ = 0;
+  bool markdown_ = false;
   bool json_ = false;
 };
 

@@ -19,9 +19,11 @@ Json artifact_json(const Variant& variant, const std::string& target) {
           {"target", target}};
 }
 
-void print_json(const Json& value) {
-  fmt::print("{}\n", value.dump(2, ' ', false, Json::error_handler_t::replace));
+std::string json_text(const Json& value) {
+  return value.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
+
+void print_json(const Json& value) { fmt::print("{}", json_text(value)); }
 
 void check_output(const fs::path& output, const std::vector<fs::path>& inputs) {
   std::error_code absent;

@@ -11,6 +11,7 @@ using Json = nlohmann::ordered_json;
 
 // `kernel`, `implementation`, `params` as the manifest has them, and `target`.
 Json artifact_json(const Variant& variant, const std::string& target);
+std::string json_text(const Json& value);
 void print_json(const Json& value);
 
 // Throws now, before the work, if the file cannot be written or is one of the inputs.

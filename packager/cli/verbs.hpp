@@ -87,6 +87,7 @@ int extract(const std::string& archive, const std::string& folder, bool json);
 int merge(const std::vector<std::string>& archives, const PackArguments& pack, bool json);
 int filter(const FilterArguments& arguments, const PackArguments& pack, bool json);
 int import_folder(const ImportArguments& arguments, const PackArguments& pack, bool json);
+int report(const std::string& archive, const std::string& output, bool markdown, bool json);
 int diff(const std::string& before, const std::string& after, bool json);
 int select(const SelectArguments& arguments, bool json);
 int load(const StartArguments& arguments, int device, bool json);
