@@ -12,14 +12,11 @@ M, N, K, GROUPS = 128, 512, 512, 4
 
 
 def microseconds(call: Callable[[], object]) -> float:
-    samples = []
-    for _ in range(200):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(100):
-            call()
-        samples.append((time.perf_counter() - start) * 1e6 / 100)
-    return statistics.median(samples)
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(100):
+        call()
+    return (time.perf_counter() - start) * 1e6 / 100
 
 
 def main() -> None:
@@ -47,8 +44,10 @@ def main() -> None:
         "torch.mm, out=": lambda: torch.mm(a, transposed, out=d),
     }
     print(torch.cuda.get_device_name(), "with PyTorch", torch.__version__)
-    for name, call in calls.items():
-        print(f"{microseconds(call):6.1f} us  {name}")
+    # The calls take turns, so that a slow spell of the host falls on all alike.
+    rounds = [{name: microseconds(call) for name, call in calls.items()} for _ in range(200)]
+    for name in calls:
+        print(f"{statistics.median(each[name] for each in rounds):6.1f} us  {name}")
 
 
 if __name__ == "__main__":

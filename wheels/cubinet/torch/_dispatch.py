@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 import torch
 from torch import Tensor
 from torch._C import _any_requires_grad, _len_torch_dispatch_stack, is_grad_enabled
-from torch.compiler import is_compiling
+from torch.compiler import is_dynamo_compiling
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -16,7 +16,7 @@ _R = TypeVar("_R")
 def is_direct(first: Tensor, *others: object) -> bool:
     """Whether no compiler, tracer, tensor subclass or autograd needs to see the call."""
     return not (
-        is_compiling()
+        is_dynamo_compiling()
         or type(first) is not Tensor
         or first.is_meta
         or _len_torch_dispatch_stack()

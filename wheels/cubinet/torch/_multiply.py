@@ -58,8 +58,12 @@ def multiply(
     groups: Shape = ()
     code = count = index_address = 0
     if index is None:
-        m, k = shape_of("a", a, 2)
-        n = shape_of("b", b, 2)[0]
+        try:
+            (m, k), (n, _) = a.shape, b.shape
+        except ValueError:
+            raise ValueError(
+                f"a is {list(a.shape)} and b is {list(b.shape)}; both must have 2 dimensions"
+            ) from None
     else:
         code = _GROUPED.get(layout, 0)
         if not code:
@@ -67,7 +71,8 @@ def multiply(
         count, n, _ = shape_of("b", b, 3)
         groups = (count,)
         stack = groups if code == abi.MASKED else ()
-        m, k = shape_of("a", a, len(stack) + 2)[-2:]
+        shape = shape_of("a", a, len(stack) + 2)
+        m, k = shape[-2], shape[-1]
         listed = (m,) if code == abi.SEGMENTS else groups
         index_address = address_of("index", index, torch.int32, listed, device)
 
@@ -80,7 +85,7 @@ def multiply(
 
     shape = stack + (m, n // 2 if swiglu else n if saved is None else 2 * n)
     if out is None:
-        out = torch.empty(shape, dtype=result, device=a.device)
+        out = a.new_empty(*shape, dtype=result)
     elif strides := strides_of("out", out, result, shape, device):
         d_stride = row_stride("out", shape, strides)
     if saved is not None:
