@@ -31,7 +31,5 @@ function(cubinet_add_pytest name path)
 endfunction()
 
 foreach(folder support runtime fuzz packager kernels wheels cmake)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
