@@ -10,8 +10,8 @@
 namespace cubinet {
 namespace {
 
-// A block holds enough similar modules to compress well, and still decodes in about a millisecond.
-constexpr uint64_t kBlockBytes = 1 << 20;
+// Start-up waits for one block to decode. Twice this size would save about 7% of the archive.
+constexpr uint64_t kBlockBytes = 512 << 10;
 
 // On imported files the best level saves about a tenth and takes twenty times as long, which is
 // worth it only while that is a minute or so.

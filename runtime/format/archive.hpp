@@ -34,7 +34,7 @@ class Archive {
   const Block& block(uint32_t index) const { return record(blocks_, index); }
 
   // The checked content of a block. The most recent few are kept.
-  static constexpr size_t kRecentBlocks = 4;
+  static constexpr size_t kRecentBlocks = 8;
   using Content = std::shared_ptr<const std::string>;
   Content content(uint32_t index) const;
 
