@@ -25,7 +25,8 @@ def draw(chance: random.Random) -> Case:
         groups = chance.choice([8, 32, 128])
         rows = between(1, 32768 // groups)
         n, k = between(1024, 6144, 256), between(512, 4096, 128)
-        return Case(f"grouped_{kind}", groups, rows, n, k, chance.choice([0.01, 0.7]))
+        layout = "masked" if rows <= 64 and chance.random() < 0.3 else "grouped"
+        return Case(f"{layout}_{kind}", groups, rows, n, k, chance.choice([0.01, 0.7]))
     while True:
         m = between(1, 32) if chance.random() < 0.15 else between(24, 6000)
         n, k = between(512, 32768, 64), between(512, 16384, 128)

@@ -11,7 +11,12 @@ from harness import FP8, Ops
 from problems import Gemm, Layer, blocks, choices
 from timing import Call, copies_of
 
-LAYOUTS = {"gemm": abi.DENSE, "grouped": abi.OFFSETS, "segments": abi.SEGMENTS, "masked": abi.MASKED}
+LAYOUTS = {
+    "gemm": abi.DENSE,
+    "grouped": abi.OFFSETS,
+    "segments": abi.SEGMENTS,
+    "masked": abi.MASKED,
+}
 
 
 class Case(NamedTuple):
@@ -89,7 +94,11 @@ class GemmWork:
             padded = GemmWork(self.case._replace(op="segments_fp8"), gemm.counts)
             return padded.deep_gemm(module)
         groups, n, k = gemm.b.shape
-        a, b, options = (gemm.a, gemm.held_scale[0]), (gemm.b, gemm.b_scale), {"compiled_dims": "nk"}
+        a, b, options = (
+            (gemm.a, gemm.held_scale[0]),
+            (gemm.b, gemm.b_scale),
+            {"compiled_dims": "nk"},
+        )
         if gemm.layout == abi.SEGMENTS:
             grouped = module.m_grouped_fp8_gemm_nt_contiguous
             return lambda _: grouped(a, b, gemm.d, gemm.index, **options)

@@ -64,6 +64,7 @@ struct HopperGemm {
   int32_t part_steps;     // steps / split; the first parts take the rest
   int32_t stream_b;       // B is read once, so it need not stay in L2
   int32_t only_a_is_new;  // B and the index may be read while the preceding kernel runs
+  int32_t stagger;        // steps between the starts of neighbouring pairs of tile columns
 };
 
 }  // namespace cubinet::kernels

@@ -12,24 +12,24 @@ namespace cubinet::ops {
 namespace {
 
 // For one step of one warpgroup.
-constexpr double kPerColumn = 7.2e-4;
-constexpr double kPerFp8Column = 9.3e-4;
-constexpr double kPerFp8Scale = 1.44e-3;
-constexpr double kStepLatency = 0.093;
-constexpr double kPowerPerColumn = 2.1e-6;  // the whole chip's limit, however the work is spread
+constexpr double kPerColumn = 7.4e-4;
+constexpr double kPerFp8Column = 9.5e-4;
+constexpr double kPerFp8Scale = 1.5e-3;
+constexpr double kStepLatency = 0.092;
 
-constexpr double kSmPerLine = 6.0e-4;
-constexpr double kL2PerLine = 1.35e-5;
-constexpr double kMemoryPerLine = 2.9e-5;
+constexpr double kSmPerLine = 5.7e-4;
+constexpr double kL2PerLine = 1.38e-5;
+constexpr double kMemoryPerLine = 2.95e-5;
 // Memory is fastest with few rows being read at once.
-constexpr double kPerSecondBlock = 0.075;
-constexpr double kPerWideTile = 0.116 / 128;
+constexpr double kPerSecondBlock = 0.071;
+constexpr double kPerWideTile = 0.117 / 128;
 
-constexpr double kPerTile = 0.031;
-constexpr double kPerResult = 2.8e-5;
-constexpr double kPerSplit = 0.525;
-constexpr double kPerSplitResult = 1.57e-4;
-constexpr double kPerClusterBlock = 0.05;
+constexpr double kPerTile = 0.021;
+constexpr double kPerPairedGroupTile = 0.36;  // both tiles are looked up
+constexpr double kPerResult = 2.95e-5;
+constexpr double kPerSplit = 0.51;
+constexpr double kPerSplitResult = 1.56e-4;
+constexpr double kPerClusterBlock = 0.053;
 
 // Limits that overlap, though not perfectly.
 double soft_max(std::initializer_list<double> times) {
@@ -107,8 +107,9 @@ double cost_of(const Shape& shape, const Plan& plan) {
           : kPerColumn * columns;
   const double step = soft_max({per_sm * load.warpgroups * products, kStepLatency,
                                 per_sm * kSmPerLine * (a_lines + columns)});
+  const double per_tile = kPerTile + (plan.paired && !dense ? kPerPairedGroupTile : 0);
   const double on_sm =
-      waves * (up(shape.steps, plan.split) * step + kPerTile + kPerResult * results);
+      waves * (up(shape.steps, plan.split) * step + per_tile + kPerResult * results);
 
   const double all_steps = load.tiles * shape.steps;
   const double shared = !plan.paired ? 0 : load.down >= 2 ? columns : a_lines;
@@ -116,9 +117,8 @@ double cost_of(const Shape& shape, const Plan& plan) {
   const double lines = (load.groups * shape.n + all_rows) * shape.steps + all_rows * shape.n / 64;
   const double in_memory =
       kMemoryPerLine * lines * (1 + kPerSecondBlock * (per_sm - 1) + kPerWideTile * columns);
-  const double power = kPowerPerColumn * all_steps * load.warpgroups * columns;
 
-  return soft_max({on_sm, in_l2, in_memory, power}) + kPerClusterBlock * (plan.cluster() - 1) +
+  return soft_max({on_sm, in_l2, in_memory}) + kPerClusterBlock * (plan.cluster() - 1) +
          (plan.split > 1 ? kPerSplit + kPerSplitResult * results : 0);
 }
 

@@ -25,6 +25,12 @@ int band_of(const Shape& shape, const Tiling& tiling) {
   return static_cast<int>(ceil_div(std::min(short_k ? 4096 : 2048, shape.m), tiling.rows));
 }
 
+// Staggered tiles read each part of A at different times, so all of it must stay in L2.
+int stagger_of(const Shape& shape) {
+  constexpr int64_t kSmallA = 16 << 20;
+  return int64_t{shape.m} * shape.steps * kernels::kStepBytes <= kSmallA && shape.m <= 1024 ? 7 : 0;
+}
+
 void launch_portable(const Queue& queue, const Plan& plan, const GemmOperands& operands) {
   const auto& [problem, a, b, d] = operands;
   const int64_t size = a.element_size;
@@ -39,7 +45,8 @@ void launch_hopper(const Queue& queue, const Shape& shape, const Plan& plan,
                    const GemmOperands& operands, Fresh fresh) {
   const Tiling& tiling = plan.tiling;
   Card& card = queue.toolbox().card();
-  const bool reads_b_once = shape.expected_rows <= tiling.rows;
+  const bool reads_b_once =
+      shape.expected_rows <= tiling.rows * (plan.paired && shape.layout == Layout::dense ? 2 : 1);
   // TMA is slow to fill rows past the end of A, so the box is no taller than needed. It is halved,
   // to whole swizzle patterns of 8 rows, for pairs to share and for short groups to save the rest.
   const int rows = std::min(tiling.rows, shape.m);
@@ -54,7 +61,8 @@ void launch_hopper(const Queue& queue, const Shape& shape, const Plan& plan,
                                  plan.split,
                                  shape.steps / plan.split,
                                  reads_b_once ? 1 : 0,
-                                 fresh == Fresh::only_a ? 1 : 0};
+                                 fresh == Fresh::only_a ? 1 : 0,
+                                 stagger_of(shape)};
   queue.launch(Kernel(tiling.kernel), {plan.blocks, tiling.threads, plan.cluster()}, gemm);
 }
 

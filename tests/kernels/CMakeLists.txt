@@ -1,4 +1,4 @@
-# Packing also proves that every variant builds for every target, and that none spills.
+# Packing also proves that every variant builds for every target, and that no Hopper GEMM spills.
 cubinet_add_test(kernels.pack COMMAND ${CUBINET_PYTHON}
   ${CMAKE_CURRENT_SOURCE_DIR}/make_archives.py ${PROJECT_BINARY_DIR} ${CUBINET_NVCC})
 set_tests_properties(kernels.pack PROPERTIES FIXTURES_SETUP kernel_archives COST 1000)

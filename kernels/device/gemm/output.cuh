@@ -74,6 +74,19 @@ class Output {
     }
   }
 
+  // Two neighbouring fragments. Lanes swap halves first, so that each store fills whole sectors.
+  __device__ void write(const Fragment& left, const Fragment& right, int row, int column) const {
+    const bool odd = lane() % 2 == 1;
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const uint32_t of_left = pack<Config::result>(left[2 * i], left[2 * i + 1]);
+      const uint32_t of_right = pack<Config::result>(right[2 * i], right[2 * i + 1]);
+      const uint32_t got = __shfl_xor_sync(kWholeWarp, odd ? of_left : of_right, 1);
+      write(odd ? Packed<2>{got, of_right} : Packed<2>{of_left, got}, row + fragment_row() + 8 * i,
+            column + fragment_column() + (odd ? 6 : 0));
+    }
+  }
+
   template <int Words>
   __device__ void write(Packed<Words> values, int row, int column) const {
     if (row >= tile_.rows || tile_.column + column >= width()) return;

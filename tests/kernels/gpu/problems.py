@@ -66,7 +66,9 @@ class Gemm:
         width = {abi.SWIGLU: n // 2, abi.DGLU: 2 * n}.get(epilogue, n)
         self.a = self._padded(normal(rows, k, dtype=dtype))
         self.a.view(torch.uint8)[self.owner < 0] = 255
-        self.b = self._padded(normal(groups, n, k, dtype=dtype, deviation=1 if dtype == FP8 else k**-0.5))
+        self.b = self._padded(
+            normal(groups, n, k, dtype=dtype, deviation=1 if dtype == FP8 else k**-0.5)
+        )
         self.canvas = torch.full((rows + 1, width + pad), NAN, device="cuda", dtype=result)
         self.d = self.canvas[:rows, :width]
         self.bias = normal(groups, n, dtype=result) if bias else None
@@ -202,7 +204,10 @@ class Layer:
             token, choice = (ids == expert).nonzero(as_tuple=True)
             first, second = (
                 scaled(values[expert], None if scale is None else scale[expert], 128)
-                for values, scale in ((self.gate_up, self.gate_up_scale), (self.down, self.down_scale))
+                for values, scale in (
+                    (self.gate_up, self.gate_up_scale),
+                    (self.down, self.down_scale),
+                )
             )
             rows = swiglu(x[token] @ first.T) @ second.T
             out.index_add_(0, token, rows * weights[token, choice, None])

@@ -180,7 +180,9 @@ def test_a_thread_with_no_context(ops):
     gemm = Gemm(BF16, [64], 64, 64)
     queue = filled(abi.Queue)
     call = ops.library.cubinet_gemm
-    thread = threading.Thread(target=call, args=(ops.handle, *map(ctypes.byref, (queue, gemm.args))))
+    thread = threading.Thread(
+        target=call, args=(ops.handle, *map(ctypes.byref, (queue, gemm.args)))
+    )
     thread.start()
     thread.join()
     assert worst_error(gemm.d, gemm.reference()) < TOLERANCE[BF16]

@@ -118,7 +118,9 @@ def test_route_gives_distinct_experts_for_any_logits(ops):
 
 @caps
 @pytest.mark.parametrize("to_fp8", [False, True])
-@pytest.mark.parametrize(("tokens", "ids_type"), [(0, torch.int32), (3, torch.int64), (5001, torch.int32)])
+@pytest.mark.parametrize(
+    ("tokens", "ids_type"), [(0, torch.int32), (3, torch.int64), (5001, torch.int32)]
+)
 def test_permute(ops, cap, to_fp8, tokens, ids_type):
     ops.max_sms = cap
     x, ids = normal(tokens, 272), torch.randint(-1, 42, (tokens, 3), device="cuda", dtype=ids_type)
@@ -126,7 +128,13 @@ def test_permute(ops, cap, to_fp8, tokens, ids_type):
     scale = poisoned(3 * tokens + 1, 3, dtype=FP32) if to_fp8 else None
     offsets, positions = poisoned(40, dtype=torch.int32), poisoned(3 * tokens, dtype=torch.int32)
     positions.fill_(-9)
-    sizes = {"tokens": tokens, "hidden": 272, "experts": 40, "top_k": 3, "ids_type": TYPES[ids_type]}
+    sizes = {
+        "tokens": tokens,
+        "hidden": 272,
+        "experts": 40,
+        "top_k": 3,
+        "ids_type": TYPES[ids_type],
+    }
     arrays = {"x": x, "ids": ids, "rows": rows, "offsets": offsets, "positions": positions}
     ops.call("moe_permute", filled(abi.PermuteArgs, scale=scale, **sizes, **arrays))
 

@@ -21,12 +21,15 @@ struct Config : GemmKind<Type, Grouped> {
   static constexpr int fragments = Columns / 8;
   static_assert(Rows % 16 == 0 && Columns % 16 == 0 && Rows + Columns >= 64);
 
-  // Consumers come first, then a warp that loads tiles and one that loads scales. The largest tiles
-  // round those up to a warpgroup, which can hand its registers to the consumers.
+  // Consumers come first. The producers' warpgroup keeps few registers, and hands them the rest.
   static constexpr int consumer_warps = 4 * ceil_div(Rows, 64);
-  static constexpr bool trades_registers = Rows > 64 && Blocks == 1;
-  static constexpr int threads = 32 * (consumer_warps + (trades_registers ? 4 : 1 + Kind::scaled));
+  static constexpr int threads = 32 * (consumer_warps + 4);
+  static constexpr bool trades_registers = threads * Blocks > 256;
+  static constexpr int producer_registers = 40;
+  static constexpr int consumer_registers = Rows > 64 ? 232 : 216;
+  static_assert(Rows <= 64 || Blocks == 1);
 
+  static constexpr bool can_stagger = !Grouped && !Kind::scaled;
   static constexpr int max_split = !Grouped && Rows * Columns <= 128 * 160 ? 8 : 1;
   static constexpr int step_elements = Kind::scaled ? kStepBytes : kStepBytes / 2;
 

@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
   if (warp == 0 && elect_one()) {
 #pragma unroll
     for (int stage = 0; stage < Config::stages; ++stage) {
-      shared.full[stage].init(Config::scaled ? 33 : 1);
+      shared.full[stage].init(Config::scaled ? 2 + 32 : 2);
       shared.empty[stage].init(Config::consumer_warps << gemm.paired);
     }
     shared.delivered.init(1);
@@ -60,13 +60,17 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
   }
 
   if (producer >= 0) {
-    if constexpr (Config::trades_registers) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (producer == 0) load_tiles(gemm, shared);
+    if constexpr (Config::trades_registers) {
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Config::producer_registers));
+    }
+    if (producer < 2) load_operand(gemm, shared, producer == 0);
     if constexpr (Config::scaled) {
-      if (producer == 1) load_scales(gemm, shared);
+      if (producer == 2) load_scales(gemm, shared);
     }
   } else {
-    if constexpr (Config::trades_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    if constexpr (Config::trades_registers) {
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Config::consumer_registers));
+    }
     take_turn();
     consume(gemm, shared, warp);
     // No block may leave while another can still reach into its shared memory.

@@ -17,19 +17,18 @@ class Mainloop {
         a_(shared.a(0) + warp / 4 * 64 * kStepBytes),
         b_(shared.b(0)),
         warp_(warp),
-        releases_(lane() <= gemm.paired) {
+        tells_partner_(gemm.paired && lane() == 0) {
     const Seat<Config> seat(gemm);
-    release_rank_ = seat.rank_of(seat.part(), lane());
+    partner_ = seat.rank ^ 1;
     steps_ = seat.steps;
     __builtin_assume(steps_ > 0);
   }
 
   __device__ Tile next_tile() {
     await_stage();
-    Tile tile = shared_.tile[at_.stage];
-    tile.rows = from_lane(tile.rows);
-    __syncwarp();  // one lane releases the stage for all
-    return tile;
+    const Tile tile = lane() == 0 ? shared_.tile[at_.stage] : Tile{};
+    return {from_lane(tile.group), from_lane(tile.row), from_lane(tile.rows),
+            from_lane(tile.column)};
   }
 
   // For a warpgroup whose rows are all padding.
@@ -37,7 +36,7 @@ class Mainloop {
 #pragma unroll 1
     for (int step = 0; step < steps_; ++step, advance()) {
       await_stage();
-      release(empty_barrier());
+      release(at_.stage);
     }
   }
 
@@ -53,11 +52,9 @@ class Mainloop {
   __device__ void await_stage() { shared_.full[at_.stage].wait(at_.parity); }
 
   // A partner writes into this block's stages too, so both hear of it.
-  __device__ uint32_t empty_barrier() const {
-    return in_block(shared_.empty[at_.stage].address(), release_rank_);
-  }
-  __device__ void release(uint32_t barrier) const {
-    if (releases_) Barrier::arrive(barrier);
+  __device__ void release(int stage) const {
+    if (lane() == 0) shared_.empty[stage].arrive();
+    if (tells_partner_) shared_.empty[stage].arrive_in(partner_);
   }
 
   template <int Count>
@@ -80,14 +77,14 @@ class Mainloop {
   }
 
   __device__ void multiply_plain(Sums& sums) {
-    uint32_t previous = 0;
+    int previous = 0;
 #pragma unroll 1
     for (int step = 0; step < steps_; ++step, advance()) {
       await_stage();
       issue(sums, b_, step > 0);
       wgmma_wait<1>();
       if (step > 0) release(previous);
-      previous = empty_barrier();
+      previous = at_.stage;
     }
     wgmma_wait<0>();
     pin(sums);
@@ -136,7 +133,7 @@ class Mainloop {
         if (pass < kPasses - 1) {
           wgmma_wait<0>();
         } else {
-          const uint32_t empty = empty_barrier();
+          const int stage = at_.stage;
           advance();
           if (left > 1) {
             await_stage();
@@ -144,7 +141,7 @@ class Mainloop {
           }
           wgmma_wait<0>();
           __syncwarp();
-          release(empty);
+          release(stage);
         }
         pin(products);
 #pragma unroll
@@ -161,8 +158,8 @@ class Mainloop {
   Operand b_;
   int warp_;
   int steps_;
-  bool releases_;
-  int release_rank_;
+  bool tells_partner_;
+  int partner_;
 };
 
 }  // namespace cubinet::kernels::hopper

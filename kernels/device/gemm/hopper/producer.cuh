@@ -1,132 +1,117 @@
-// The warps that walk the schedule and fill the stages.
+// The warps that fill the stages: one for A, one for B and one for the scales. A single warp could
+// not keep up with small tiles, since it issues one dependent instruction at a time.
 #pragma once
 
 #include "../shared_tile.cuh"
-#include "config.cuh"
+#include "jobs.cuh"
 #include "tma.cuh"
 
 namespace cubinet::kernels::hopper {
 
-struct Job {
-  Tile tile;
-  bool idle;      // it only repeats its partner's loads
-  bool shares_a;  // each block of the pair loads half, for both
-  bool shares_b;
+// What one warp copies for one job. An operand is one box or two.
+struct Feed {
+  const TensorMap* map;
+  uint64_t policy;
+  uint32_t first_stage;  // where the operand lies in it
+  int box_bytes;
+  int boxes;
+  int row;
+  int rows_apart;
+  int group;
+  bool shared;  // each block of the pair copies one box, for both
 };
 
-// Calls `visit` with each of this block's jobs. The blocks of a pair get equally many.
-template <typename Config, typename Visit>
-__device__ void for_each_job(const HopperGemm& gemm, const Visit& visit) {
-  // A dense schedule reads no memory, so it can be ready before the preceding kernel ends.
-  if (Config::grouped && !gemm.only_a_is_new) await_predecessor();
-  const Schedule<Config> schedule(gemm.problem);
+template <typename Config>
+__device__ Feed feed_of_a(const HopperGemm& gemm, const Shared<Config>& shared, const Job& job) {
+  return {&gemm.a,
+          cache_policy(false),
+          shared.a(0),
+          gemm.a_box_rows * kStepBytes,
+          job.tile.rows > gemm.a_box_rows ? 2 : 1,
+          job.tile.row,
+          gemm.a_box_rows,
+          0,
+          job.shares_a};
+}
+
+template <typename Config>
+__device__ Feed feed_of_b(const HopperGemm& gemm, const Shared<Config>& shared, const Job& job) {
+  const bool gated = Config::can_gate && gemm.problem.epilogue == Epilogue::swiglu;
+  return {&gemm.b,
+          cache_policy(gemm.stream_b),
+          shared.b(0),
+          Config::columns / 2 * kStepBytes,
+          2,
+          job.tile.column,
+          (gated ? gemm.problem.n : Config::columns) / 2,
+          job.tile.group,
+          job.shares_b};
+}
+
+// One lane does this. Pairs of tile columns may start at different steps and wrap around, so that
+// they do not all ask L2 for the same rows of A at once.
+template <typename Config>
+__device__ void run_feed(const HopperGemm& gemm, Shared<Config>& shared, const Feed& feed,
+                         int column, Cursor<Config::stages>& at) {
   const Seat<Config> seat(gemm);
-  const int paired = seat.paired;
-  for (int index = seat.first_tile(); (index & ~paired) < schedule.size(); index += gridDim.x) {
-    Tile own{};
-    Tile other{};
+  const int begin = seat.first_step * Config::step_elements;
+  const int end = begin + seat.steps * Config::step_elements;
+  int k = begin;
+  if (Config::can_stagger && gemm.stagger != 0) {
+    k += unsigned(column / (2 * Config::columns) * gemm.stagger) % seat.steps *
+         Config::step_elements;
+  }
+  const auto each_step = [&](const auto& copy) {
 #pragma unroll 1
-    for (int flip = paired; flip >= 0; --flip) {
-      other = own;
-      own = (index ^ flip) < schedule.size() ? schedule[index ^ flip] : Tile{};
+    for (int left = seat.steps; left > 0; --left, at.advance()) {
+      shared.empty[at.stage].wait(at.parity ^ 1);
+      Barrier& full = shared.full[at.stage];
+      full.arrive_expecting(feed.boxes * feed.box_bytes);
+      const uint32_t operand = feed.first_stage + at.stage * Config::stage_bytes;
+      copy(operand, full);
+      k += Config::step_elements;
+      if (Config::can_stagger && k == end) k = begin;
     }
-    if (own.rows == 0 && other.rows == 0) continue;
-    const bool idle = own.rows == 0;
-    if (idle) own = other;
-    if (other.rows == 0) other = own;
-    visit(Job{own, idle, paired && own.row == other.row && own.rows == other.rows,
-              paired && own.group == other.group && own.column == other.column});
+  };
+  const auto box = [&](int index) {
+    return int3{k, feed.row + index * feed.rows_apart, feed.group};
+  };
+
+  if (feed.shared) {
+    const int own = seat.side();
+    each_step([&](uint32_t operand, const Barrier& full) {
+      if (own >= feed.boxes) return;
+      load_box_for_pair(operand + own * feed.box_bytes, *feed.map, box(own), full, feed.policy,
+                        3 << (seat.rank - own));
+    });
+  } else {
+    each_step([&](uint32_t operand, const Barrier& full) {
+      load_box(operand, *feed.map, box(0), full, feed.policy);
+      if (feed.boxes == 2) load_box(operand + feed.box_bytes, *feed.map, box(1), full, feed.policy);
+    });
   }
 }
 
-// Issues one step's copies. One lane does that.
+// A's warp also tells the consumers of each tile, and of the end.
 template <typename Config>
-class Copier {
- public:
-  __device__ Copier(const HopperGemm& gemm, Shared<Config>& shared)
-      : gemm_(gemm),
-        shared_(shared),
-        seat_(gemm),
-        pair_(3 << (seat_.rank - seat_.side())),
-        a_policy_(cache_policy(false)),
-        b_policy_(cache_policy(gemm.stream_b)) {}
-
-  // Announces the whole stage, so this comes first.
-  __device__ void copy_b(const Job& job, int step, int stage) const {
-    constexpr int kHalf = Config::columns / 2 * kStepBytes;
-    const Tile& tile = job.tile;
-    if (step == 0)
-      shared_.tile[stage] = {tile.group, tile.row, job.idle ? 0 : tile.rows, tile.column};
-    Barrier& full = shared_.full[stage];
-    full.arrive_expecting(a_boxes(job) * gemm_.a_box_rows * kStepBytes + 2 * kHalf);
-    const bool gated = Config::can_gate && gemm_.problem.epilogue == Epilogue::swiglu;
-    const int apart = (gated ? gemm_.problem.n : Config::columns) / 2;
-    const auto at = [&](int half) { return int3{k(step), tile.column + half * apart, tile.group}; };
-    const uint32_t b = shared_.b(stage);
-    if (job.shares_b) {
-      load_box_for_pair(b + seat_.side() * kHalf, gemm_.b, at(seat_.side()), full, b_policy_,
-                        pair_);
-    } else {
-      load_box(b, gemm_.b, at(0), full, b_policy_);
-      load_box(b + kHalf, gemm_.b, at(1), full, b_policy_);
-    }
-  }
-
-  __device__ void copy_a(const Job& job, int step, int stage) const {
-    const int box = gemm_.a_box_rows * kStepBytes;
-    const auto at = [&](int half) {
-      return int3{k(step), job.tile.row + half * gemm_.a_box_rows, 0};
-    };
-    const Barrier& full = shared_.full[stage];
-    const uint32_t a = shared_.a(stage);
-    if (job.shares_a) {
-      if (seat_.side() >= a_boxes(job)) return;
-      load_box_for_pair(a + seat_.side() * box, gemm_.a, at(seat_.side()), full, a_policy_, pair_);
-    } else {
-      load_box(a, gemm_.a, at(0), full, a_policy_);
-      if (a_boxes(job) == 2) load_box(a + box, gemm_.a, at(1), full, a_policy_);
-    }
-  }
-
- private:
-  __device__ int a_boxes(const Job& job) const { return job.tile.rows > gemm_.a_box_rows ? 2 : 1; }
-  __device__ int k(int step) const { return (seat_.first_step + step) * Config::step_elements; }
-
-  const HopperGemm& gemm_;
-  Shared<Config>& shared_;
-  Seat<Config> seat_;
-  uint16_t pair_;
-  uint64_t a_policy_;
-  uint64_t b_policy_;
-};
-
-template <typename Config>
-__device__ void load_tiles(const HopperGemm& gemm, Shared<Config>& shared) {
-  const Copier<Config> copier(gemm, shared);
-  const int steps = Seat<Config>(gemm).steps;
-  int ahead = Config::grouped && gemm.only_a_is_new ? min(steps, Config::stages) : 0;
+__device__ void load_operand(const HopperGemm& gemm, Shared<Config>& shared, bool of_a) {
   Cursor<Config::stages> at;
-
+  const auto announce = [&](const Tile& tile) {
+    shared.empty[at.stage].wait(at.parity ^ 1);
+    if (of_a) shared.tile[at.stage] = tile;
+  };
   for_each_job<Config>(gemm, [&](const Job& job) {
-#pragma unroll 1
-    for (int step = 0; step < ahead; ++step) {
-      if (elect_one()) copier.copy_b(job, step, step);
-    }
-    await_predecessor();
-#pragma unroll 1
-    for (int step = 0; step < steps; ++step, at.advance()) {
-      if (step >= ahead) shared.empty[at.stage].wait(at.parity ^ 1);
-      if (!elect_one()) continue;
-      if (step >= ahead) copier.copy_b(job, step, at.stage);
-      copier.copy_a(job, step, at.stage);
+    const Tile& tile = job.tile;
+    const Feed feed = of_a ? feed_of_a(gemm, shared, job) : feed_of_b(gemm, shared, job);
+    if (of_a || !gemm.only_a_is_new) await_predecessor();
+    if (elect_one()) {  // always the same lane, whose cursor is the one that counts
+      announce({tile.group, tile.row, job.idle ? 0 : tile.rows, tile.column});
+      run_feed(gemm, shared, feed, tile.column, at);
     }
     __syncwarp();
-    ahead = 0;
   });
-
-  shared.empty[at.stage].wait(at.parity ^ 1);
   if (!elect_one()) return;
-  shared.tile[at.stage].rows = kFinished;
+  announce({0, 0, kFinished, 0});
   shared.full[at.stage].arrive_expecting(0);
 }
 

@@ -12,14 +12,36 @@ class Patch {
       : row_(threadIdx.x / 32 / Config::warps_across * Config::warp_rows),
         column_(threadIdx.x / 32 % Config::warps_across * Config::warp_columns) {}
 
-  // `refill` starts the next copies; it is called once the tensor cores have work.
-  template <typename Refill>
-  __device__ void add_step(const char* stage, const Refill& refill) {
-    if constexpr (Config::scaled) {
-      refill();
-      add_scaled(stage);
-    } else {
-      add_plain(shared_address(stage), refill);
+  // The first stages must be on their way.
+  __device__ void multiply(const Loader<Config>& loader, const char* memory, int steps) {
+    Slice slices[2];
+    loader.await_stage();
+    if constexpr (!Config::scaled) load_slice(slices[0], shared_address(memory), 0);
+    int stage = 0;
+    int free = Config::stages - 1;
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step) {
+      const int next = stage + 1 == Config::stages ? 0 : stage + 1;
+      const int ahead = step + Config::stages - 1;
+      if constexpr (Config::scaled) {
+        loader.fetch(ahead, free);
+        add_scaled(memory + stage * Config::stage_bytes);
+        loader.await_stage();
+      } else {
+        // Each slice is loaded while the one before it is multiplied, across stages too.
+#pragma unroll
+        for (int slice = 0; slice < kSlices; ++slice) {
+          const bool last = slice == kSlices - 1;
+          if (last) loader.await_stage();
+          load_slice(slices[(slice + 1) % 2],
+                     shared_address(memory) + (last ? next : stage) * Config::stage_bytes,
+                     (slice + 1) % kSlices);
+          if (!last) loader.fetch(ahead, free, slice);
+          add(slices[slice % 2]);
+        }
+      }
+      free = stage;
+      stage = next;
     }
   }
 
@@ -29,9 +51,10 @@ class Patch {
     for (int i = 0; i < kDown; ++i) {
       output.activate(sums_[i], column);
 #pragma unroll
-      for (int j = 0; j < kAcross; ++j) {
-        if (j < kAcross / 2 || !output.gated())
-          output.write(sums_[i][j], row_ + 16 * i, column + 8 * j);
+      for (int j = 0; j < kAcross; j += 2) {
+        const int wanted = output.gated() ? kAcross / 2 - j : 2;
+        if (wanted == 1) output.write(sums_[i][j], row_ + 16 * i, column + 8 * j);
+        if (wanted > 1) output.write(sums_[i][j], sums_[i][j + 1], row_ + 16 * i, column + 8 * j);
       }
     }
   }
@@ -47,24 +70,25 @@ class Patch {
     return stage + Config::a_bytes + (column_ + 8 * j) * kStepBytes;
   }
 
-  template <typename Refill>
-  __device__ void add_plain(uint32_t stage, const Refill& refill) {
+  struct Slice {
+    uint32_t a[kDown][4];
+    uint32_t b[kAcross / 2][4];
+  };
+
+  __device__ void load_slice(Slice& slice, uint32_t stage, int index) const {
 #pragma unroll
-    for (int slice = 0; slice < kSlices; ++slice) {
-      uint32_t a[kDown][4];
+    for (int i = 0; i < kDown; ++i) load_a(slice.a[i], a_rows(stage, i), index);
 #pragma unroll
-      for (int i = 0; i < kDown; ++i) load_a(a[i], a_rows(stage, i), slice);
+    for (int j = 0; j < kAcross; j += 2) load_b(slice.b[j / 2], b_rows(stage, j), index);
+  }
+
+  __device__ void add(const Slice& slice) {
 #pragma unroll
-      for (int j = 0; j < kAcross; j += 2) {
-        uint32_t b[4];
-        load_b(b, b_rows(stage, j), slice);
-#pragma unroll
-        for (int i = 0; i < kDown; ++i) {
-          mma<Config::type>(sums_[i][j], a[i], b[0], b[1]);
-          mma<Config::type>(sums_[i][j + 1], a[i], b[2], b[3]);
-        }
-      }
-      if (slice == 0) refill();
+    for (int n = 0; n < kDown * kAcross; ++n) {
+      const int i = n / kAcross;
+      const int j = n % kAcross;
+      mma<Config::type>(sums_[i][j], slice.a[i], slice.b[j / 2][j % 2 * 2],
+                        slice.b[j / 2][j % 2 * 2 + 1]);
     }
   }
 
@@ -122,17 +146,9 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
     for (int step = 0; step < Config::stages - 1; ++step) loader.fetch(step, step);
 
     Patch<Config> patch;
-    int stage = 0;
-    int free = Config::stages - 1;
-#pragma unroll 1
-    for (int step = 0; step < gemm.problem.steps; ++step) {
-      loader.await_stage();
-      patch.add_step(memory + stage * Config::stage_bytes,
-                     [&] { loader.fetch(step + Config::stages - 1, free); });
-      free = stage;
-      stage = stage + 1 == Config::stages ? 0 : stage + 1;
-    }
+    patch.multiply(loader, memory, gemm.problem.steps);
     patch.write(Output<Config>(gemm.problem, tile));
+    await_all_copies();
     __syncthreads();
   }
 }

@@ -24,32 +24,36 @@ class Loader {
     }
   }
 
-  // Commits one group of copies, which is empty past the end of K.
-  __device__ void fetch(int step, int stage) const {
-    if (step < gemm_.problem.steps) {
-      char* base = memory_ + stage * Config::stage_bytes;
-      const int64_t offset = int64_t{step} * kStepBytes;
-      const bool inside = offset + chunk() * 16 < gemm_.k_bytes;
-      const uint32_t to = shared_address(base) + swizzled(threadIdx.x / 8, chunk());
+  // Starts one of the `kParts` of a step's copies. Past the end of K, they write zeros.
+  static constexpr int kParts = kSlices - 1;
+  __device__ void fetch(int step, int stage, int part) const {
+    constexpr int kOfA = Config::rows / kRowsAtOnce;
+    char* base = memory_ + stage * Config::stage_bytes;
+    const int64_t offset = int64_t{step} * kStepBytes;
+    const bool inside = offset + chunk() * 16 < gemm_.k_bytes;
+    const uint32_t to = shared_address(base) + swizzled(threadIdx.x / 8, chunk());
 #pragma unroll
-      for (int row = 0; row < Config::rows; row += kRowsAtOnce) {
-        copy_chunk(to + row * kStepBytes, a_ + offset + row * gemm_.a_pitch,
-                   inside && row < rows_left_);
+    for (int i = part; i < kOfA + Config::columns / kRowsAtOnce; i += kParts) {
+      const int row = (i < kOfA ? i : i - kOfA) * kRowsAtOnce;
+      copy_chunk(
+          to + i * kRowsAtOnce * kStepBytes,
+          i < kOfA ? a_ + offset + row * gemm_.a_pitch : b_ + offset + b_row(row) * gemm_.b_pitch,
+          inside && (i < kOfA ? row < rows_left_ : column(row) < columns_left_));
+    }
+    if (part < kParts - 1) return;
+    if (Config::scaled && step < gemm_.problem.steps) {
+      float* scales = reinterpret_cast<float*>(base + Config::tile_bytes);
+      if (threadIdx.x < Config::rows) {
+        copy_async(scales + threadIdx.x, a_scales_ + step * gemm_.problem.a_scale_step_stride);
       }
-#pragma unroll
-      for (int row = 0; row < Config::columns; row += kRowsAtOnce) {
-        copy_chunk(to + Config::a_bytes + row * kStepBytes,
-                   b_ + offset + b_row(row) * gemm_.b_pitch, inside && column(row) < columns_left_);
-      }
-      if constexpr (Config::scaled) {
-        float* scales = reinterpret_cast<float*>(base + Config::tile_bytes);
-        if (threadIdx.x < Config::rows) {
-          copy_async(scales + threadIdx.x, a_scales_ + step * gemm_.problem.a_scale_step_stride);
-        }
-        if (threadIdx.x == 0) copy_async(scales + Config::rows, b_scales_ + step);
-      }
+      if (threadIdx.x == 0) copy_async(scales + Config::rows, b_scales_ + step);
     }
     asm volatile("cp.async.commit_group;" ::: "memory");
+  }
+
+  __device__ void fetch(int step, int stage) const {
+#pragma unroll
+    for (int part = 0; part < kParts; ++part) fetch(step, stage, part);
   }
 
   // After this, the oldest stage is full and the one before it is free.
