@@ -94,7 +94,7 @@ GemmOperands operands_of(const cubinet_gemm_args& args, const Shape& shape) {
 
   kernels::GemmProblem problem{};
   problem.layout = shape.layout;
-  problem.epilogue = Epilogue{args.epilogue};
+  problem.epilogue = static_cast<Epilogue>(args.epilogue);
   problem.m = shape.m;
   problem.n = shape.n;
   problem.groups = shape.groups;

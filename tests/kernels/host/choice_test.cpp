@@ -52,8 +52,8 @@ TEST_CASE("a few rows by a narrow matrix still fill the chip") {
 
 TEST_CASE("the driver accepts the plans of any shape, and they keep to the cap") {
   Operators ops;
-  std::mt19937 random(1);
-  for (int i = 0; i < 400; ++i) {
+  std::mt19937 random(GENERATE(1, 2));
+  for (int i = 0; i < 200; ++i) {
     cubinet_gemm_args args = random_gemm(random);
     ops.queue.max_sms = i % 2 == 0 ? 0 : static_cast<int>(1 + random() % 131);
     args.plan = i % 3 == 0 ? 0 : static_cast<int>(random() % ops.plan(args).count);
