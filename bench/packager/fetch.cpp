@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ctime>
 
 #include "format/archive.hpp"
 #include "load/stopwatch.hpp"
@@ -13,8 +14,11 @@
 namespace cubinet {
 namespace {
 
-// Each figure is the least of these, so that other processes do not count.
+// A fetch's time is the least of these.
 constexpr int kRepeats = 3;
+
+// With the file cached, a fetch never waits, and this clock leaves other processes out.
+double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
 double resident_megabytes() {
   const auto words = split(read_file("/proc/self/status"), " \t\n");
@@ -24,11 +28,11 @@ double resident_megabytes() {
 // The index page, then the block and its bases, with their digests checked.
 double fetch_seconds(const std::string& path, const Entry& wanted) {
   const Archive archive(Storage::file(path));
-  Stopwatch watch;
+  const double began = cpu_seconds();
   for (const Entry* entry : archive.entries(wanted.variant.key())) {
     if (entry->blob == wanted.blob) archive.read(entry->blob);
   }
-  return watch.lap();
+  return cpu_seconds() - began;
 }
 
 void run(const std::string& path) {
@@ -50,6 +54,9 @@ void run(const std::string& path) {
     for (size_t i = 0; i < times.size(); ++i)
       times[i] = std::min(times[i], fetch_seconds(path, *by_blob[i]));
   }
+  const Entry* slowest = by_blob[std::ranges::max_element(times) - times.begin()];
+  fmt::print("the slowest to fetch has {}\n",
+             size_text(catalog.archives[0]->blob(slowest->blob).size));
   std::ranges::sort(times);
   fmt::print(
       "fetch each of {} modules: median {:.2f} ms, 99th percentile {:.2f} ms, worst {:.2f} ms\n",

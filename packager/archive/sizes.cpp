@@ -19,11 +19,12 @@ Inventory::Inventory(std::vector<Entry> listed, std::span<const Blob> blobs,
 
 Inventory::Inventory(const Archive& archive) {
   std::vector<Entry> listed;
+  // These grow with the records that are really there, whatever count the directory claims.
   std::vector<Blob> blobs;
   std::vector<Block> blocks;
   for (const Entry* entry : archive.entries()) listed.push_back(*entry);
-  for (uint32_t i = 0; i < archive.blob_count(); ++i) blobs.push_back(archive.blob(i));
-  for (uint32_t i = 0; i < archive.block_count(); ++i) blocks.push_back(archive.block(i));
+  while (blobs.size() < archive.blob_count()) blobs.push_back(archive.blob(blobs.size()));
+  while (blocks.size() < archive.block_count()) blocks.push_back(archive.block(blocks.size()));
   *this = Inventory(std::move(listed), blobs, blocks);
 }
 
