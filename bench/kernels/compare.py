@@ -3,6 +3,7 @@
 import argparse
 import csv
 import importlib
+import math
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +20,21 @@ COLUMNS = ["cubinet", "no_overlap", "portable", "pytorch", "deep_gemm", "deep_ge
 def measure(case: Case, ops: Ops, deep_gemm: Any) -> dict[str, float]:
     torch.manual_seed(0)
     work = LayerWork(case, ops) if case.op.startswith("moe") else GemmWork(case)
-    flags = {"cubinet": 0, "no_overlap": abi.NO_OVERLAP}
+    rivals = {
+        "cubinet": (work.ours(ops), 0),
+        "no_overlap": (work.ours(ops), abi.NO_OVERLAP),
+        "pytorch": (work.pytorch(), 0),
+        "deep_gemm": (deep_gemm and work.deep_gemm(deep_gemm), 0),
+    }
     if case.op.startswith("gemm") and case.m == 4096:
-        flags["portable"] = abi.PORTABLE
-    times = {}
-    for name, ops.flags in flags.items():
-        times[name] = microseconds(work.ours(ops), work.count)
-    peers = {"pytorch": work.pytorch(), "deep_gemm": deep_gemm and work.deep_gemm(deep_gemm)}
-    return times | {name: microseconds(call, work.count) for name, call in peers.items() if call}
+        rivals["portable"] = work.ours(ops), abi.PORTABLE
+    # Once in each order, keeping each rival's better time, since the first to run is disturbed.
+    times: dict[str, float] = {}
+    for name in [*rivals, *reversed(rivals)]:
+        call, ops.flags = rivals[name]
+        if call:
+            times[name] = min(times.get(name, math.inf), microseconds(call, work.count))
+    return times
 
 
 def main() -> None:

@@ -12,12 +12,15 @@ Call = Callable[[int], object]
 # Dense weights take turns among enough copies to stay out of L2.
 ROTATED_BYTES = 256 << 20
 
+# The host queues every replay meanwhile, so that its own delays are not timed.
+HEAD_START_CYCLES = 2_000_000
+
 
 def copies_of(weights: torch.Tensor) -> list[torch.Tensor]:
     return [weights.clone() for _ in range(max(2, -(-ROTATED_BYTES // weights.nbytes)))]
 
 
-def microseconds(call: Call, count: int = 8, replays: int = 7, rest: float = 0.1) -> float:
+def microseconds(call: Call, count: int = 8, replays: int = 7, rest: float = 0.02) -> float:
     """Times `call(0)` to `call(count - 1)`. The current stream must not be the default one.
 
     A GPU under full load soon slows to its power limit. Resting first, for `rest` seconds or
@@ -32,6 +35,7 @@ def microseconds(call: Call, count: int = 8, replays: int = 7, rest: float = 0.1
 
     def replay(times: int) -> list[float]:
         marks = [torch.cuda.Event(enable_timing=True) for _ in range(times + 1)]
+        torch.cuda._sleep(HEAD_START_CYCLES)
         marks[0].record()
         for mark in marks[1:]:
             graph.replay()

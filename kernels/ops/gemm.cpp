@@ -27,7 +27,7 @@ int band_of(const Shape& shape, const Tiling& tiling) {
 
 // Staggered tiles read each part of A at different times, so all of it must stay in L2.
 int stagger_of(const Shape& shape) {
-  constexpr int64_t kSmallA = 16 << 20;
+  constexpr int64_t kSmallA = 8 << 20;
   return int64_t{shape.m} * shape.steps * kernels::kStepBytes <= kSmallA && shape.m <= 1024 ? 7 : 0;
 }
 
