@@ -22,6 +22,8 @@ std::shared_ptr<const Archive> open_archive(const std::string& path) {
   return naming(path, [&] {
     auto archive = std::make_shared<const Archive>(Storage::file(path));
     for (const Entry* entry : archive->entries()) archive->block(archive->blob(entry->blob).block);
+    if (archive->cut_short())
+      warn(path + " is cut short, so some artifacts are lost. Copy it again.");
     return archive;
   });
 }

@@ -1,6 +1,8 @@
 // From what was typed to what the pipeline takes.
 #pragma once
 
+#include <set>
+
 #include "cli/verbs.hpp"
 #include "pipeline/project.hpp"
 
@@ -18,6 +20,16 @@ inline ProjectOptions project_options(const ProjectArguments& arguments) {
   options.usage = arguments.usage;
   if (arguments.shard) options.shard = parse_shard(*arguments.shard);
   return options;
+}
+
+// The files that no output may replace.
+inline std::vector<fs::path> inputs_of(const Manifest& manifest,
+                                       const std::vector<Sources>& sources) {
+  std::set<fs::path> inputs{manifest.path};
+  for (const Sources& each : sources) {
+    for (const auto& [path, digest] : each.closure()) inputs.insert(path);
+  }
+  return {inputs.begin(), inputs.end()};
 }
 
 }  // namespace cubinet

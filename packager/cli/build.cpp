@@ -12,14 +12,6 @@
 namespace cubinet {
 namespace {
 
-std::vector<fs::path> inputs_of(const Manifest& manifest, const std::vector<Sources>& sources) {
-  std::set<fs::path> inputs{manifest.path};
-  for (const Sources& each : sources) {
-    for (const auto& [path, digest] : each.closure()) inputs.insert(path);
-  }
-  return {inputs.begin(), inputs.end()};
-}
-
 std::string reproduce_command(const Project& project, const Unit& unit, const Item& item) {
   std::vector<std::string> words{"cubinet", "dump", project.options.manifest,
                                  "--kernel=" + unit.kernel->name};
@@ -158,8 +150,10 @@ int build(const BuildArguments& arguments, bool json) {
 int plan(const ProjectArguments& arguments, bool json) {
   Project project(project_options(arguments));
   Builder builder(project, {available_cores()});
+  const std::vector<Batch> missing = builder.look_up();
+  builder.probe(missing);
   Json misses = Json::array();
-  for (const Batch& batch : builder.look_up()) {
+  for (const Batch& batch : missing) {
     const Unit* unit = batch.unit;
     const std::vector<Variant> variants = batch.variants();
     const std::vector<std::string> reasons = miss_reasons(project, *unit);

@@ -2,6 +2,7 @@
 #include <sstream>
 
 #include "cli/arguments.hpp"
+#include "cli/output.hpp"
 #include "system/text.hpp"
 #include "toolchain/scrub.hpp"
 
@@ -126,9 +127,12 @@ int dump(const DumpArguments& arguments) {
            std::ranges::find(arguments.show, part) != arguments.show.end();
   };
   const auto emit = [&](std::string_view file, const std::string& text) {
-    if (!arguments.output.empty()) write_file(fs::path(arguments.output) / file, text);
-    fmt::print("{}\n",
-               arguments.output.empty() ? text : (fs::path(arguments.output) / file).string());
+    const fs::path path = fs::path(arguments.output) / file;
+    if (!arguments.output.empty()) {
+      check_output(path, inputs_of(project.manifest, project.sources));
+      write_file(path, text);
+    }
+    fmt::print("{}\n", arguments.output.empty() ? text : path.string());
     std::fflush(stdout);
   };
   try {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <set>
 
+#include "archive/contents.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "format/archive.hpp"
@@ -71,33 +72,32 @@ fs::path checked_path(const std::string& text) {
 }  // namespace
 
 int list(const std::string& path, bool json) {
-  with_archive(path, [&](const Archive& archive) {
-    const std::vector<const Entry*> entries = archive.entries();
-    if (json) {
-      Json artifacts = Json::array();
-      for (const Entry* entry : entries) artifacts.push_back(entry_json(archive, *entry));
-      Json listing{{"name", archive.set().name},
-                   {"version", archive.set().version},
-                   {"format", kFormatVersion},
-                   {"size", archive.file_size()}};
-      if (const auto& shard = archive.shard()) listing["shard"] = {shard->index, shard->count};
-      listing["artifacts"] = std::move(artifacts);
-      print_json(listing);
-      return;
-    }
-    std::vector<std::vector<std::string>> rows{{"target", "size", "registers", "variant"}};
-    uint64_t unpacked = 0;
-    for (const Entry* entry : entries) {
-      unpacked += archive.blob(entry->blob).size;
-      rows.push_back({entry->target, size_text(archive.blob(entry->blob).size),
-                      std::to_string(entry->compiled.registers),
-                      entry->variant.label() + (entry->compiled.debug ? " (debug)" : "")});
-    }
-    print_table(rows);
-    fmt::print("{} {}: {} artifacts, {} packed into {}\n", archive.set().name,
-               archive.set().version, entries.size(), size_text(unpacked),
-               size_text(archive.file_size()));
-  });
+  const auto opened = open_archive(path);
+  const Archive& archive = *opened;
+  const std::vector<const Entry*> entries = archive.entries();
+  if (json) {
+    Json artifacts = Json::array();
+    for (const Entry* entry : entries) artifacts.push_back(entry_json(archive, *entry));
+    Json listing{{"name", archive.set().name},
+                 {"version", archive.set().version},
+                 {"format", kFormatVersion},
+                 {"size", archive.file_size()}};
+    if (const auto& shard = archive.shard()) listing["shard"] = {shard->index, shard->count};
+    listing["artifacts"] = std::move(artifacts);
+    print_json(listing);
+    return 0;
+  }
+  std::vector<std::vector<std::string>> rows{{"target", "size", "registers", "variant"}};
+  uint64_t unpacked = 0;
+  for (const Entry* entry : entries) {
+    unpacked += archive.blob(entry->blob).size;
+    rows.push_back({entry->target, size_text(archive.blob(entry->blob).size),
+                    std::to_string(entry->compiled.registers),
+                    entry->variant.label() + (entry->compiled.debug ? " (debug)" : "")});
+  }
+  print_table(rows);
+  fmt::print("{} {}: {} artifacts, {} packed into {}\n", archive.set().name, archive.set().version,
+             entries.size(), size_text(unpacked), size_text(archive.file_size()));
   return 0;
 }
 

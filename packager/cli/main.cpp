@@ -1,10 +1,12 @@
 #include <CLI/CLI.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <csignal>
 #include <functional>
 #include <map>
 #include <regex>
+#include <set>
 
 #include "cli/verbs.hpp"
 #include "system/failure.hpp"
@@ -56,10 +58,23 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : 2;
     }
-    return actions_.at(app_.get_subcommands()[0]->get_name())();
+    const CLI::App& command = *app_.get_subcommands()[0];
+    refuse_empty_values(command);
+    return actions_.at(command.get_name())();
   }
 
  private:
+  // An unset shell variable must not pass for an option that was left out.
+  static void refuse_empty_values(const CLI::App& command) {
+    // An implementation's name may be empty, and the others have errors of their own.
+    const std::set<std::string> exempt{"--implementation", "--name", "--shard", "--targets"};
+    for (const CLI::Option* option : command.get_options()) {
+      if (exempt.contains(option->get_name())) continue;
+      if (std::ranges::count(option->results(), "") == 0) continue;
+      misuse("the value of {} is empty. Is a shell variable unset?", option->get_name());
+    }
+  }
+
   CLI::App& verb(const std::string& name, const std::string& purpose, std::function<int()> action) {
     actions_[name] = std::move(action);
     return *app_.add_subcommand(name, purpose);

@@ -118,6 +118,10 @@ int load(const StartArguments& arguments, int device, bool json) {
   DeviceSet set(catalog, warnings, device);
   const std::vector<cubinet_kernel*> kernels = set.preload(nullptr);
   const double seconds = watch.lap();
+  // A program may list places that hold nothing for it; someone who types a name means it.
+  for (const Unusable& passed : catalog.unusable) {
+    if (!passed.damaged) warn(fmt::format("skipped {}: {}", passed.archive, passed.reason));
+  }
 
   Json artifacts = Json::array();
   std::vector<std::vector<std::string>> rows{{"read ms", "driver ms", "target", "variant"}};

@@ -68,17 +68,21 @@ Batch Builder::look_up(const Unit& unit, unsigned jobs) {
   return missing;
 }
 
-void Builder::compile(const std::vector<Batch>& missing) {
-  size_t total = 0;
+void Builder::probe(const std::vector<Batch>& missing) const {
   std::set<std::pair<Target, std::vector<std::string>>> distinct;
   for (const Batch& batch : missing) {
-    total += batch.items.size();
     distinct.emplace(batch.unit->recipe.target, batch.unit->recipe.flags);
   }
-  if (total == 0) return;
   const std::vector probes(distinct.begin(), distinct.end());
   parallel_for(probes.size(), options_.jobs,
                [&](size_t i) { project_.toolchain.probe(probes[i].first, probes[i].second); });
+}
+
+void Builder::compile(const std::vector<Batch>& missing) {
+  size_t total = 0;
+  for (const Batch& batch : missing) total += batch.items.size();
+  if (total == 0) return;
+  probe(missing);
 
   // As few batches as keep every job busy. A launcher's cache hits only if they are the same on
   // every machine.

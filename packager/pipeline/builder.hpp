@@ -35,6 +35,8 @@ class Builder {
 
   // Takes what the cache has, and returns the rest.
   std::vector<Batch> look_up();
+  // Throws if the toolchain cannot build these targets with these flags.
+  void probe(const std::vector<Batch>& missing) const;
   void compile(const std::vector<Batch>& missing);
 
   size_t cached() const { return cached_; }

@@ -12,7 +12,6 @@
 namespace cubinet {
 namespace {
 
-
 void check_limit(const char* what, uint64_t size, uint64_t limit) {
   if (size > limit) {
     fail(CUBINET_DAMAGED, what, " claims ", size, " bytes; the limit is ", limit >> 20, " MiB");
@@ -204,6 +203,12 @@ void Archive::check_order() const {
     }
     if (!ordered) fail(CUBINET_DAMAGED, "the index is out of order");
   }
+}
+
+bool Archive::cut_short() const {
+  if (block_count() == 0) return false;
+  const Block& last = block(block_count() - 1);
+  return pages_origin_ + set_.index_size + last.offset + last.stored_size > file_size();
 }
 
 std::vector<std::string> Archive::verify() const {

@@ -41,6 +41,9 @@ class Archive {
   // The checked content of a blob.
   std::string read(uint32_t index) const;
 
+  // Whether the file ends before its last block does.
+  bool cut_short() const;
+
   // Checks every byte of the file, and returns the faults found.
   std::vector<std::string> verify() const;
 

@@ -41,6 +41,11 @@ std::string unescape(std::string_view text) {
        " of the lock is malformed; write the lock again with `cubinet lock`");
 }
 
+[[noreturn]] void repeated(int line) {
+  fail(CUBINET_INVALID_ARGUMENT, "line ", line,
+       " of the lock repeats an earlier one, as after a merge conflict; run `cubinet lock` again");
+}
+
 }  // namespace
 
 Lock Lock::parse(std::string_view text) {
@@ -65,6 +70,7 @@ Lock Lock::parse(std::string_view text) {
     if (!(fields >> kind) || (kind != "set" && kind != "kernel")) continue;
     if (!(fields >> first >> second)) malformed(number);
     if (kind == "set") {
+      if (!lock.name.empty()) repeated(number);
       lock.name = unescape(first);
       lock.version = unescape(second);
       continue;
@@ -75,7 +81,8 @@ Lock Lock::parse(std::string_view text) {
     const auto supports = TargetRule::parse(rule);
     const auto fingerprint = from_hex(hex);
     if (!supports || !fingerprint) malformed(number);
-    lock.items[{unescape(first), unescape(second)}] = {*supports, *fingerprint};
+    const std::pair key(unescape(first), unescape(second));
+    if (!lock.items.try_emplace(key, Item{*supports, *fingerprint}).second) repeated(number);
   }
   if (lock.name.empty()) malformed(2);
   return lock;
