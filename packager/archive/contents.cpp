@@ -5,18 +5,6 @@
 #include "system/failure.hpp"
 
 namespace cubinet {
-namespace {
-
-template <typename Read>
-auto naming(const std::string& path, const Read& read) {
-  try {
-    return read();
-  } catch (const Error& error) {
-    stop("{}: {}", path, error.what());
-  }
-}
-
-}  // namespace
 
 std::shared_ptr<const Archive> open_archive(const std::string& path) {
   return naming(path, [&] {

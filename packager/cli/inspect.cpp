@@ -15,16 +15,6 @@
 namespace cubinet {
 namespace {
 
-template <typename Body>
-void with_archive(const std::string& path, const Body& body) {
-  try {
-    body(Archive(Storage::file(path)));
-  } catch (const Error& error) {
-    if (error.status() == CUBINET_FAILED) throw;
-    stop("{}: {}", path, error.what());
-  }
-}
-
 Json entry_json(const Archive& archive, const Entry& entry) {
   const Compiled& compiled = entry.compiled;
   Json constants = Json::object();
@@ -135,9 +125,8 @@ int verify(const std::vector<std::string>& paths, bool json) {
 }
 
 int extract(const std::string& path, const std::string& folder, bool json) {
-  if (folder.empty())
-    misuse("the output folder's name is empty. Give one; '.' is the current one.");
-  with_archive(path, [&](const Archive& archive) {
+  naming(path, [&] {
+    const Archive archive(Storage::file(path));
     std::vector<std::set<fs::path>> names;
     for (uint32_t blob = 0; blob < archive.blob_count(); ++blob) {
       names.emplace_back();

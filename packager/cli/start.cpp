@@ -13,12 +13,7 @@ namespace {
 Catalog open_catalog(const StartArguments& arguments) {
   Catalog catalog;
   if (!arguments.lock.empty()) {
-    try {
-      catalog.lock = Lock::parse(read_file(arguments.lock));
-    } catch (const Error& error) {
-      if (error.status() == CUBINET_FAILED) throw;
-      stop("{}: {}", arguments.lock, error.what());
-    }
+    catalog.lock = naming(arguments.lock, [&] { return Lock::parse(read_file(arguments.lock)); });
   }
   if (!arguments.required.empty()) catalog.required = arguments.required;
   catalog.allow_debug = arguments.allow_debug;

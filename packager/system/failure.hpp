@@ -19,6 +19,17 @@ template <typename... Args>
   throw Error(CUBINET_INVALID_ARGUMENT, fmt::format(format, std::forward<Args>(args)...));
 }
 
+// Puts a file's name before the runtime's errors about it. The packager's own already say where.
+template <typename Read>
+auto naming(const std::string& path, const Read& read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    if (error.status() == CUBINET_FAILED) throw;
+    stop("{}: {}", path, error.what());
+  }
+}
+
 inline void warn(std::string_view message) {
   fmt::print(stderr, "cubinet: warning: {}\n", message);
 }
