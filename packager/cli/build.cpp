@@ -181,7 +181,7 @@ int write_lock(const std::string& manifest_path, const std::string& output) {
   const Manifest manifest = load_manifest(manifest_path);
   Snapshot snapshot;
   const std::vector<Sources> sources = scan_sources(manifest, snapshot);
-  check_output(output, inputs_of(manifest, sources));
+  check_lock_output(output, inputs_of(manifest, sources));
   write_file(output, make_lock(manifest, sources).text(), true);
   return 0;
 }

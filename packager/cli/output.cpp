@@ -1,5 +1,7 @@
 #include "cli/output.hpp"
 
+#include <fstream>
+
 #include "system/failure.hpp"
 
 namespace cubinet {
@@ -35,6 +37,14 @@ void check_output(const fs::path& output, const std::vector<fs::path>& inputs) {
     misuse("{} is an input. Choose another output.", output.string());
   }
   const NewFile writable(output);
+}
+
+void check_lock_output(const fs::path& output, const std::vector<fs::path>& inputs) {
+  check_output(output, inputs);
+  std::array<char, kMagic.size()> start{};
+  if (fs::is_regular_file(output)) std::ifstream(output).read(start.data(), start.size());
+  if (start == kMagic)
+    misuse("{} is an archive. Give the lock a file of its own.", output.string());
 }
 
 void print_table(const std::vector<std::vector<std::string>>& rows) {

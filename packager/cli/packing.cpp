@@ -11,7 +11,7 @@ Packing::Packing(PackArguments arguments, const std::vector<fs::path>& inputs)
   if (arguments_.jobs == 0) arguments_.jobs = available_cores();
   check_output(arguments_.output, inputs);
   if (arguments_.lock.empty()) return;
-  check_output(arguments_.lock, inputs);
+  check_lock_output(arguments_.lock, inputs);
   if (fs::weakly_canonical(fs::absolute(arguments_.lock)) ==
       fs::weakly_canonical(fs::absolute(arguments_.output))) {
     misuse("the lock and the archive are both {}. Give each its own file.", arguments_.output);

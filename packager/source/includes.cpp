@@ -1,5 +1,6 @@
 #include "source/includes.hpp"
 
+#include "format/text.hpp"
 #include "system/text.hpp"
 
 namespace cubinet {
@@ -54,7 +55,7 @@ bool hides_alignment_warning(std::string_view text) {
 }
 
 std::string normalised(std::string text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  text.erase(0, text.size() - without_mark(text).size());
   replace_all(text, "\r\n", "\n");
   return text;
 }

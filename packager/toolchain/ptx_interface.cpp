@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "format/text.hpp"
 #include "system/failure.hpp"
 #include "system/text.hpp"
 #include "toolchain/ptx.hpp"
@@ -41,7 +42,7 @@ std::vector<uint32_t> argument_sizes(PtxLexer lexer) {
 
 Binary describe_ptx(std::string_view text) {
   // NVRTC's output is often saved with its terminator.
-  text = text.substr(0, text.find_last_not_of('\0') + 1);
+  text = without_mark(text.substr(0, text.find_last_not_of('\0') + 1));
   const PtxModule module{std::string(text)};
   std::optional<Target> target;
   bool debug = false;

@@ -18,8 +18,11 @@ constexpr uint32_t kOldestToolkit = 12000;
 fs::path find_nvcc(const std::string& given) {
   std::vector<std::string> places;
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const char* home = std::getenv(variable))
-      places.push_back(fmt::format("{}/bin/nvcc", home));
+    const char* home = std::getenv(variable);
+    if (home == nullptr || *home == '\0' || !given.empty()) continue;
+    if (!find_program(places.emplace_back(fmt::format("{}/bin/nvcc", home)))) {
+      warn(fmt::format("{} is {}, which has no bin/nvcc; looking elsewhere", variable, home));
+    }
   }
   places.insert(places.end(), {"nvcc", "/usr/local/cuda/bin/nvcc"});
   if (!given.empty()) places = {given};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "format/text.hpp"
 #include "load/stopwatch.hpp"
 #include "load/usage_log.hpp"
 
@@ -103,8 +104,8 @@ void cubinet_kernel::attempt(Candidate& candidate) {
   void* library = nullptr;
   void* kernel = nullptr;
   void* function = nullptr;
-  int result =
-      driver.library_load(&library, code->c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0);
+  int result = driver.library_load(&library, without_mark(*code).data(), nullptr, nullptr, 0,
+                                   nullptr, nullptr, 0);
   if (result == 0) result = driver.library_get_kernel(&kernel, library, compiled.symbol.c_str());
   if (result == 0) result = driver.kernel_get_function(&function, kernel);
   if (result == 0 && shared > 0) {

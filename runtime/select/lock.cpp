@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "format/error.hpp"
+#include "format/text.hpp"
 
 namespace cubinet {
 namespace {
@@ -49,7 +50,7 @@ std::string unescape(std::string_view text) {
 }  // namespace
 
 Lock Lock::parse(std::string_view text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  text = without_mark(text);
   std::istringstream lines{std::string(text)};
   std::string kind;
   int format = 0;

@@ -1,5 +1,6 @@
 """Packing cubins and PTX that were built elsewhere."""
 
+import codecs
 import os
 import random
 import shutil
@@ -51,6 +52,7 @@ def imported(project, *words, **options):
 def test_extract_gives_the_same_paths_and_bytes_back(project, drop, built):
     project.write("drop/copy/plain.cubin", built["plain.cubin"])
     project.write("drop/nvrtc.ptx", built["k.ptx"].replace(b"\n", b"\r\n") + b"\0")
+    project.write("drop/edited.ptx", codecs.BOM_UTF8 + built["k.ptx"])
     project.write("drop/data.cubin", compiled(project, "-cubin", source="__device__ int data = 1;"))
     expected = files_in(drop)
     project.write("drop/notes.txt", "")

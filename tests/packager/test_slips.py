@@ -56,3 +56,17 @@ def test_an_archive_that_is_cut_short_is_called_so(sample, project, verb):
 def test_plan_refuses_a_target_that_build_would(project):
     project.manifest(kernel())
     assert "sm_35" in project.run("plan", "m.json", "--targets", "sm_35", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "words", [("lock", "m.json", "-o"), ("build", "m.json", "-o", "b", "--lock")]
+)
+def test_a_lock_does_not_replace_an_archive(sample, project, words):
+    archive = project.write("a.cubinet", sample.archive.read_bytes())
+    assert "a.cubinet is an archive" in project.run(*words, "a.cubinet", status=2).stderr
+    assert archive.read_bytes() == sample.archive.read_bytes()
+
+
+def test_a_cuda_home_with_no_compiler_is_named(project):
+    env = {"CUDA_HOME": "/no/where", "CUDA_PATH": project.env["CUDA_HOME"]}
+    assert "CUDA_HOME is /no/where" in project.run("plan", "m.json", env=env).stderr
