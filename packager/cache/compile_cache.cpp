@@ -83,15 +83,23 @@ Digest CompileCache::shape_of(const Recipe& recipe) const {
   return hasher.finish();
 }
 
+std::optional<fs::path> CompileCache::system_path(const Recipe& recipe,
+                                                  const std::string& name) const {
+  const Sources::Link* link = recipe.sources->link_of(name);
+  if (link != nullptr && link->external) return recipe.sources->resolve(name);
+  return toolchain_.system_path(name);
+}
+
 std::string CompileCache::state_of(const Recipe& recipe, const std::string& name) {
-  const auto system = toolchain_.system_path(name);
+  const auto system = system_path(recipe, name);
   const Snapshot::File* file =
       system ? snapshot_.system_file(*system) : snapshot_.source(recipe.sources->resolve(name));
   std::string state = file == nullptr ? "absent" : to_hex(file->digest);
   if (!system) return state;
-  // A new file in one of the manifest's include folders would hide the system header.
+  // A new file in an earlier include folder would hide the system header.
   const auto& links = recipe.sources->links();
-  for (size_t i = 1; i < links.size(); ++i) {
+  const Sources::Link* own = recipe.sources->link_of(name);
+  for (size_t i = 1; i < links.size() && &links[i] != own; ++i) {
     if (snapshot_.source(links[i].folder / name.substr(name.find('/') + 1))) state += " hidden";
   }
   return state;
@@ -100,7 +108,7 @@ std::string CompileCache::state_of(const Recipe& recipe, const std::string& name
 CompileCache::Inputs CompileCache::inputs_of(const Recipe& recipe, std::vector<std::string> names) {
   std::string folders;
   for (const Sources::Link& link : recipe.sources->links())
-    (folders += link.folder.native()) += '\0';
+    (folders += link.folder.native()) += link.external ? '\1' : '\0';
   Hasher hasher;
   hasher.add(recipe_key(recipe));
   const std::lock_guard lock(states_mutex_);
@@ -156,7 +164,7 @@ CompileCache::Inputs CompileCache::record(const Recipe& recipe,
   std::vector<std::string> names;
   for (const std::string& read : reads) {
     const std::string& name = names.emplace_back(portable_name(read));
-    if (const auto system = toolchain_.system_path(name)) {
+    if (const auto system = system_path(recipe, name)) {
       const Snapshot::File* file = snapshot_.system_file(*system);
       if (file == nullptr || file->stamp != Stamp::of(*system) ||
           std::chrono::nanoseconds(file->stamp.changed) > started.time_since_epoch()) {

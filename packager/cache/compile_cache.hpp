@@ -41,6 +41,8 @@ class CompileCache {
  private:
   Digest recipe_key(const Recipe& recipe) const;
   Digest shape_of(const Recipe& recipe) const;
+  // Where a header of the toolkit, the host compiler or an external folder is.
+  std::optional<fs::path> system_path(const Recipe& recipe, const std::string& name) const;
   std::string state_of(const Recipe& recipe, const std::string& name);
   Inputs inputs_of(const Recipe& recipe, std::vector<std::string> names);
   std::vector<std::vector<std::string>> read_lists(const Recipe& recipe) const;

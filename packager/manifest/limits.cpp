@@ -41,7 +41,8 @@ bool check_expansion(Document& document) {
     }
     variants += size.variants;
     bytes += size.variants * each + filled_size(root.find("flags"), size) +
-             filled_size(root.find("include_dirs"), size);
+             filled_size(root.find("include_dirs"), size) +
+             filled_size(root.find("external_include_dirs"), size);
     const Node& place = matrix == nullptr ? kernel : *matrix;
     if (variants > kMaxVariants) {
       document.mistake(place,

@@ -30,8 +30,9 @@ class Reader {
 
  private:
   void read_root(const Node& root) {
-    document_.expect_keys(root, {"$schema", "name", "version", "targets", "include_dirs", "defines",
-                                 "flags", "forbid_spills", "kernels"});
+    document_.expect_keys(
+        root, {"$schema", "name", "version", "targets", "include_dirs", "external_include_dirs",
+               "defines", "flags", "forbid_spills", "kernels"});
     manifest_.name = required_line(root, "name");
     if (const Node* schema = root.find("$schema")) document_.line(*schema);
     if (const Node* version = root.find("version")) manifest_.version = document_.line(*version);
@@ -57,9 +58,9 @@ class Reader {
   }
 
   KernelSpec read_kernel(const Node& node, const Settings& common) {
-    document_.expect_keys(
-        node, {"name", "implementation", "source", "entry", "matrix", "targets", "depends",
-               "constants", "cuda", "include_dirs", "defines", "flags", "forbid_spills"});
+    document_.expect_keys(node, {"name", "implementation", "source", "entry", "matrix", "targets",
+                                 "depends", "constants", "cuda", "include_dirs",
+                                 "external_include_dirs", "defines", "flags", "forbid_spills"});
     KernelSpec kernel;
     kernel.name = required_line(node, "name");
     if (const Node* found = node.find("implementation"))
@@ -84,8 +85,11 @@ class Reader {
     // The kernel's own folders are searched first.
     kernel.settings = common;
     kernel.settings.include_dirs.clear();
+    kernel.settings.external_include_dirs.clear();
     read_settings(node, kernel.settings);
     std::ranges::copy(common.include_dirs, std::back_inserter(kernel.settings.include_dirs));
+    std::ranges::copy(common.external_include_dirs,
+                      std::back_inserter(kernel.settings.external_include_dirs));
 
     const Node* matrix = node.find("matrix");
     kernel.variants =
@@ -99,6 +103,9 @@ class Reader {
       settings.include_dirs.emplace_back(document_.line(item));
       if (item.type == Type::string)
         expect_existing(item, settings.include_dirs.back(), fs::file_type::directory);
+    }
+    for (const Node& item : document_.children(node, "external_include_dirs", Type::array)) {
+      settings.external_include_dirs.emplace_back(document_.line(item));
     }
     for (const Node& item : document_.children(node, "defines", Type::object)) {
       add_define(document_, item, item.key, document_.scalar(item), settings);

@@ -13,6 +13,7 @@ namespace cubinet {
 // What the manifest's top level and a kernel may both set. A kernel's holds both, merged.
 struct Settings {
   std::vector<fs::path> include_dirs;
+  std::vector<fs::path> external_include_dirs;  // outside the lock; they need not exist
   std::map<std::string, std::string> defines;
   std::vector<std::string> flags;  // shell-safe, one argument each
   bool forbid_spills = false;

@@ -1,6 +1,7 @@
 #include "source/sources.hpp"
 
 #include <deque>
+#include <ranges>
 #include <set>
 
 namespace cubinet {
@@ -14,13 +15,15 @@ void add_map(Hasher& hasher, const std::map<std::string, std::string>& map) {
 }  // namespace
 
 Sources::Sources(const Manifest& manifest, const KernelSpec& kernel, Snapshot& snapshot) {
-  const auto link = [&](std::string name, const fs::path& written) {
-    links_.push_back({std::move(name), written, manifest.folder / written});
+  links_.push_back({"cubinet_s", kernel.source.parent_path(),
+                    manifest.folder / kernel.source.parent_path(), false});
+  const auto link = [&](const fs::path& written, bool external) {
+    links_.push_back({fmt::format("cubinet_i{}", links_.size() - 1), written,
+                      manifest.folder / written, external});
   };
-  link("cubinet_s", kernel.source.parent_path());
-  for (const fs::path& folder : kernel.settings.include_dirs) {
-    link(fmt::format("cubinet_i{}", links_.size() - 1), folder);
-  }
+  for (const fs::path& folder : kernel.settings.include_dirs) link(folder, false);
+  const size_t own_links = links_.size();
+  for (const fs::path& folder : kernel.settings.external_include_dirs) link(folder, true);
   source_ = links_[0].name + '/' + kernel.source.filename().string();
 
   // The fingerprint takes each file's content, in the order the walk meets them, and no path: a
@@ -61,7 +64,7 @@ Sources::Sources(const Manifest& manifest, const KernelSpec& kernel, Snapshot& s
     const fs::path& includer = pending.front();
     for (const Include& include : snapshot.source(includer)->includes) {
       if (include.query) queried_.insert(include.name);
-      for (size_t i = include.quoted ? 0 : 1; i < links_.size(); ++i) {
+      for (size_t i = include.quoted ? 0 : 1; i < own_links; ++i) {
         if (!reach((i == 0 ? includer.parent_path() : links_[i].folder) / include.name)) continue;
         shape.add(include.name).add(std::to_string(i));
         if (!include.next) break;
@@ -77,15 +80,25 @@ Sources::Sources(const Manifest& manifest, const KernelSpec& kernel, Snapshot& s
       for (const Link& each : links_) shape.add(snapshot.source(each.folder / tail) ? "1" : "0");
     }
   }
+  for (const Link& external : links_ | std::views::drop(own_links)) {
+    for (const std::string& name : queried_) {
+      if (snapshot.system_file(external.folder / name)) shape.add(name).add(external.name);
+    }
+  }
   fingerprint_ = fingerprint.finish();
   shape_ = shape.finish();
 }
 
-fs::path Sources::resolve(std::string_view name) const {
+const Sources::Link* Sources::link_of(std::string_view name) const {
   for (const Link& link : links_) {
-    if (name.starts_with(link.name + '/')) return link.folder / name.substr(link.name.size() + 1);
+    if (name.starts_with(link.name + '/')) return &link;
   }
-  return name;
+  return nullptr;
+}
+
+fs::path Sources::resolve(std::string_view name) const {
+  const Link* link = link_of(name);
+  return link == nullptr ? name : link->folder / name.substr(link->name.size() + 1);
 }
 
 std::vector<Sources> scan_sources(const Manifest& manifest, Snapshot& snapshot) {

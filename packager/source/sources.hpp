@@ -19,16 +19,19 @@ class Sources {
     std::string name;  // "cubinet_s" for the source's folder, then "cubinet_i0", ...
     fs::path written;  // as the manifest has it
     fs::path folder;   // absolute
+    bool external;     // its headers count as the toolkit's do: in the cache's keys, not the lock
   };
 
   Sources(const Manifest& manifest, const KernelSpec& kernel, Snapshot& snapshot);
 
-  // The source's folder, then the include folders.
+  // The source's folder, then the include folders, then the external ones.
   const std::vector<Link>& links() const { return links_; }
   // The name by which the compiler finds the source.
   const std::string& source() const { return source_; }
   // Where a name that the compiler used really is.
   fs::path resolve(std::string_view name) const;
+  // The link that such a name goes through, or null.
+  const Link* link_of(std::string_view name) const;
 
   // The canonical paths of the source and all it could include from the manifest's folders.
   const std::map<fs::path, Digest>& closure() const { return closure_; }

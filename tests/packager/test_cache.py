@@ -99,6 +99,26 @@ def test_system_headers_count_too(project):
     assert value(project, "--host-compiler", gcc) == 3
 
 
+def test_external_headers_count_for_the_cache_but_not_for_the_lock(project):
+    source = "#include <v.h>\n#if __has_include(<w.h>)\n#undef V\n#define V 4\n#endif"
+    use_value(project, source, external_include_dirs=["first", "second"])
+    lock = project.root / "kernels.lock"
+    project.run("lock", "m.json", "-o", lock)
+    without_them = lock.read_bytes()
+    assert "v.h" in project.refused()
+    project.write("second/inner.h", "")
+    for number, name, text in (
+        (1, "second/v.h", '#include "inner.h"\n#define V 1'),
+        (2, "second/v.h", "#define V 2"),
+        (3, "first/v.h", "#define V 3"),
+        (4, "second/w.h", ""),
+    ):
+        project.write(name, text)
+        assert value(project, "--lock", lock) == number
+        assert lock.read_bytes() == without_them
+    assert project.build()["compiled"] == 0
+
+
 def test_a_computed_include_must_be_listed(project):
     project.write("v.h", "#define V 1")
     use_value(project, "#include HEADER", defines={"HEADER": '"v.h"'})

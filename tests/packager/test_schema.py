@@ -7,7 +7,13 @@ import jsonschema
 from harness import REPOSITORY
 
 SCHEMA = json.loads((REPOSITORY / "manifest/schema.json").read_text())
-SETTINGS = {"include_dirs": ["x"], "defines": {"F(a)": 1}, "flags": ["-O3"], "forbid_spills": True}
+SETTINGS = {
+    "include_dirs": ["x"],
+    "external_include_dirs": ["gone"],
+    "defines": {"F(a)": 1},
+    "flags": ["-O3"],
+    "forbid_spills": True,
+}
 KERNEL = {
     "name": "k",
     "implementation": "i",
