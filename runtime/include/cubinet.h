@@ -75,6 +75,9 @@ CUBINET_API cubinet_status cubinet_start(cubinet_set* set, int device);
 /* Loads every usable variant of `kernel`, or of all kernels if it is NULL. */
 CUBINET_API cubinet_status cubinet_preload(cubinet_set* set, int device, const char* kernel);
 
+/* For libraries built on this one: warns once, as the set does. In strict mode it fails instead. */
+CUBINET_API cubinet_status cubinet_warn(cubinet_set* set, const char* message);
+
 typedef struct cubinet_profile {
   size_t size;
   size_t cubins; /* artifacts loaded so far */

@@ -46,6 +46,8 @@ struct cubinet_set {
     open_seconds = watch.lap();
   }
 
+  void warn(const std::string& message) { warnings_.give({{message, message}}); }
+
   // Devices start side by side: each has a lock of its own.
   DeviceSet& on(int ordinal) {
     std::unique_lock all(mutex_);
@@ -91,6 +93,10 @@ cubinet_status cubinet_start(cubinet_set* set, int device) {
 
 cubinet_status cubinet_preload(cubinet_set* set, int device, const char* kernel) {
   return guard([&] { not_null(set, "set")->on(device).preload(kernel); });
+}
+
+cubinet_status cubinet_warn(cubinet_set* set, const char* message) {
+  return guard([&] { not_null(set, "set")->warn(not_null(message, "message")); });
 }
 
 cubinet_status cubinet_get_profile(cubinet_set* set, int device, cubinet_profile* profile) {

@@ -22,6 +22,15 @@ TEST_CASE_METHOD(Hopper, "The best artifact loads without a word", "[driver]") {
   CHECK(program.warnings.empty());
 }
 
+TEST_CASE_METHOD(Hopper, "A library's own warnings are given once, or fail in strict mode") {
+  const Program program({.images = {built_archive()}});
+  for (const char* message : {"one", "two", "one"})
+    check(cubinet_warn(program.set.handle(), message));
+  CHECK(program.warnings == std::vector<std::string>{"one", "two"});
+  const Program strict({.images = {built_archive()}, .flags = CUBINET_STRICT});
+  CHECK(cubinet_warn(strict.set.handle(), "one") == CUBINET_FALLBACK);
+}
+
 TEST_CASE_METHOD(Hopper, "Falling back to PTX warns once", "[driver]") {
   const Program program({.images = {pack(built({"sm_80", "sm_100a", "compute_80"}))}});
   program.set.preload(0);
