@@ -12,6 +12,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -22,12 +23,6 @@ struct Device {
   int capability = 90;  // 10 * major + minor
   int multiprocessors = 132;
   int shared_memory = 0;  // the opt-in limit in bytes; 0: that of real devices of this capability
-};
-
-struct Config {
-  std::vector<Device> devices{Device{}};
-  int driver = 13000;  // 1000 * major + 10 * minor
-  bool stub = false;
 };
 
 using Triple = std::array<uint32_t, 3>;
@@ -43,6 +38,13 @@ struct Launch {
   bool dependent = false;
   void* stream = nullptr;
   std::vector<std::string> arguments;  // the bytes of each
+};
+
+struct Config {
+  std::vector<Device> devices{Device{}};
+  int driver = 13000;  // 1000 * major + 10 * minor
+  bool stub = false;
+  std::function<void(const Launch&)> run;  // stands for the kernels; it must not call the driver
 };
 
 struct Counts {

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "support/stand_in/machine.hpp"
 
@@ -160,4 +161,33 @@ CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t size) {
 
 CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) {
   return copy(__func__, to, host(from), size);
+}
+
+// Streams are names only: all work is done at once.
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t size, CUstream) {
+  return copy(__func__, host(to), from, size);
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t size, CUstream) {
+  return copy(__func__, to, host(from), size);
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned) {
+  return call_in_context(__func__, [&](Machine& machine, int) {
+    return answer(stream, reinterpret_cast<CUstream>(&machine));
+  });
+}
+
+CUresult cuStreamSynchronize(CUstream) {
+  return call(__func__, [](Machine&) { return CUDA_SUCCESS; });
+}
+
+CUresult cuStreamDestroy(CUstream) {
+  return call(__func__, [](Machine&) { return CUDA_SUCCESS; });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  std::swap(*mode, current);
+  return CUDA_SUCCESS;
 }

@@ -64,6 +64,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
     for (const uint32_t size : kernel.layout().argument_sizes) {
       launch.arguments.emplace_back(static_cast<const char*>(*arguments++), size);
     }
+    if (machine.config.run) machine.config.run(launch);
     machine.launches.push_back(std::move(launch));
     return CUDA_SUCCESS;
   });
