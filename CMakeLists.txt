@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(cubinet VERSION 0.1.0 LANGUAGES CXX)
 
 option(CUBINET_TESTS "Build the examples, benchmarks and tests (needs nvcc)" ON)
+option(CUBINET_BLACKWELL "Let libcubinet_ops launch the Blackwell kernels (needs CUTLASS)" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -28,13 +29,13 @@ function(cubinet_export_c_api target)
   set_target_properties(${target} PROPERTIES SOVERSION 1 LINK_DEPENDS ${map})
 endfunction()
 
+include(cmake/toolkit.cmake)
 add_subdirectory(runtime)
 add_subdirectory(packager)
 add_subdirectory(kernels)
 include(cmake/install.cmake)
 
 if(CUBINET_TESTS)
-  include(cmake/toolkit.cmake)
   enable_testing()
   foreach(folder examples bench/kernels bench/loader bench/packager tests)
     add_subdirectory(${folder})

@@ -80,6 +80,12 @@ def mismatch(archive: Path, lock: Path, wheel: Path) -> Iterator[str]:
         yield f"CMakeLists.txt has version {ours}, but the manifest has {theirs}"
 
 
+def no_adapter(wheel: Path) -> Iterator[str]:
+    with zipfile.ZipFile(wheel) as files:
+        if b"CUTLASS refuses" not in files.read("cubinet/lib/libcubinet_ops.so.1"):
+            yield "libcubinet_ops was built without the Blackwell adapter"
+
+
 def unserved(archive: Path, lock: Path) -> Iterator[str]:
     toolkit = max(
         tuple(map(int, each["toolkit"].split(".")[:2])) for each in listing(archive)["artifacts"]
@@ -104,6 +110,7 @@ def main(archive: Path, lock: Path, wheel: Path) -> None:
         "no debug code on the device": device_debug(archive),
         "no debug code on the host": host_debug(wheel),
         "one lock and one version": mismatch(archive, lock, wheel),
+        "the Blackwell adapter": no_adapter(wheel),
         "supported GPUs and drivers": unserved(archive, lock),
     }
     for name, gate in gates.items():

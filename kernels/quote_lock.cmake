@@ -1,3 +1,4 @@
-# Turns the file LOCK into a C++ string literal, in LOCK.inc. A lock percent-encodes its names.
+# Writes OUTPUT, which defines kLock as the text of the file LOCK. A lock percent-encodes its names.
 file(READ "${LOCK}" text)
-file(WRITE "${LOCK}.inc" "R\"cubinet(${text})cubinet\"\n")
+file(WRITE "${OUTPUT}" "#include \"ops/lock.hpp\"
+const char* const cubinet::ops::kLock = R\"cubinet(${text})cubinet\";\n")

@@ -38,7 +38,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
     parser.add_argument("--shapes", type=int, default=200)
-    parser.add_argument("--plans", type=int, default=40, help="the most to time for one shape")
+    parser.add_argument("--plans", type=int, default=50, help="the most to time for one shape")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     torch.cuda.set_stream(torch.cuda.Stream())

@@ -11,6 +11,9 @@ enum class Epilogue : int32_t { none, swiglu, dglu };
 // Every kernel walks K in steps of this many bytes.
 inline constexpr int kStepBytes = 128;
 
+// In the segments layout, this many rows have one group.
+inline constexpr int kSegmentRows = 128;
+
 // The box in which the Hopper kernels store.
 inline constexpr int kStoreRows = 16;
 inline constexpr int kStoreColumns = 64;
@@ -38,7 +41,8 @@ struct GemmProblem {
   int64_t d_stride;
 };
 
-struct PortableGemm {
+// A problem whose operands are given by address.
+struct PlainGemm {
   GemmProblem problem;
   const char* a;
   const char* b;
@@ -62,9 +66,22 @@ struct HopperGemm {
   int32_t paired;
   int32_t split;
   int32_t part_steps;     // steps / split; the first parts take the rest
-  int32_t stream_b;       // B is read once, so it need not stay in L2
+  int32_t swapped;        // `a` and `b` are the problem's B and A, and tiles are of D's transpose
   int32_t only_a_is_new;  // B and the index may be read while the preceding kernel runs
-  int32_t stagger;        // steps between the starts of neighbouring pairs of tile columns
+};
+
+// A block of the separate dGLU kernel takes a patch of this size, and a warp a row of it.
+inline constexpr int kDgluRows = 32;
+inline constexpr int kDgluColumns = 32 * 8;
+
+// CUTLASS's grouped kernels read a table, which has an entry for each group or segment.
+inline constexpr int kTableEntryBytes = 256;
+
+struct GroupSetUp {
+  PlainGemm gemm;
+  void* table;
+  int32_t entries;
+  int32_t swapped;  // the kernel computes the transpose
 };
 
 }  // namespace cubinet::kernels

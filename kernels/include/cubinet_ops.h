@@ -1,6 +1,7 @@
 /* GEMM and MoE operators. See docs/operators.md.
  *
- * They only enqueue kernels: none allocates or synchronises, and all can be captured in a graph.
+ * They only enqueue kernels, and can be captured in a graph. None allocates or synchronises, except
+ * that on Blackwell the first call with a queue checks the tuned kernels: see docs/blackwell.md.
  * As in cubinet.h, zero-initialise each struct and set its `size`. Data pointers are on the device.
  * Strides count elements, and 0 means packed.
  */
@@ -35,7 +36,7 @@ typedef enum cubinet_type {
 
 enum {
   CUBINET_NO_OVERLAP = 1, /* no programmatic dependent launch */
-  CUBINET_PORTABLE = 2    /* only the portable kernels */
+  CUBINET_PORTABLE = 2    /* only the portable kernels; also a variable of the environment */
 };
 
 /* Where and how an operator runs. */
@@ -88,7 +89,14 @@ typedef struct cubinet_gemm_args {
 
   const void* saved; /* dGLU: BF16 [m, 2n], the forward pass's gates, then its ups */
   int64_t saved_stride;
+
+  void* workspace; /* Blackwell's grouped kernels need one; without it, the portable ones run */
+  size_t workspace_size;
 } cubinet_gemm_args;
+
+/* The bytes of workspace that this GEMM can use, often 0. Needs only its type, layout and sizes. */
+CUBINET_API cubinet_status cubinet_gemm_workspace(cubinet_ops* ops, const cubinet_queue* queue,
+                                                  const cubinet_gemm_args* args, size_t* bytes);
 
 CUBINET_API cubinet_status cubinet_gemm(cubinet_ops* ops, const cubinet_queue* queue,
                                         const cubinet_gemm_args* args);
@@ -100,9 +108,10 @@ typedef struct cubinet_plan {
   int32_t split;  /* blocks that divide one tile's K */
   int32_t paired; /* whether pairs of blocks share their loads */
   cubinet_kernel* kernel;
+  int32_t swapped; /* whether the kernel's `rows` count along n, and its `columns` along m */
 } cubinet_plan;
 
-/* Describes the plan of rank args->plan. It launches nothing and follows no data pointer. */
+/* Describes the plan of rank args->plan. It follows no data pointer. */
 CUBINET_API cubinet_status cubinet_gemm_plan(cubinet_ops* ops, const cubinet_queue* queue,
                                              const cubinet_gemm_args* args, cubinet_plan* plan);
 

@@ -1,10 +1,14 @@
 #include <cubinet_ops.h>
 
+#include <cstdlib>
 #include <cubinet_boundary.hpp>
+#include <optional>
 
 #include "ops/gemm.hpp"
 #include "ops/layer.hpp"
+#include "ops/lock.hpp"
 #include "ops/steps.hpp"
+#include "ops/trial.hpp"
 
 using namespace cubinet;
 using boundary::guard;
@@ -12,21 +16,25 @@ using boundary::not_null;
 
 namespace {
 
-constexpr const char* kLock =
-#include "kernels.lock.inc"
-    ;
-
 cubinet_options with_own_lock(cubinet_options options) {
   if (options.name != nullptr || options.lock != nullptr) {
     throw Error(CUBINET_INVALID_ARGUMENT,
                 "the operators have a name and lock of their own; leave those options NULL");
   }
-  options.lock = kLock;
+  options.lock = ops::kLock;
   if (options.required == nullptr) {
-    options.required = &kLock;  // any address: an empty list, not the default one
+    options.required = &ops::kLock;  // any address: an empty list, not the default one
     options.required_count = 0;
   }
   return options;
+}
+
+bool portable_by_environment() {
+  const char* set = secure_getenv("CUBINET_PORTABLE");
+  const std::string value = set == nullptr ? "" : set;
+  if (value.empty() || value == "0") return false;
+  if (value == "1") return true;
+  throw Error(CUBINET_INVALID_ARGUMENT, "CUBINET_PORTABLE is '" + value + "'; set it to 1 or 0");
 }
 
 }  // namespace
@@ -39,22 +47,52 @@ struct cubinet_ops {
 
   ops::Queue queue(const cubinet_queue* given) {
     const cubinet_queue options = boundary::read(given, "queue");
-    return {toolbox(options.device), options};
+    Device& chosen = device(options.device);
+    const ops::Queue queue(chosen.toolbox(), options);
+    if (!queue.portable_only()) chosen.settle();
+    return queue;
   }
 
  private:
-  ops::Toolbox& toolbox(int device) {
+  class Device {
+   public:
+    Device(const Set& set, int ordinal, bool portable) : toolbox_(set, ordinal) {
+      if (portable) toolbox_.keep_to_portable();
+    }
+
+    ops::Toolbox& toolbox() { return toolbox_; }
+
+    // Tries the adapter's kernels, once. In strict mode, a warning fails this call and all later
+    // ones.
+    void settle() {
+      if (settled_) return;
+      const std::lock_guard lock(mutex_);
+      if (!verdict_) verdict_ = ops::try_adapter(toolbox_);
+      if (!verdict_->warning.empty()) toolbox_.warn(verdict_->warning);
+      if (!verdict_->trusted) toolbox_.keep_to_portable();
+      settled_ = true;
+    }
+
+   private:
+    ops::Toolbox toolbox_;
+    std::mutex mutex_;
+    std::optional<ops::Verdict> verdict_;
+    std::atomic<bool> settled_ = false;
+  };
+
+  Device& device(int ordinal) {
     std::unique_lock lock(mutex_);
-    if (const auto found = toolboxes_.find(device); found != toolboxes_.end()) return found->second;
+    if (const auto found = devices_.find(ordinal); found != devices_.end()) return found->second;
     lock.unlock();
-    set_.start(device);
+    set_.start(ordinal);
     lock.lock();
-    return toolboxes_.try_emplace(device, set_, device).first->second;
+    return devices_.try_emplace(ordinal, set_, ordinal, portable_).first->second;
   }
 
   Set set_;
+  bool portable_ = portable_by_environment();
   std::mutex mutex_;
-  std::map<int, ops::Toolbox> toolboxes_;
+  std::map<int, Device> devices_;
 };
 
 namespace {
@@ -84,6 +122,13 @@ cubinet_status cubinet_gemm(cubinet_ops* ops, const cubinet_queue* queue,
                             const cubinet_gemm_args* args) {
   return run(ops, queue, args,
              [](const ops::Queue& on, const cubinet_gemm_args& given) { ops::gemm(on, given); });
+}
+
+cubinet_status cubinet_gemm_workspace(cubinet_ops* ops, const cubinet_queue* queue,
+                                      const cubinet_gemm_args* args, size_t* bytes) {
+  return run(ops, queue, args, [&](const ops::Queue& on, const cubinet_gemm_args& given) {
+    *not_null(bytes, "bytes") = ops::gemm_workspace(on, given);
+  });
 }
 
 cubinet_status cubinet_gemm_plan(cubinet_ops* ops, const cubinet_queue* queue,

@@ -12,24 +12,26 @@ namespace cubinet::ops {
 namespace {
 
 // For one step of one warpgroup.
-constexpr double kPerColumn = 7.4e-4;
-constexpr double kPerFp8Column = 9.5e-4;
-constexpr double kPerFp8Scale = 1.5e-3;
-constexpr double kStepLatency = 0.092;
+constexpr double kPerColumn = 9.0e-4;
+constexpr double kPerFp8Column = 9.8e-4;
+constexpr double kPerFp8Scale = 2.5e-3;
+constexpr double kStepLatency = 0.066;
+constexpr double kPairLatency = 0.024;
 
-constexpr double kSmPerLine = 5.7e-4;
-constexpr double kL2PerLine = 1.38e-5;
-constexpr double kMemoryPerLine = 2.95e-5;
+constexpr double kSmPerLine = 7.6e-4;
+constexpr double kL2PerLine = 4.7e-6;
+constexpr double kMemoryPerLine = 2.86e-5;
 // Memory is fastest with few rows being read at once.
-constexpr double kPerSecondBlock = 0.071;
-constexpr double kPerWideTile = 0.117 / 128;
+constexpr double kPerSecondBlock = 0.06;
+constexpr double kPerWideTile = 0.071 / 128;
 
-constexpr double kPerTile = 0.021;
-constexpr double kPerPairedGroupTile = 0.36;  // both tiles are looked up
-constexpr double kPerResult = 2.95e-5;
-constexpr double kPerSplit = 0.51;
-constexpr double kPerSplitResult = 1.56e-4;
-constexpr double kPerClusterBlock = 0.053;
+constexpr double kPerTile = 0.11;
+constexpr double kPerPairedGroupTile = 0.29;  // both tiles are looked up
+constexpr double kPerResult = 2.16e-5;
+constexpr double kPerSwappedResult = 6.2e-5;
+constexpr double kPerSplit = 0.53;
+constexpr double kPerSplitResult = 1.74e-4;
+constexpr double kPerClusterBlock = 0.035;
 
 // Limits that overlap, though not perfectly.
 double soft_max(std::initializer_list<double> times) {
@@ -75,6 +77,16 @@ double portable_cost(const Shape& shape, const Plan& plan, const Load& load) {
   return std::ceil(load.tiles / shape.sms) * step / std::sqrt(up(plan.blocks, shape.sms));
 }
 
+// Not fitted either, for want of a Blackwell. In cycles per step, the products take 2 for each of
+// CUTLASS's columns, and a line takes about 2 to reach an SM.
+double adapter_cost(const Plan& plan, const Load& load) {
+  const Tiling& tiling = plan.tiling;
+  const int clusters = plan.blocks / tiling.cluster;
+  const double products = 2.0 * (tiling.rows < 64 ? tiling.rows : tiling.columns);
+  const double lines = 2.0 * (tiling.rows + tiling.columns) / tiling.cluster;
+  return std::ceil(load.tiles / clusters) * soft_max({products, lines});
+}
+
 }  // namespace
 
 // A cluster lies within one group of about 16 SMs, and some groups have fewer.
@@ -86,7 +98,8 @@ int64_t sms_for(const Shape& shape, int cluster) {
 double cost_of(const Shape& shape, const Plan& plan) {
   const Tiling& tiling = plan.tiling;
   const Load load(shape, tiling);
-  if (!tiling.hopper) return portable_cost(shape, plan, load);
+  if (tiling.family == Family::portable) return portable_cost(shape, plan, load);
+  if (tiling.family == Family::adapter) return adapter_cost(plan, load);
 
   const bool dense = shape.layout == kernels::Layout::dense;
   const double columns = tiling.columns;
@@ -105,18 +118,21 @@ double cost_of(const Shape& shape, const Plan& plan) {
           ? kPerFp8Column * columns +
                 kPerFp8Scale * columns / std::gcd(tiling.columns, kernels::kScaleBlock)
           : kPerColumn * columns;
-  const double step = soft_max({per_sm * load.warpgroups * products, kStepLatency,
-                                per_sm * kSmPerLine * (a_lines + columns)});
+  const double past_the_end = std::max(columns - shape.n, 0.0);  // these lines count twice
+  const double step = soft_max({per_sm * load.warpgroups * products,
+                                kStepLatency + (plan.paired ? kPairLatency : 0),
+                                per_sm * kSmPerLine * (a_lines + columns + past_the_end)});
   const double per_tile = kPerTile + (plan.paired && !dense ? kPerPairedGroupTile : 0);
-  const double on_sm =
-      waves * (up(shape.steps, plan.split) * step + per_tile + kPerResult * results);
+  const double on_sm = waves * (up(shape.steps, plan.split) * step + per_tile +
+                                (plan.swapped ? kPerSwappedResult : kPerResult) * results);
 
   const double all_steps = load.tiles * shape.steps;
   const double shared = !plan.paired ? 0 : load.down >= 2 ? columns : a_lines;
   const double in_l2 = kL2PerLine * all_steps * (a_lines + columns - shared / 2);
   const double lines = (load.groups * shape.n + all_rows) * shape.steps + all_rows * shape.n / 64;
   const double in_memory =
-      kMemoryPerLine * lines * (1 + kPerSecondBlock * (per_sm - 1) + kPerWideTile * columns);
+      kMemoryPerLine * lines *
+      (1 + kPerSecondBlock * (per_sm - 1) + kPerWideTile * (plan.swapped ? tiling.rows : columns));
 
   return soft_max({on_sm, in_l2, in_memory}) + kPerClusterBlock * (plan.cluster() - 1) +
          (plan.split > 1 ? kPerSplit + kPerSplitResult * results : 0);

@@ -9,6 +9,8 @@ namespace cubinet::ops {
 enum class Fresh : uint8_t { anything, only_a };
 
 void gemm(const Queue& queue, const cubinet_gemm_args& args, Fresh fresh = Fresh::anything);
+void gemm_by(const Plan& plan, const Queue& queue, const cubinet_gemm_args& args);
+size_t gemm_workspace(const Queue& queue, const cubinet_gemm_args& args);
 cubinet_plan describe_plan(const Queue& queue, const cubinet_gemm_args& args);
 
 }  // namespace cubinet::ops

@@ -73,6 +73,7 @@ Shape shape_of(const cubinet_gemm_args& args) {
   }
   if (shape.layout == Layout::masked) kRules.within("groups * m", args.groups * args.m, 0);
   shape.expected_rows = expected_rows(args, shape);
+  shape.has_workspace = args.workspace != nullptr;
   return shape;
 }
 
@@ -116,7 +117,20 @@ GemmOperands operands_of(const cubinet_gemm_args& args, const Shape& shape) {
            size,
            {args.k, args.n, shape.groups},
            {b_stride, group_stride}},
-          {args.d, 2, {width, rows, 1}, {d_stride, d_stride}}};
+          {args.d, 2, {width, rows, 1}, {d_stride, d_stride}},
+          args.workspace,
+          args.workspace_size};
+}
+
+kernels::PlainGemm GemmOperands::plain() const {
+  const int64_t size = a.element_size;
+  return {problem,
+          static_cast<const char*>(a.data),
+          static_cast<const char*>(b.data),
+          a.strides[0] * size,
+          b.strides[0] * size,
+          b.strides[1] * size,
+          a.extents[0] * size};
 }
 
 }  // namespace cubinet::ops

@@ -13,6 +13,10 @@ struct GemmOperands {
   Tensor a;
   Tensor b;
   Tensor d;
+  void* workspace;
+  size_t workspace_size;
+
+  kernels::PlainGemm plain() const;
 };
 
 // Checks the sizes alone, and leaves the device's fields unset.

@@ -2,6 +2,7 @@
 
 #include <cubinet_boundary.hpp>
 
+#include "ops/adapter.hpp"
 #include "ops/gemm.hpp"
 #include "ops/steps.hpp"
 
@@ -25,6 +26,7 @@ struct Workspace {
     kRules.within("tokens * top_k", count, 0);
     offsets = take(kRules.within("experts", args.experts, 1), 4);
     positions = take(count, 4);
+    for_gemms = take(static_cast<int64_t>(adapter_workspace(args.experts)), 1);
     rows = take(count * args.hidden, 2);
     activations = take(count * args.intermediate, fp8 ? 1 : 2);
     if (!fp8) return;
@@ -43,6 +45,7 @@ struct Workspace {
   size_t size = 0;
   size_t offsets = 0;
   size_t positions = 0;
+  size_t for_gemms = 0;
   size_t rows = 0;  // the experts' inputs, then their outputs
   size_t activations = 0;
   size_t gates_and_ups = 0;
@@ -120,23 +123,24 @@ void run_layer(const Queue& queue, cubinet_moe_args args) {
                   .scale_block_stride = count,
                   .offsets = offsets,
                   .positions = positions});
-  gemm(queue,
-       {.type = args.type,
-        .layout = CUBINET_OFFSETS,
-        .epilogue = space.fp8 ? CUBINET_NO_EPILOGUE : CUBINET_SWIGLU,
-        .m = count,
-        .n = 2 * args.intermediate,
-        .k = args.hidden,
-        .a = at(space.rows),
-        .b = args.gate_up,
-        .d = at(space.fp8 ? space.gates_and_ups : space.activations),
-        .a_scale = scales,
-        .a_scale_row_stride = 1,
-        .a_scale_block_stride = count,
-        .b_scale = args.gate_up_scale,
-        .groups = args.experts,
-        .index = offsets},
-       Fresh::only_a);
+  const cubinet_gemm_args first{.type = args.type,
+                                .layout = CUBINET_OFFSETS,
+                                .epilogue = space.fp8 ? CUBINET_NO_EPILOGUE : CUBINET_SWIGLU,
+                                .m = count,
+                                .n = 2 * args.intermediate,
+                                .k = args.hidden,
+                                .a = at(space.rows),
+                                .b = args.gate_up,
+                                .d = at(space.fp8 ? space.gates_and_ups : space.activations),
+                                .a_scale = scales,
+                                .a_scale_row_stride = 1,
+                                .a_scale_block_stride = count,
+                                .b_scale = args.gate_up_scale,
+                                .groups = args.experts,
+                                .index = offsets,
+                                .workspace = at(space.for_gemms),
+                                .workspace_size = adapter_workspace(args.experts)};
+  gemm(queue, first, Fresh::only_a);
   if (space.fp8) {
     quantize(queue,
              {.swiglu = 1,
@@ -149,22 +153,15 @@ void run_layer(const Queue& queue, cubinet_moe_args args) {
               .scale_block_stride = count},
              offsets + args.experts - 1);
   }
-  gemm(queue,
-       {.type = args.type,
-        .layout = CUBINET_OFFSETS,
-        .m = count,
-        .n = args.hidden,
-        .k = args.intermediate,
-        .a = at(space.activations),
-        .b = args.down,
-        .d = at(space.rows),
-        .a_scale = scales,
-        .a_scale_row_stride = 1,
-        .a_scale_block_stride = count,
-        .b_scale = args.down_scale,
-        .groups = args.experts,
-        .index = offsets},
-       Fresh::only_a);
+  cubinet_gemm_args second = first;
+  second.epilogue = CUBINET_NO_EPILOGUE;
+  second.n = args.hidden;
+  second.k = args.intermediate;
+  second.a = at(space.activations);
+  second.b = args.down;
+  second.b_scale = args.down_scale;
+  second.d = at(space.rows);
+  gemm(queue, second, Fresh::only_a);
   combine(queue, {.type = wide,
                   .weights_type = args.weights_type,
                   .tokens = args.tokens,

@@ -13,6 +13,7 @@ struct Grid {
   int threads = 0;
   int cluster = 1;
   size_t shared_memory = 0;  // default: the kernel's own
+  uint32_t rows = 1;         // of `blocks` each
 };
 
 class Queue {
@@ -27,7 +28,9 @@ class Queue {
   bool capped() const { return options_.max_sms != 0 && options_.max_sms < toolbox_.card().sms(); }
   int sms() const { return capped() ? options_.max_sms : toolbox_.card().sms(); }
   bool overlaps() const { return (options_.flags & CUBINET_NO_OVERLAP) == 0; }
-  bool portable_only() const { return (options_.flags & CUBINET_PORTABLE) != 0; }
+  bool portable_only() const {
+    return (options_.flags & CUBINET_PORTABLE) != 0 || toolbox_.portable_only();
+  }
 
   // For a kernel that loops over `warps` warps' worth of work. Blocks spread over all SMs, so
   // under a cap there is one large block for each.
@@ -42,6 +45,7 @@ class Queue {
   void launch(const Kernel& kernel, const Grid& grid, const Arguments& arguments) const {
     auto config = defaults<cubinet_launch_config>();
     config.grid[0] = static_cast<uint32_t>(grid.blocks);
+    config.grid[1] = grid.rows;
     config.block[0] = grid.threads;
     config.cluster[0] = grid.cluster;
     config.shared_memory = static_cast<uint32_t>(grid.shared_memory);

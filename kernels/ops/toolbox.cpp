@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/rules.hpp"
+#include "ops/variants.hpp"
 
 namespace cubinet::ops {
 namespace {
@@ -11,28 +12,10 @@ using kernels::Element;
 
 constexpr size_t kRememberedPlans = 1 << 16;
 
-const char* kernel_for(const Shape& shape) {
-  const bool fp8 = shape.type == Element::fp8;
-  if (shape.layout == kernels::Layout::dense) return fp8 ? "gemm_fp8" : "gemm";
-  return fp8 ? "grouped_gemm_fp8" : "grouped_gemm";
-}
-
-bool serves(const cubinet_kernel_info& info, Element type) {
-  return std::none_of(info.params, info.params + info.param_count, [&](const cubinet_param& param) {
-    return std::string_view(param.name) == "type" && std::string_view(param.value) != name_of(type);
-  });
-}
-
-Tiling tiling_of(const Kernel& kernel) {
-  const auto constant = [&](const char* name) { return static_cast<int>(kernel.constant(name)); };
-  const bool hopper = std::string_view(kernel.info().implementation) == "hopper";
-  return {kernel.handle(),
-          hopper,
-          constant("rows"),
-          constant("columns"),
-          constant("threads"),
-          constant("blocks"),
-          hopper ? constant("max_split") : 1};
+bool found(cubinet_status status) {
+  if (status == CUBINET_NO_KERNEL) return false;
+  check(status);
+  return true;
 }
 
 // Two threads may both make a value; the first to finish sets it.
@@ -49,7 +32,13 @@ const typename Map::mapped_type& remembered(std::mutex& mutex, Map& map,
 
 }  // namespace
 
+bool loads(const Tiling& tiling) { return found(cubinet_function(tiling.kernel, nullptr)); }
+
 Toolbox::Toolbox(const Set& set, int device) : set_(set), device_(device), card_(device) {}
+
+void Toolbox::warn(const std::string& message) const {
+  check(cubinet_warn(set_.handle(), message.c_str()));
+}
 
 Kernel Toolbox::kernel(const char* name, Element type) {
   return remembered(mutex_, kernels_, {name, type}, [&] {
@@ -58,17 +47,28 @@ Kernel Toolbox::kernel(const char* name, Element type) {
   });
 }
 
+bool Toolbox::has(const char* name) const {
+  cubinet_kernel* const* variants = nullptr;
+  size_t count = 0;
+  return found(cubinet_list(set_.handle(), device_, name, &variants, &count));
+}
+
 const std::vector<Tiling>& Toolbox::tilings(const Shape& shape) {
-  return remembered(mutex_, tilings_, {kernel_for(shape), shape.type}, [&] {
-    std::vector<Tiling> tilings;
-    for (const Kernel& kernel : set_.list(device_, kernel_for(shape))) {
-      if (serves(kernel.info(), shape.type)) tilings.push_back(tiling_of(kernel));
-    }
-    return tilings;
-  });
+  return remembered(mutex_, tilings_, {kernel_for(shape), shape.type, shape.portable_only},
+                    [&] { return read_tilings(set_, device_, shape); });
+}
+
+bool Toolbox::can_use_workspace(const Shape& shape) {
+  return std::ranges::any_of(tilings(shape),
+                             [&](const Tiling& tiling) { return needs_workspace(shape, tiling); });
 }
 
 std::vector<Plan> Toolbox::plans(const Shape& shape) {
+  if (!shape.has_workspace && can_use_workspace(shape)) {
+    warn(
+        "a grouped GEMM was given no workspace, so only the slow portable kernels can run it. "
+        "Ask cubinet_gemm_workspace, and set `workspace`.");
+  }
   std::vector<Plan> plans = rank_plans(shape, tilings(shape));
   if (plans.empty()) {
     throw Error(CUBINET_NO_KERNEL, std::string("the archives hold no usable ") +
@@ -85,9 +85,7 @@ Plan Toolbox::best_plan(const Shape& shape) {
   lock.unlock();
   const std::vector<Plan> ranked = plans(shape);
   for (const Plan& plan : ranked) {
-    const cubinet_status status = cubinet_function(plan.tiling.kernel, nullptr);
-    if (status == CUBINET_NO_KERNEL) continue;
-    check(status);
+    if (!loads(plan.tiling)) continue;
     lock.lock();
     if (best_.size() == kRememberedPlans) best_.clear();
     return best_[shape] = plan;

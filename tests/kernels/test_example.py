@@ -51,3 +51,10 @@ def test_it_refuses_and_says_why(archive, reason, driver):
     assert (result.returncode, result.stdout) == (1, "")
     assert "no usable" in result.stderr
     assert reason in result.stderr.replace(f"{archive}.cubinet", "")
+
+
+@pytest.mark.parametrize("capability", ["10.0", "10.3", "11.0"])
+def test_every_blackwell_can_start_on_the_shipped_archive(capability):
+    device = "--cc", capability, "--driver", "13.0"
+    select = BUILD / "bin/cubinet", "select", BUILD / "kernels.cubinet", *device
+    subprocess.run(select, check=True, stdout=subprocess.DEVNULL)

@@ -43,3 +43,10 @@ def test_nothing_links_cuda_pytorch_or_python():
     needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", *binaries).stdout)
     assert "libcubinet.so.1" in needed
     assert not [name for name in needed if re.search("cuda|torch|c10|python", name)]
+
+
+def test_the_check_fails_with_no_gpu_rather_than_skip():
+    assert "FP64" in run("cubinet-check", "--help").stdout
+    refusal = run("cubinet-check", status=1, CUDA_VISIBLE_DEVICES="").stderr
+    assert "pip install torch" in refusal or "sees no GPU" in refusal
+    assert (PREFIX / "share/cubinet/suite/test_gemm.py").exists()

@@ -4,6 +4,7 @@ import runpy
 import zipfile
 
 import pytest
+from cubinet._files import OPS_LIBRARY
 from running import ROOT, build_altered, run
 
 gates = runpy.run_path(str(ROOT / "ci/gates.py"))
@@ -51,6 +52,13 @@ def test_lock_and_version(saxpy, tmp_path):
     assert not faults("mismatch", saxpy, lock, wheel_of(tmp_path, lock.read_bytes()))
     found = faults("mismatch", saxpy, lock, wheel_of(tmp_path, b"other", "1.1"))
     assert "another lock" in found and "version 1.1" in found
+
+
+def test_the_adapter(tmp_path):
+    assert "without" in faults("no_adapter", wheel_of(tmp_path, b"other"))
+    library = OPS_LIBRARY.read_bytes()
+    has_adapter = b"Sm100" in library
+    assert bool(faults("no_adapter", wheel_of(tmp_path, library))) != has_adapter
 
 
 def test_supported_gpus(saxpy, tmp_path):

@@ -23,7 +23,7 @@ def packer(kind: type[ctypes.Structure]) -> Callable[..., bytes]:
 _pack_queue = packer(abi.Queue)
 
 
-def _advice() -> str:
+def kernels_advice() -> str:
     from importlib.metadata import version
 
     return (
@@ -38,12 +38,23 @@ class Engine:
         self._current_stream = current_stream
         self._handle: ctypes.c_void_p | None = None
         self._opening = threading.Lock()
+        self.gemm_workspace = functools.lru_cache(1 << 14)(self._gemm_workspace)
 
     def run(self, function: str, device: int, args: object) -> None:
         handle = self._handle or self._open()
         queue = _pack_queue(self._current_stream(device), device, self.max_sms, 0)
         if status := getattr(self._library, function)(handle, queue, args):
             self._check(status)
+
+    def _gemm_workspace(self, device: int, kind: int, layout: int, *sizes: int) -> int:
+        """`sizes` are groups, m, n and k."""
+        handle, size = self._open(), ctypes.c_size_t()
+        args = abi.GemmArgs(ctypes.sizeof(abi.GemmArgs), kind, layout)
+        args.groups, args.m, args.n, args.k = sizes
+        queue = _pack_queue(0, device, 0, 0)
+        ask = self._library.cubinet_gemm_workspace
+        self._check(ask(handle, queue, ctypes.byref(args), ctypes.byref(size)))
+        return size.value
 
     def workspace_size(self, args: abi.MoeArgs) -> int:
         self._open()
@@ -55,11 +66,14 @@ class Engine:
         handle = self._open()
         kernels = ctypes.c_void_p(self._library.cubinet_ops_set(handle))
         call("preload", kernels, device, None, advice=self._advice)
+        # A GEMM with nothing to do, so that the check at start-up is over too.
+        nothing = abi.GemmArgs(ctypes.sizeof(abi.GemmArgs), k=8)
+        self.run("cubinet_gemm", device, ctypes.byref(nothing))
 
     def _open(self) -> ctypes.c_void_p:
         with self._opening:
             if self._handle is None:
-                self._advice = _advice()
+                self._advice = kernels_advice()
                 options = options_for(search_path("cubinet", self._advice))
                 self._library = ctypes.CDLL(str(OPS_LIBRARY))
                 self._library.cubinet_ops_set.restype = ctypes.c_void_p

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-_PREFIX = Path(__file__).parent
+PREFIX = Path(__file__).parent
 
-COMMAND = _PREFIX / "bin/cubinet"
-LIBRARY = _PREFIX / "lib/libcubinet.so.1"
-OPS_LIBRARY = _PREFIX / "lib/libcubinet_ops.so.1"
-SHIPPED_MANIFEST = _PREFIX / "share/cubinet/manifest/kernels.json"
+COMMAND = PREFIX / "bin/cubinet"
+LIBRARY = PREFIX / "lib/libcubinet.so.1"
+OPS_LIBRARY = PREFIX / "lib/libcubinet_ops.so.1"
+SHIPPED_MANIFEST = PREFIX / "share/cubinet/manifest/kernels.json"
+SUITE = PREFIX / "share/cubinet/suite"

@@ -27,11 +27,11 @@ class GemmArgs(Structure):
         type:i layout:i epilogue:i plan:i m:l n:l k:l
         a:p a_stride:l b:p b_stride:l b_group_stride:l d:p d_stride:l bias:p
         a_scale:p a_scale_row_stride:l a_scale_block_stride:l a_scale_group_stride:l b_scale:p
-        groups:l index:p expected_rows:l saved:p saved_stride:l""")
+        groups:l index:p expected_rows:l saved:p saved_stride:l workspace:p workspace_size:z""")
 
 
 class Plan(Structure):
-    _fields_ = _fields("count:i blocks:i split:i paired:i kernel:p")
+    _fields_ = _fields("count:i blocks:i split:i paired:i kernel:p swapped:i")
 
 
 class QuantizeArgs(Structure):

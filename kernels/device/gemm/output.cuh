@@ -12,8 +12,14 @@ struct GemmKind {
   static constexpr bool grouped = Grouped;
   static constexpr bool scaled = Type == Element::fp8;
   static constexpr Element result = scaled ? Element::bf16 : Type;
+  // With neither groups nor scales, tiles may start at any column, and operands may swap.
+  static constexpr bool plain = !Grouped && !scaled;
   static constexpr bool can_gate = Grouped && !scaled;
   static constexpr bool can_backward = Grouped && scaled;
+
+  __device__ static bool gated(const GemmProblem& problem) {
+    return can_gate && problem.epilogue == Epilogue::swiglu;
+  }
 };
 
 // Both tensor-core instructions give a warp its results in fragments of 16 rows by 8 columns. A
@@ -29,9 +35,7 @@ class Output {
   __device__ Output(const GemmProblem& problem, const Tile& tile)
       : problem_(problem), tile_(tile) {}
 
-  __device__ bool gated() const {
-    return Config::can_gate && problem_.epilogue == Epilogue::swiglu;
-  }
+  __device__ bool gated() const { return Config::gated(problem_); }
   __device__ bool backward() const {
     return Config::can_backward && problem_.epilogue == Epilogue::dglu;
   }
@@ -74,17 +78,20 @@ class Output {
     }
   }
 
-  // Two neighbouring fragments. Lanes swap halves first, so that each store fills whole sectors.
   __device__ void write(const Fragment& left, const Fragment& right, int row, int column) const {
-    const bool odd = lane() % 2 == 1;
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      const uint32_t of_left = pack<Config::result>(left[2 * i], left[2 * i + 1]);
-      const uint32_t of_right = pack<Config::result>(right[2 * i], right[2 * i + 1]);
-      const uint32_t got = __shfl_xor_sync(kWholeWarp, odd ? of_left : of_right, 1);
-      write(odd ? Packed<2>{got, of_right} : Packed<2>{of_left, got}, row + fragment_row() + 8 * i,
-            column + fragment_column() + (odd ? 6 : 0));
+      write_across(pack<Config::result>(left[2 * i], left[2 * i + 1]),
+                   pack<Config::result>(right[2 * i], right[2 * i + 1]), row + 8 * i, column);
     }
+  }
+
+  // Two neighbouring blocks of 8 by 8. Lanes trade words first, so that stores fill whole sectors.
+  __device__ void write_across(uint32_t left, uint32_t right, int row, int column) const {
+    const bool odd = lane() % 2 == 1;
+    const uint32_t got = __shfl_xor_sync(kWholeWarp, odd ? left : right, 1);
+    write(odd ? Packed<2>{got, right} : Packed<2>{left, got}, row + fragment_row(),
+          column + fragment_column() + (odd ? 6 : 0));
   }
 
   template <int Words>

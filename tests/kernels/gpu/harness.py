@@ -50,6 +50,7 @@ class Plan(NamedTuple):
     blocks: int
     split: int
     paired: bool
+    swapped: bool
 
 
 def filled(kind: type[Structure], **fields: Any) -> Any:
@@ -58,27 +59,38 @@ def filled(kind: type[Structure], **fields: Any) -> Any:
 
 
 class Ops:
-    def __init__(self, archive: Path = BUILD / "kernels.cubinet", flags: int = 0) -> None:
-        self.library = ctypes.CDLL(str(BUILD / "lib/libcubinet_ops.so.1"))
+    def __init__(self, *archives: Path, library: str = "cubinet_ops") -> None:
+        self.archives = archives or (BUILD / "kernels.cubinet",)
+        self.library = ctypes.CDLL(str(BUILD / f"lib/lib{library}.so.1"))
         self.library.cubinet_last_error.restype = c_char_p
         self.handle = c_void_p()
-        self.flags = flags
+        self.flags = 0
         self.max_sms = 0
-        options = filled(_Options, paths=(c_char_p * 1)(bytes(archive)), path_count=1)
+        paths = (c_char_p * len(self.archives))(*map(bytes, self.archives))
+        options = filled(_Options, paths=paths, path_count=len(paths))
         self.check(self.library.cubinet_ops_open(byref(options), byref(self.handle)))
 
     def check(self, status: int) -> None:
         if status != 0:
             raise RuntimeError(self.library.cubinet_last_error().decode())
 
-    def call(self, name: str, *structs: Structure) -> None:
+    def call(self, name: str, *structs: Any) -> None:
         stream = torch.cuda.current_stream().cuda_stream
         queue = filled(abi.Queue, stream=stream, flags=self.flags, max_sms=self.max_sms)
         function = getattr(self.library, f"cubinet_{name}")
         self.check(function(self.handle, byref(queue), *map(byref, structs)))
 
+    def give_workspace(self, args: Any) -> None:
+        """A GEMM gets a poisoned one, oddly aligned, which lives as long as `args`."""
+        size = c_size_t()
+        self.call("gemm_workspace", args, size)
+        if size.value > args.workspace_size:
+            args.held = torch.full((size.value + 1,), 255, dtype=torch.uint8, device="cuda")
+            args.workspace, args.workspace_size = args.held[1:].data_ptr(), size.value
+
     def plan(self, args: Any, rank: int = 0) -> tuple[Plan, int]:
         """One plan, and how many there are."""
+        self.give_workspace(args)
         args.plan = rank
         plan, info = filled(abi.Plan), filled(_Info)
         self.call("gemm_plan", args, plan)
@@ -86,7 +98,8 @@ class Ops:
         self.check(self.library.cubinet_describe(c_void_p(plan.kernel), byref(info)))
         params = {n.decode(): v.decode() for n, v in info.params[: info.param_count]}
         names = info.name.decode(), info.implementation.decode(), info.target.decode()
-        return Plan(rank, *names, params, plan.blocks, plan.split, plan.paired == 1), plan.count
+        grid = plan.blocks, plan.split, plan.paired == 1, plan.swapped == 1
+        return Plan(rank, *names, params, *grid), plan.count
 
     def plans(self, args: Any) -> list[Plan]:
         return [self.plan(args, rank)[0] for rank in range(self.plan(args)[1])]

@@ -149,6 +149,7 @@ class Gemm:
         return torch.cat(parts)
 
     def run(self, ops: Ops, rank: int = 0) -> None:
+        ops.give_workspace(self.args)
         self.args.plan = rank
         ops.call("gemm", self.args)
 

@@ -31,7 +31,9 @@ def check_plans(ops, gemm, plans=None):
             gemm.d[real] = NAN
             gemm.run(ops, plan.rank)
             results.append(gemm.d[real])
-        assert worst_error(results[0], reference) < TOLERANCE[gemm.a.dtype], plan
+        # On Blackwell, SwiGLU's gates are rounded too.
+        roundings = 2 if plan.implementation == "blackwell" and gemm.epilogue == abi.SWIGLU else 1
+        assert worst_error(results[0], reference) < roundings * TOLERANCE[gemm.a.dtype], plan
         assert torch.equal(*results), plan
         gemm.d[real] = -7
         assert (gemm.canvas == -7).all(), plan
@@ -63,32 +65,35 @@ def test_dense(ops, dtype, m, n, k, extras):
         ([0, 1, 300, 0, 0, 17, 128, 65, 0], 592, 448, True),
         ([0, 0, 700, 0], 2880, 192, False),
         ([i * i % 7 for i in range(1100)], 16, 16, False),
+        ([128, 4224, 256, 4097, 8192], 48, 272, True),
     ],
-    ids=["ragged", "one-expert", "many-experts"],
+    ids=["ragged", "one-expert", "many-experts", "long"],
 )
 def test_grouped(ops, dtype, layout, fused, counts, n, k, extras):
     epilogue = (abi.DGLU if dtype == FP8 else abi.SWIGLU) if fused else abi.NO_EPILOGUE
     check_plans(ops, Gemm(dtype, counts, n, k, layout, epilogue, bias=extras, pad=16 * extras))
 
 
-def test_those_plans_cover_every_variant(ops, archive):
-    listing = subprocess.check_output([BUILD / "bin/cubinet", "ls", "--json", archive])
+def test_those_plans_cover_every_variant(ops):
+    """This fails if the check at start-up has set the tuned kernels aside."""
     plans = [
         plan
         for dtype in (BF16, FP16, FP8)
         for layout in (abi.DENSE, abi.OFFSETS)
         for plan in ops.plans(Gemm(dtype, [1], 16, 16, layout).args)
     ]
-    targets = {plan.target for plan in plans}
+    capability = ".".join(map(str, torch.cuda.get_device_capability()))
+    select = [BUILD / "bin/cubinet", "select", "--json", "--cc", capability, "--driver", "99.0"]
+    chosen = json.loads(subprocess.check_output([*select, *ops.archives]))["chosen"]
     held = {
         (item["kernel"], item["implementation"], item["params"].get("type"))
         + tuple(item["params"]["tile"].values())
-        for item in json.loads(listing)["artifacts"]
-        if "gemm" in item["kernel"] and item["target"] in targets
+        for item in chosen
+        if "tile" in item["params"]
     }
     assert held == {
         (plan.kernel, plan.implementation, plan.params.get("type"))
-        + tuple(int(value) for name, value in plan.params.items() if name != "type")
+        + tuple(int(value) for name, value in plan.params.items() if name.startswith("tile."))
         for plan in plans
     }
 
@@ -157,6 +162,22 @@ def test_a_graph_follows_new_counts(ops, layout):
     written = ~gemm.d.isnan().any(1)
     assert written.sum() == 149
     assert worst_error(gemm.d[written], gemm.reference()) < TOLERANCE[FP8]
+
+
+@every_type
+def test_grouped_gemms_in_a_row_share_one_workspace(ops, dtype):
+    epilogue = abi.DGLU if dtype == FP8 else abi.SWIGLU
+    gemms = [Gemm(dtype, [900 - i, 0, 50 * i], 512, 1024, abi.OFFSETS, epilogue) for i in range(9)]
+    ops.give_workspace(gemms[0].args)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for gemm in gemms:
+            gemm.args.workspace = gemms[0].args.workspace
+            gemm.args.workspace_size = gemms[0].args.workspace_size
+            gemm.run(ops)
+    graph.replay()
+    for gemm in gemms:
+        assert worst_error(gemm.d, gemm.reference()) < 2 * TOLERANCE[dtype]
 
 
 def test_overlapping_launches_see_their_predecessors_results(ops):

@@ -1,6 +1,4 @@
 #include <atomic>
-#include <cmath>
-#include <random>
 #include <thread>
 
 #include "operators.hpp"
@@ -10,24 +8,8 @@ using namespace cubinet::test;
 
 namespace {
 
-std::string implementation(const cubinet_plan& plan) {
-  return Kernel(plan.kernel).info().implementation;
-}
-
 int64_t tile_size(const cubinet_plan& plan) {
   return Kernel(plan.kernel).constant("rows") * Kernel(plan.kernel).constant("columns");
-}
-
-cubinet_gemm_args random_gemm(std::mt19937& random) {
-  const auto up_to = [&](double most) {
-    return static_cast<int64_t>(std::pow(most, std::uniform_real_distribution<>()(random)));
-  };
-  const auto type = static_cast<cubinet_type>(CUBINET_BF16 + random() % 3);
-  const auto layout = static_cast<cubinet_layout>(random() % 4);
-  const int64_t m = up_to(1e5);
-  const int64_t n = 8 * up_to(1e4);
-  const int64_t k = 16 * up_to(4e3);
-  return gemm_of(type, m, n, k, layout, layout == CUBINET_DENSE ? 0 : up_to(600));
 }
 
 }  // namespace
@@ -48,6 +30,14 @@ TEST_CASE("a few rows by a narrow matrix still fill the chip") {
   const auto plan = ops.plan(gemm_of(type, GENERATE(1, 16, 128), 1536, 12288));
   CHECK(plan.split > 1);
   CHECK(plan.blocks >= 66);
+}
+
+TEST_CASE("an M that fits no tile's height is laid along its width") {
+  Operators ops;
+  const auto plan = ops.plan(gemm_of(CUBINET_BF16, 200, 16384, 16384));
+  CHECK(plan.swapped == 1);
+  CHECK(Kernel(plan.kernel).constant("columns") == 208);
+  CHECK(ops.plan(gemm_of(CUBINET_FP8, 200, 16384, 16384)).swapped == 0);
 }
 
 TEST_CASE("the driver accepts the plans of any shape, and they keep to the cap") {
@@ -73,7 +63,7 @@ TEST_CASE("each GPU gets the best that the archive has for it") {
           {80, "portable", "compute_80", false},
           {89, "portable", "compute_80", false},
           {90, "hopper", "sm_90a", true},
-          {100, "portable", "sm_100a", true},
+          {103, "portable", "compute_80", false},
           {120, "portable", "compute_80", false},
       }));
   Operators ops("kernels", {{{capability, 48}}});
@@ -86,6 +76,24 @@ TEST_CASE("each GPU gets the best that the archive has for it") {
     CHECK(launch.grid[0] <= 2 * 48);
   }
 }
+
+TEST_CASE("Hopper needs no workspace, and no check at start-up") {
+  Operators ops;
+  CHECK(ops.start().empty());
+  const auto args = gemm_of(CUBINET_FP8, 4096, 4096, 4096, CUBINET_OFFSETS, 8);
+  size_t bytes = 1;
+  check(cubinet_gemm_workspace(ops.handle, &ops.queue, &args, &bytes));
+  CHECK(bytes == 0);
+  CHECK(ops.warnings.empty());
+}
+
+#if !CUBINET_BLACKWELL
+TEST_CASE("a library without the adapter says so on Blackwell, and runs the portable kernels") {
+  Operators ops("kernels", kB200);
+  CHECK(implementation(ops.plan(gemm_of(CUBINET_BF16, 4096, 4096, 4096))) == "portable");
+  CHECK_THAT(ops.warnings, has("CUBINET_BLACKWELL=ON"));
+}
+#endif
 
 TEST_CASE("the queue's stream and flags reach the launch") {
   Operators ops;
@@ -122,6 +130,8 @@ TEST_CASE("a variant that the driver refuses gives way to the next") {
 
 TEST_CASE("threads on two different GPUs share one handle") {
   Operators ops("kernels", {{{90, 132}, {100, 148}}});
+  ops.queue.device = 1;
+  ops.start();
   std::atomic<int> failures = 0;
   std::vector<std::jthread> threads(16);
   for (int i = 0; i < 16; ++i) {

@@ -44,6 +44,18 @@ TEST_CASE("a layer is five kernels, or six in FP8") {
               {"sort", "quantize", "gemm", "quantize", "gemm", "combine"});
 }
 
+#if CUBINET_BLACKWELL
+TEST_CASE("on Blackwell, a layer's own workspace serves its GEMMs") {
+  Operators ops("kernels", kB200);
+  ops.start();
+  check_order(ops.run(cubinet_moe, layer_of(CUBINET_BF16, 300)),
+              {"sort", "scatter", "set_up", "Sm100", "Sm100", "set_up", "Sm100", "combine"});
+  check_order(ops.run(cubinet_moe, layer_of(CUBINET_FP8, 300)),
+              {"sort", "quantize", "set_up", "Sm100", "quantize", "set_up", "Sm100", "combine"});
+  CHECK(ops.warnings.empty());
+}
+#endif
+
 TEST_CASE("a layer of no tokens launches nothing") {
   CHECK(Operators().run(cubinet_moe, layer_of(CUBINET_BF16, 0)).empty());
 }

@@ -3,13 +3,17 @@
 
 #include <cubinet_ops.h>
 
+#include <cmath>
 #include <cstdlib>
 #include <cubinet.hpp>
+#include <random>
 
 #include "support/stand_in.hpp"
 #include "support/test.hpp"
 
 namespace cubinet::test {
+
+inline const stand_in::Config kB200{{{100, 148}}};
 
 template <typename T = void>
 T* somewhere(uintptr_t offset = 0) {
@@ -34,15 +38,38 @@ inline cubinet_gemm_args gemm_of(cubinet_type type, int64_t m, int64_t n, int64_
           .index = layout == CUBINET_DENSE ? nullptr : somewhere<int32_t>()};
 }
 
+inline cubinet_gemm_args random_gemm(std::mt19937& random) {
+  const auto up_to = [&](double most) {
+    return static_cast<int64_t>(std::pow(most, std::uniform_real_distribution<>()(random)));
+  };
+  const auto type = static_cast<cubinet_type>(CUBINET_BF16 + random() % 3);
+  const auto layout = static_cast<cubinet_layout>(random() % 4);
+  const int64_t m = up_to(1e5);
+  const int64_t n = 8 * up_to(1e4);
+  const int64_t k = 16 * up_to(4e3);
+  return gemm_of(type, m, n, k, layout, layout == CUBINET_DENSE ? 0 : up_to(600));
+}
+
+inline std::string implementation(const cubinet_plan& plan) {
+  return Kernel(plan.kernel).info().implementation;
+}
+
 class Operators {
  public:
-  explicit Operators(const std::string& archive = "kernels", const stand_in::Config& machine = {}) {
+  explicit Operators(const std::string& archive = "kernels", const stand_in::Config& machine = {},
+                     uint32_t flags = 0) {
     stand_in::control().reset(machine);
     const char* build = std::getenv("CUBINET_BUILD_DIR");
     const std::string path = (build == nullptr ? "build" : build) + ('/' + archive + ".cubinet");
     const char* paths[] = {path.c_str()};
     const cubinet_options options{
-        .size = sizeof options, .paths = paths, .path_count = 1, .warn = [](void*, const char*) {}};
+        .size = sizeof options,
+        .paths = paths,
+        .path_count = 1,
+        .flags = flags,
+        .warn = [](void* text,
+                   const char* message) { (*static_cast<std::string*>(text) += message) += '\n'; },
+        .warn_user = &warnings};
     check(cubinet_ops_open(&options, &handle));
   }
   Operators(const Operators&) = delete;
@@ -63,6 +90,12 @@ class Operators {
     return plan;
   }
 
+  // Gets the check at start-up out of the way, and gives its launches.
+  std::vector<stand_in::Launch> start() {
+    return run(cubinet_gemm, gemm_of(CUBINET_BF16, 0, 0, 8));
+  }
+
+  std::string warnings;
   cubinet_ops* handle = nullptr;
   cubinet_queue queue = defaults<cubinet_queue>();
 };

@@ -103,6 +103,9 @@ def multiply(
         shape = groups + ((n + 127) >> 7, steps)
         b_scale_address = address_of("b_scale", b_scale, torch.float32, shape, device)
 
+    workspace_size = code and m and n and engine.gemm_workspace(device, kind, code, count, m, n, k)
+    workspace = a.new_empty(workspace_size, dtype=torch.uint8) if workspace_size else None
+
     args = _pack(
         kind,
         code,
@@ -129,6 +132,8 @@ def multiply(
         expected_rows,
         0 if saved is None else saved.data_ptr(),
         saved_stride,
+        0 if workspace is None else workspace.data_ptr(),
+        workspace_size,
     )
     engine.run("cubinet_gemm", device, args)
     return out

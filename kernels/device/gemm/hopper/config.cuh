@@ -29,8 +29,8 @@ struct Config : GemmKind<Type, Grouped> {
   static constexpr int consumer_registers = Rows > 64 ? 232 : 216;
   static_assert(Rows <= 64 || Blocks == 1);
 
-  static constexpr bool can_stagger = !Grouped && !Kind::scaled;
-  static constexpr int max_split = !Grouped && Rows * Columns <= 128 * 160 ? 8 : 1;
+  static constexpr int max_split =
+      !Grouped && (!Kind::scaled || Rows * Columns <= 128 * 160) ? 8 : 1;
   static constexpr int step_elements = Kind::scaled ? kStepBytes : kStepBytes / 2;
 
   // Tiles start at multiples of their width, so this many columns always share a scale.
@@ -76,6 +76,11 @@ struct Shared {
   // One per row, then one per `scale_columns`.
   __device__ float* scales(int stage) { return scale_store + stage * Config::scale_count; }
 };
+
+template <typename Config>
+__device__ bool is_swapped(const HopperGemm& gemm) {
+  return Config::plain && gemm.swapped;
+}
 
 // In a Tile's `rows`, tells the consumers that there are no more.
 inline constexpr int kFinished = -1;

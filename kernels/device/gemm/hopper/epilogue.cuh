@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../shared_tile.cuh"
-#include "config.cuh"
+#include "swapped.cuh"
 #include "tma.cuh"
 
 namespace cubinet::kernels::hopper {
@@ -17,6 +17,12 @@ class Writer {
 
   __device__ void write(Sums& sums, const Tile& tile) {
     if (row() >= tile.rows) return;
+    if (is_swapped<Config>(gemm_)) {
+      const SwappedOutput<Config> output(gemm_.problem, tile, row());
+#pragma unroll
+      for (int i = 0; i < Config::fragments; ++i) output.write(sums[i], 8 * i);
+      return;
+    }
     const Output<Config> output(gemm_.problem, tile);
     output.activate(sums, 0);
     if (output.gated()) {

@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
 #pragma unroll
     for (int stage = 0; stage < Config::stages; ++stage) {
       shared.full[stage].init(Config::scaled ? 2 + 32 : 2);
-      shared.empty[stage].init(Config::consumer_warps << gemm.paired);
+      shared.empty[stage].init(Config::consumer_warps * ((Config::scaled ? 32 : 1) + gemm.paired));
     }
     shared.delivered.init(1);
     Barrier::publish_inits();

@@ -17,7 +17,7 @@ template <typename Config, typename Visit>
 __device__ void for_each_job(const HopperGemm& gemm, const Visit& visit) {
   // A dense schedule reads no memory, so it can be ready before the preceding kernel ends.
   if (Config::grouped && !gemm.only_a_is_new) await_predecessor();
-  const Schedule<Config> schedule(gemm.problem);
+  const Schedule<Config> schedule(gemm.problem, is_swapped<Config>(gemm));
   const Seat<Config> seat(gemm);
   const int paired = seat.paired;
   for (int index = seat.first_tile(); (index & ~paired) < schedule.size(); index += gridDim.x) {

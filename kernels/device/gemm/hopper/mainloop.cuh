@@ -51,9 +51,10 @@ class Mainloop {
  private:
   __device__ void await_stage() { shared_.full[at_.stage].wait(at_.parity); }
 
-  // A partner writes into this block's stages too, so both hear of it.
+  // A partner writes into this block's stages too, so both hear of it. Every lane reads
+  // scales, so with those each arrives for itself.
   __device__ void release(int stage) const {
-    if (lane() == 0) shared_.empty[stage].arrive();
+    if (Config::scaled || lane() == 0) shared_.empty[stage].arrive();
     if (tells_partner_) shared_.empty[stage].arrive_in(partner_);
   }
 
@@ -140,7 +141,6 @@ class Mainloop {
             next = read_scales(row);
           }
           wgmma_wait<0>();
-          __syncwarp();
           release(stage);
         }
         pin(products);

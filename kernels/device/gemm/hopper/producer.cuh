@@ -11,7 +11,6 @@ namespace cubinet::kernels::hopper {
 // What one warp copies for one job. An operand is one box or two.
 struct Feed {
   const TensorMap* map;
-  uint64_t policy;
   uint32_t first_stage;  // where the operand lies in it
   int box_bytes;
   int boxes;
@@ -24,7 +23,6 @@ struct Feed {
 template <typename Config>
 __device__ Feed feed_of_a(const HopperGemm& gemm, const Shared<Config>& shared, const Job& job) {
   return {&gemm.a,
-          cache_policy(false),
           shared.a(0),
           gemm.a_box_rows * kStepBytes,
           job.tile.rows > gemm.a_box_rows ? 2 : 1,
@@ -36,31 +34,22 @@ __device__ Feed feed_of_a(const HopperGemm& gemm, const Shared<Config>& shared, 
 
 template <typename Config>
 __device__ Feed feed_of_b(const HopperGemm& gemm, const Shared<Config>& shared, const Job& job) {
-  const bool gated = Config::can_gate && gemm.problem.epilogue == Epilogue::swiglu;
   return {&gemm.b,
-          cache_policy(gemm.stream_b),
           shared.b(0),
           Config::columns / 2 * kStepBytes,
           2,
           job.tile.column,
-          (gated ? gemm.problem.n : Config::columns) / 2,
+          (Config::gated(gemm.problem) ? gemm.problem.n : Config::columns) / 2,
           job.tile.group,
           job.shares_b};
 }
 
-// One lane does this. Pairs of tile columns may start at different steps and wrap around, so that
-// they do not all ask L2 for the same rows of A at once.
+// One lane does this.
 template <typename Config>
 __device__ void run_feed(const HopperGemm& gemm, Shared<Config>& shared, const Feed& feed,
-                         int column, Cursor<Config::stages>& at) {
+                         Cursor<Config::stages>& at) {
   const Seat<Config> seat(gemm);
-  const int begin = seat.first_step * Config::step_elements;
-  const int end = begin + seat.steps * Config::step_elements;
-  int k = begin;
-  if (Config::can_stagger && gemm.stagger != 0) {
-    k += unsigned(column / (2 * Config::columns) * gemm.stagger) % seat.steps *
-         Config::step_elements;
-  }
+  int k = seat.first_step * Config::step_elements;
   const auto each_step = [&](const auto& copy) {
 #pragma unroll 1
     for (int left = seat.steps; left > 0; --left, at.advance()) {
@@ -70,7 +59,6 @@ __device__ void run_feed(const HopperGemm& gemm, Shared<Config>& shared, const F
       const uint32_t operand = feed.first_stage + at.stage * Config::stage_bytes;
       copy(operand, full);
       k += Config::step_elements;
-      if (Config::can_stagger && k == end) k = begin;
     }
   };
   const auto box = [&](int index) {
@@ -81,13 +69,13 @@ __device__ void run_feed(const HopperGemm& gemm, Shared<Config>& shared, const F
     const int own = seat.side();
     each_step([&](uint32_t operand, const Barrier& full) {
       if (own >= feed.boxes) return;
-      load_box_for_pair(operand + own * feed.box_bytes, *feed.map, box(own), full, feed.policy,
+      load_box_for_pair(operand + own * feed.box_bytes, *feed.map, box(own), full,
                         3 << (seat.rank - own));
     });
   } else {
     each_step([&](uint32_t operand, const Barrier& full) {
-      load_box(operand, *feed.map, box(0), full, feed.policy);
-      if (feed.boxes == 2) load_box(operand + feed.box_bytes, *feed.map, box(1), full, feed.policy);
+      load_box(operand, *feed.map, box(0), full);
+      if (feed.boxes == 2) load_box(operand + feed.box_bytes, *feed.map, box(1), full);
     });
   }
 }
@@ -106,7 +94,7 @@ __device__ void load_operand(const HopperGemm& gemm, Shared<Config>& shared, boo
     if (of_a || !gemm.only_a_is_new) await_predecessor();
     if (elect_one()) {  // always the same lane, whose cursor is the one that counts
       announce({tile.group, tile.row, job.idle ? 0 : tile.rows, tile.column});
-      run_feed(gemm, shared, feed, tile.column, at);
+      run_feed(gemm, shared, feed, at);
     }
     __syncwarp();
   });

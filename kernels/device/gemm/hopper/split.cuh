@@ -3,7 +3,7 @@
 // time.
 #pragma once
 
-#include "config.cuh"
+#include "swapped.cuh"
 
 namespace cubinet::kernels::hopper {
 
@@ -61,8 +61,13 @@ __device__ void write_split(const HopperGemm& gemm, Shared<Config>& shared, int 
       sum[3] += value.w;
     }
     const int column = 8 * (item / warps * seat.split + seat.part());
-    if (output.biased()) output.add_bias(sum, column);
-    output.write(sum, item % warps * 16, column);
+    const int row = item % warps * 16;
+    if (is_swapped<Config>(gemm)) {
+      SwappedOutput<Config>(gemm.problem, tile, row).write(sum, column);
+    } else {
+      if (output.biased()) output.add_bias(sum, column);
+      output.write(sum, row, column);
+    }
   }
 }
 

@@ -10,33 +10,22 @@ __device__ inline void prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-__device__ inline uint64_t cache_policy(bool evict_first) {
-  uint64_t policy;
-  if (evict_first) {
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-  } else {
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
-  }
-  return policy;
-}
-
 __device__ inline void load_box(uint32_t destination, const TensorMap& map, int3 at,
-                                const Barrier& full, uint64_t policy) {
+                                const Barrier& full) {
   asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
-      "[%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(destination),
-      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(full.address()), "l"(policy)
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(destination),
+      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(full.address())
       : "memory");
 }
 
 // Fills the same place, and signals the same barrier, in both blocks of a pair.
 __device__ inline void load_box_for_pair(uint32_t destination, const TensorMap& map, int3 at,
-                                         const Barrier& full, uint64_t policy, uint16_t ranks) {
+                                         const Barrier& full, uint16_t ranks) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(
-          destination),
-      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(full.address()), "h"(ranks), "l"(policy)
+      ".multicast::cluster [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(destination),
+      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(full.address()), "h"(ranks)
       : "memory");
 }
 

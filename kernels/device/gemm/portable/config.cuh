@@ -11,7 +11,7 @@ struct Config : GemmKind<Type, Grouped> {
   using Kind = GemmKind<Type, Grouped>;
   static constexpr int rows = Rows;
   static constexpr int columns = Columns;
-  static_assert(kScaleBlock % Columns == 0);
+  static_assert(!Kind::scaled || kScaleBlock % Columns == 0);
 
   // FP8 holds a whole step of A in registers, so its warps take fewer rows.
   static constexpr int warp_rows = std::min(Rows, Kind::scaled ? 32 : 64);

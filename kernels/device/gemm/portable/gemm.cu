@@ -134,7 +134,7 @@ class Patch {
 
 template <typename Config>
 __global__ void __launch_bounds__(Config::threads, Config::blocks)
-    gemm(const __grid_constant__ PortableGemm gemm) {
+    gemm(const __grid_constant__ PlainGemm gemm) {
   extern __shared__ __align__(128) char memory[];
   take_turn();
   const Schedule<Config> schedule(gemm.problem);

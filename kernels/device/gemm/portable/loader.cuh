@@ -9,8 +9,8 @@ namespace cubinet::kernels::portable {
 template <typename Config>
 class Loader {
  public:
-  __device__ Loader(const PortableGemm& gemm, const Tile& tile, char* memory)
-      : gemm_(gemm), memory_(memory), gated_(Output<Config>(gemm.problem, tile).gated()) {
+  __device__ Loader(const PlainGemm& gemm, const Tile& tile, char* memory)
+      : gemm_(gemm), memory_(memory), gated_(Config::gated(gemm.problem)) {
     const GemmProblem& problem = gemm.problem;
     const int row = threadIdx.x / 8;
     a_ = gemm.a + (int64_t{tile.row} + row) * gemm.a_pitch + chunk() * 16;
@@ -86,7 +86,7 @@ class Loader {
     return column(row) + (gated_ && row / kHalf % 2 == 1 ? gemm_.problem.n / 2 : 0);
   }
 
-  const PortableGemm& gemm_;
+  const PlainGemm& gemm_;
   char* memory_;
   bool gated_;
   const char* a_;

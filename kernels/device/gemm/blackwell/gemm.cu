@@ -1,0 +1,2 @@
+#include "../adapter/gemm.cuh"
+#include "architecture.hpp"

@@ -1,0 +1,56 @@
+// Which rows belong to which group. Counts and ids live on the device and are clamped, so wrong
+// ones cannot lead outside the arrays.
+#pragma once
+
+#include "../../abi/gemm.hpp"
+#include "../common/thread.cuh"
+
+namespace cubinet::kernels {
+
+struct alignas(16) Tile {
+  int group;
+  int row;   // counted through all groups
+  int rows;  // that hold data; 0 for a tile of padding
+  int column;
+};
+
+// A group's first row and row count, in the offsets and masked layouts.
+__device__ inline int2 group_span(const GemmProblem& problem, int group) {
+  if (group >= problem.groups) return {0, 0};
+  const int value = min(max(problem.index[group], 0), problem.m);
+  if (problem.layout == Layout::masked) return {group * problem.m, value};
+  const int first = group == 0 ? 0 : min(max(problem.index[group - 1], 0), value);
+  return {first, value - first};
+}
+
+// Sets the group of a tile that lies within one segment, and cuts off its padding. A whole warp
+// calls this together.
+template <int MostRows>
+__device__ void read_segment(const GemmProblem& problem, Tile& tile) {
+  int group = 0;
+  int rows = 0;
+#pragma unroll
+  for (int i = 0; i < ceil_div(MostRows, 32); ++i) {
+    const int row = 32 * i + lane();
+    const int id = row < tile.rows ? problem.index[tile.row + row] : -1;
+    if (id < 0 || id >= problem.groups) continue;
+    group = id;
+    rows = row + 1;
+  }
+  tile.group = __reduce_max_sync(kWholeWarp, group);
+  tile.rows = __reduce_max_sync(kWholeWarp, rows);
+}
+
+// The first scale of a tile's row, and that of its column. Both stay inside their arrays.
+__device__ inline const float* a_scales(const GemmProblem& problem, const Tile& tile, int row) {
+  return problem.a_scale + (tile.row + min(row, tile.rows - 1)) * problem.a_scale_row_stride +
+         tile.group * problem.a_scale_group_gap;
+}
+
+__device__ inline const float* b_scales(const GemmProblem& problem, const Tile& tile, int column) {
+  const int64_t block = int64_t{tile.group} * ceil_div(problem.n, kScaleBlock) +
+                        min(tile.column + column, problem.n - 1) / kScaleBlock;
+  return problem.b_scale + block * problem.steps;
+}
+
+}  // namespace cubinet::kernels

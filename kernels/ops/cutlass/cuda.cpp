@@ -1,0 +1,43 @@
+// The calls of CUDA that CUTLASS's host code makes, since the library links no part of CUDA.
+#include <driver_types.h>
+
+#include "device/gemm/adapter/library.hpp"
+#include "ops/driver.hpp"
+
+namespace cubinet::kernels {
+
+CUresult cuTensorMapEncodeTiled(TensorMap* map, CUtensorMapDataType type, cuuint32_t rank,
+                                void* address, const cuuint64_t* extents, const cuuint64_t* pitches,
+                                const cuuint32_t* box, const cuuint32_t* steps,
+                                CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+  constexpr const char* kName = "cuTensorMapEncodeTiled";
+  static const auto encode = ops::driver::symbol<decltype(&cuTensorMapEncodeTiled)>(kName);
+  // Thrown, as CUTLASS would print the failure and carry on.
+  ops::driver::expect_success(encode(map, type, rank, address, extents, pitches, box, steps,
+                                     interleave, swizzle, promotion, fill),
+                              kName);
+
+  // Some drivers set a bit that lets Blackwell fault on a tensor of under 128 KB. NVIDIA's advice
+  // is to clear it, as later releases of CUTLASS do.
+  uint64_t span = extents[0] * (type == CU_TENSOR_MAP_DATA_TYPE_UINT8 ? 1 : 2);
+  for (uint32_t axis = 1; axis < rank; ++axis) span += (extents[axis] - 1) * pitches[axis - 1];
+  if (span < 128 << 10) map->opaque[1] &= ~(uint64_t{1} << 21);
+  return CUDA_SUCCESS;
+}
+
+}  // namespace cubinet::kernels
+
+// The runtime library's part. nvcc's objects register their device code, of which the launchers'
+// has none, and CUTLASS asks for the count of SMs only if it is given none.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+extern "C" {
+void** __cudaRegisterFatBinary(void* /*binary*/) { return nullptr; }
+void __cudaRegisterFatBinaryEnd(void** /*handle*/) {}
+void __cudaUnregisterFatBinary(void** /*handle*/) {}
+cudaError_t cudaGetDevice(int* /*device*/) { return cudaErrorNotSupported; }
+cudaError_t cudaDeviceGetAttribute(int* /*value*/, cudaDeviceAttr /*attribute*/, int /*device*/) {
+  return cudaErrorNotSupported;
+}
+}
+// NOLINTEND(bugprone-reserved-identifier)
