@@ -4,7 +4,18 @@
 
 namespace cubinet::kernels {
 
-enum class Element : int32_t { bf16 = 1, fp16, fp8, fp32, int32, int64 };
+// CUDA has a type named int4.
+enum class Element : int32_t {
+  bf16 = 1,
+  fp16,
+  fp8,
+  fp32,
+  int32,
+  int64,
+  mxfp4,
+  grouped_int4,
+  ue8m0
+};
 
 // The side of the blocks that share an FP8 scale.
 inline constexpr int kScaleBlock = 128;

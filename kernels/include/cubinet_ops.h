@@ -31,8 +31,18 @@ typedef enum cubinet_type {
   CUBINET_FP8 = 3, /* E4M3 */
   CUBINET_FP32 = 4,
   CUBINET_INT32 = 5,
-  CUBINET_INT64 = 6
+  CUBINET_INT64 = 6,
+  CUBINET_MXFP4 = 7, /* E2M1, with a UE8M0 scale for each 32 */
+  CUBINET_INT4 = 8,  /* with a scale, and perhaps a zero point, for each group */
+  CUBINET_UE8M0 = 9  /* a scale of one byte, e, that stands for 2^(e - 127) */
 } cubinet_type;
+
+/* Which elements of an FP8 matrix share a scale. */
+typedef enum cubinet_scaling {
+  CUBINET_PER_BLOCK = 0, /* 1x128 of activations, and 128x128 of weights */
+  CUBINET_PER_ROW = 1,   /* a token of activations, and an output channel of weights */
+  CUBINET_PER_TENSOR = 2
+} cubinet_scaling;
 
 enum {
   CUBINET_NO_OVERLAP = 1, /* no programmatic dependent launch */
@@ -92,6 +102,15 @@ typedef struct cubinet_gemm_args {
 
   void* workspace; /* Blackwell's grouped kernels need one; without it, the portable ones run */
   size_t workspace_size;
+
+  /* FP8 with other scales than FP32 blocks. Per row, a_scale is [m] and b_scale [groups, n]; per
+   * tensor, they are [1] and [groups]. */
+  cubinet_scaling a_scaling, b_scaling;
+  cubinet_type a_scale_type, b_scale_type; /* FP32 or UE8M0 */
+  int64_t b_scale_row_stride, b_scale_block_stride, b_scale_group_stride;
+
+  cubinet_type d_type; /* default: as under `type`; or FP32 */
+  int32_t accumulate;  /* add the product to what D holds, which must be FP32 */
 } cubinet_gemm_args;
 
 /* The bytes of workspace that this GEMM can use, often 0. Needs only its type, layout and sizes. */
@@ -191,10 +210,57 @@ typedef struct cubinet_combine_args {
 CUBINET_API cubinet_status cubinet_moe_combine(cubinet_ops* ops, const cubinet_queue* queue,
                                                const cubinet_combine_args* args);
 
-/* A whole layer of SwiGLU experts. */
+/* How the rows of an expert's first matrix pair up. */
+typedef enum cubinet_gating {
+  CUBINET_STACKED = 0,     /* all gates, then all ups */
+  CUBINET_INTERLEAVED = 1, /* each gate, then its up */
+  CUBINET_UNGATED = 2      /* there are no ups, and so half as many rows */
+} cubinet_gating;
+
+typedef enum cubinet_activation {
+  CUBINET_SILU = 0,
+  CUBINET_GELU = 1,
+  CUBINET_GELU_TANH = 2,
+  CUBINET_RELU2 = 3,  /* max(gate, 0)^2 */
+  CUBINET_GPT_OSS = 4 /* gate * sigmoid(1.702 * gate) * (up + 1) */
+} cubinet_activation;
+
+/* How a checkpoint stores 4-bit matrices of n rows and k columns. */
+typedef enum cubinet_checkpoint {
+  CUBINET_ROW_MAJOR = 0, /* MXFP4, and compressed-tensors' INT4 */
+  CUBINET_GPTQ = 1,      /* its zero points are stored less one */
+  CUBINET_GPTQ_V2 = 2,
+  CUBINET_AWQ = 3
+} cubinet_checkpoint;
+
+/* Repacks 4-bit experts, once, into the order in which cubinet_moe reads them. That order may
+ * change between releases, so do not save it. */
+typedef struct cubinet_pack_args {
+  size_t size;
+  cubinet_type type;      /* MXFP4 or INT4 */
+  cubinet_type rows_type; /* that they will multiply: BF16; or FP8 for MXFP4, FP16 for INT4 */
+  cubinet_checkpoint checkpoint;
+  cubinet_gating gating; /* CUBINET_UNGATED for `down` */
+  int64_t experts, n, k;
+  int64_t group_size; /* INT4: 32, 64, a multiple of 128, or k */
+  const void* values;
+  const void* scales;      /* UE8M0 for MXFP4, and `rows_type` for INT4 */
+  const void* zero_points; /* INT4: NULL means that each is 8 */
+  void* packed;            /* the experts follow each other, and take equal shares */
+  size_t packed_size;
+} cubinet_pack_args;
+
+/* Needs no array, except that `zero_points` is compared with NULL. */
+CUBINET_API cubinet_status cubinet_moe_packed_size(const cubinet_pack_args* args, size_t* bytes);
+CUBINET_API cubinet_status cubinet_moe_pack(cubinet_ops* ops, const cubinet_queue* queue,
+                                            const cubinet_pack_args* args);
+
+/* A whole layer of experts. */
 typedef struct cubinet_moe_args {
   size_t size;
-  cubinet_type type; /* of the experts: BF16, FP16 or FP8. x and out are the same, or BF16 */
+  /* Of the experts: BF16, FP16, FP8, MXFP4 or INT4. x, out and the biases are FP16 if `type` or
+   * `rows_type` is, and otherwise BF16. */
+  cubinet_type type;
   cubinet_type ids_type;
   cubinet_type weights_type;
   int64_t tokens, hidden, intermediate, experts, top_k;
@@ -206,17 +272,38 @@ typedef struct cubinet_moe_args {
   const void* weights;
   const cubinet_route_args* route;
 
-  const void* gate_up;        /* [experts, 2 * intermediate, hidden], gates first */
+  /* 4-bit experts come from cubinet_moe_pack, and hold their own scales. */
+  const void* gate_up;        /* [experts, 2 * intermediate, hidden] */
   const void* down;           /* [experts, hidden, intermediate] */
-  const float* gate_up_scale; /* FP8: one per 128x128 block */
+  const float* gate_up_scale; /* FP8: see `scaling` */
   const float* down_scale;
   void* out; /* [tokens, hidden]; it may be x */
   int64_t out_stride;
   void* workspace;
   size_t workspace_size;
+
+  cubinet_gating gating;
+  cubinet_activation activation;
+  float limit; /* first, gates are kept below it and ups within +-limit; default: none */
+
+  cubinet_scaling
+      scaling; /* FP8: scales are [experts, blocks, blocks], [experts, n] or [experts] */
+  cubinet_type scale_type; /* FP8: FP32 or UE8M0 */
+
+  /* 4-bit: as both matrices were packed. */
+  cubinet_type rows_type;
+  int32_t group_size;
+  int32_t zero_points; /* whether they had any */
+
+  const void* gate_up_bias; /* [experts, 2 * intermediate], or NULL */
+  const void* down_bias;    /* [experts, hidden], or NULL */
+
+  /* NULL, or [mapped_experts]: for each id, its index among this GPU's `experts`, or -1. */
+  const int32_t* expert_map;
+  int64_t mapped_experts;
 } cubinet_moe_args;
 
-/* Needs only `type` and the sizes. */
+/* Needs no array. */
 CUBINET_API cubinet_status cubinet_moe_workspace(const cubinet_moe_args* args, size_t* bytes);
 CUBINET_API cubinet_status cubinet_moe(cubinet_ops* ops, const cubinet_queue* queue,
                                        const cubinet_moe_args* args);
@@ -238,6 +325,7 @@ CUBINET_PER_THREAD(cubinet_quantize_fp8, cubinet_quantize_args)
 CUBINET_PER_THREAD(cubinet_moe_route, cubinet_route_args)
 CUBINET_PER_THREAD(cubinet_moe_permute, cubinet_permute_args)
 CUBINET_PER_THREAD(cubinet_moe_combine, cubinet_combine_args)
+CUBINET_PER_THREAD(cubinet_moe_pack, cubinet_pack_args)
 CUBINET_PER_THREAD(cubinet_moe, cubinet_moe_args)
 #undef CUBINET_PER_THREAD
 #define cubinet_gemm cubinet_gemm_per_thread
@@ -245,6 +333,7 @@ CUBINET_PER_THREAD(cubinet_moe, cubinet_moe_args)
 #define cubinet_moe_route cubinet_moe_route_per_thread
 #define cubinet_moe_permute cubinet_moe_permute_per_thread
 #define cubinet_moe_combine cubinet_moe_combine_per_thread
+#define cubinet_moe_pack cubinet_moe_pack_per_thread
 #define cubinet_moe cubinet_moe_per_thread
 #endif
 

@@ -56,10 +56,11 @@ class Engine:
         self._check(ask(handle, queue, ctypes.byref(args), ctypes.byref(size)))
         return size.value
 
-    def workspace_size(self, args: abi.MoeArgs) -> int:
+    def size_of(self, function: str, args: ctypes.Structure) -> int:
+        """Calls one of the functions that give a number of bytes."""
         self._open()
         size = ctypes.c_size_t()
-        self._check(self._library.cubinet_moe_workspace(ctypes.byref(args), ctypes.byref(size)))
+        self._check(getattr(self._library, function)(ctypes.byref(args), ctypes.byref(size)))
         return size.value
 
     def preload(self, device: int) -> None:

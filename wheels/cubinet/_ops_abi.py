@@ -3,10 +3,14 @@
 from ctypes import Structure, c_float, c_int32, c_int64, c_size_t, c_uint32, c_void_p
 from typing import Any
 
-BF16, FP16, FP8, FP32, INT32, INT64 = range(1, 7)
+BF16, FP16, FP8, FP32, INT32, INT64, MXFP4, INT4, UE8M0 = range(1, 10)
+PER_BLOCK, PER_ROW, PER_TENSOR = range(3)
 DENSE, OFFSETS, SEGMENTS, MASKED = range(4)
 NO_EPILOGUE, SWIGLU, DGLU = range(3)
 SOFTMAX, SIGMOID = range(2)
+STACKED, INTERLEAVED, UNGATED = range(3)
+SILU, GELU, GELU_TANH, RELU2, GPT_OSS = range(5)
+ROW_MAJOR, GPTQ, GPTQ_V2, AWQ = range(4)
 NO_OVERLAP, PORTABLE = 1, 2
 
 _KINDS = {"i": c_int32, "u": c_uint32, "l": c_int64, "f": c_float, "z": c_size_t, "p": c_void_p}
@@ -27,7 +31,10 @@ class GemmArgs(Structure):
         type:i layout:i epilogue:i plan:i m:l n:l k:l
         a:p a_stride:l b:p b_stride:l b_group_stride:l d:p d_stride:l bias:p
         a_scale:p a_scale_row_stride:l a_scale_block_stride:l a_scale_group_stride:l b_scale:p
-        groups:l index:p expected_rows:l saved:p saved_stride:l workspace:p workspace_size:z""")
+        groups:l index:p expected_rows:l saved:p saved_stride:l workspace:p workspace_size:z
+        a_scaling:i b_scaling:i a_scale_type:i b_scale_type:i
+        b_scale_row_stride:l b_scale_block_stride:l b_scale_group_stride:l
+        d_type:i accumulate:i""")
 
 
 class Plan(Structure):
@@ -58,8 +65,16 @@ class CombineArgs(Structure):
         positions:p weights:p out:p out_stride:l""")
 
 
+class PackArgs(Structure):
+    _fields_ = _fields("""
+        type:i rows_type:i checkpoint:i gating:i experts:l n:l k:l group_size:l
+        values:p scales:p zero_points:p packed:p packed_size:z""")
+
+
 class MoeArgs(Structure):
     _fields_ = _fields("""
         type:i ids_type:i weights_type:i tokens:l hidden:l intermediate:l experts:l top_k:l
         x:p x_stride:l ids:p weights:p route:p gate_up:p down:p gate_up_scale:p down_scale:p
-        out:p out_stride:l workspace:p workspace_size:z""")
+        out:p out_stride:l workspace:p workspace_size:z
+        gating:i activation:i limit:f scaling:i scale_type:i rows_type:i group_size:i zero_points:i
+        gate_up_bias:p down_bias:p expert_map:p mapped_experts:l""")

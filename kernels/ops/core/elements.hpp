@@ -16,13 +16,15 @@ struct ElementInfo {
   cubinet_type in_api;
   Element element;
   const char* name;  // in messages, and as the manifest's `type`
-  int size;
+  int size;          // 4-bit elements come two to a byte
 };
 
 inline constexpr ElementInfo kElements[] = {
     {CUBINET_BF16, Element::bf16, "bf16", 2},    {CUBINET_FP16, Element::fp16, "fp16", 2},
     {CUBINET_FP8, Element::fp8, "fp8", 1},       {CUBINET_FP32, Element::fp32, "fp32", 4},
     {CUBINET_INT32, Element::int32, "int32", 4}, {CUBINET_INT64, Element::int64, "int64", 8},
+    {CUBINET_MXFP4, Element::mxfp4, "mxfp4", 1}, {CUBINET_INT4, Element::grouped_int4, "int4", 1},
+    {CUBINET_UE8M0, Element::ue8m0, "ue8m0", 1},
 };
 
 // A cast converts between the two enums, and either gives the row.

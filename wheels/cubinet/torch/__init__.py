@@ -9,9 +9,11 @@ from cubinet._arguments import ordinal_of as _ordinal_of
 from cubinet.torch._backend import engine as _engine
 from cubinet.torch._gemm import gemm, gemm_fp8, grouped_gemm, grouped_gemm_fp8
 from cubinet.torch._layer import moe
+from cubinet.torch._packing import PackedExperts, pack_int4, pack_mxfp4
 from cubinet.torch._steps import moe_combine, moe_permute, moe_route, quantize_fp8
 
 __all__ = [
+    "PackedExperts",
     "gemm",
     "gemm_fp8",
     "grouped_gemm",
@@ -20,6 +22,8 @@ __all__ = [
     "moe_combine",
     "moe_permute",
     "moe_route",
+    "pack_int4",
+    "pack_mxfp4",
     "preload",
     "quantize_fp8",
     "set_max_sms",

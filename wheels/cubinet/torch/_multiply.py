@@ -117,6 +117,9 @@ def multiply(
     bias_address = 0 if bias is None else address_of("bias", bias, result, matrices + (n,), device)
     saved_address = 0 if saved is None else saved.data_ptr()
 
+    a_scaling = b_scaling = a_scale_type = b_scale_type = d_type = accumulate = 0
+    b_scale_row_stride = b_scale_block_stride = b_scale_group_stride = 0
+
     # Keywords would slow each call. Instead, a test holds these names to the struct's fields.
     args = _pack(
         type_code,
@@ -146,6 +149,15 @@ def multiply(
         saved_stride,
         workspace_address,
         workspace_size,
+        a_scaling,
+        b_scaling,
+        a_scale_type,
+        b_scale_type,
+        b_scale_row_stride,
+        b_scale_block_stride,
+        b_scale_group_stride,
+        d_type,
+        accumulate,
     )
     engine.run("cubinet_gemm", device, args)
     return out

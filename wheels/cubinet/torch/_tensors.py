@@ -1,6 +1,6 @@
 """Checks what the C API cannot see: that tensors have the types, shapes and device it is told."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import torch
 from torch import Tensor
@@ -21,6 +21,12 @@ def blocks(extent: int) -> int:
 def expect_count(name: str, value: int) -> None:
     if not 0 <= value < 1 << 63:
         raise ValueError(f"{name} is {value}; it must be from 0 to 2^63 - 1")
+
+
+def choice_of(name: str, value: str, choices: Mapping[str, int]) -> int:
+    if value not in choices:
+        raise ValueError(f"{name} is {value!r}; it must be one of {', '.join(choices)}")
+    return choices[value]
 
 
 def device_of(name: str, tensor: Tensor) -> int:
