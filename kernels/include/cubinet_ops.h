@@ -292,7 +292,7 @@ typedef struct cubinet_moe_args {
 
   /* 4-bit: as both matrices were packed. */
   cubinet_type rows_type;
-  int32_t group_size;
+  int32_t group_size;  /* 128 stands for any but 32 and 64 */
   int32_t zero_points; /* whether they had any */
 
   const void* gate_up_bias; /* [experts, 2 * intermediate], or NULL */

@@ -6,6 +6,7 @@
 #include "ops/api/handle.hpp"
 #include "ops/gemm/gemm.hpp"
 #include "ops/moe/layer.hpp"
+#include "ops/moe/pack.hpp"
 #include "ops/moe/steps.hpp"
 
 using namespace cubinet;
@@ -85,6 +86,16 @@ cubinet_status cubinet_moe_combine(cubinet_ops* ops, const cubinet_queue* queue,
              [](const Call& call, const auto& given) { ops::combine(call.queue, given); });
 }
 
+cubinet_status cubinet_moe_packed_size(const cubinet_pack_args* args, size_t* bytes) {
+  return guard([&] { *not_null(bytes, "bytes") = ops::packed_size(boundary::read(args, "args")); });
+}
+
+cubinet_status cubinet_moe_pack(cubinet_ops* ops, const cubinet_queue* queue,
+                                const cubinet_pack_args* args) {
+  return run(ops, queue, args,
+             [](const Call& call, const auto& given) { ops::pack(call.queue, given); });
+}
+
 cubinet_status cubinet_moe_workspace(const cubinet_moe_args* args, size_t* bytes) {
   return guard(
       [&] { *not_null(bytes, "bytes") = ops::layer_workspace(boundary::read(args, "args")); });
@@ -93,6 +104,6 @@ cubinet_status cubinet_moe_workspace(const cubinet_moe_args* args, size_t* bytes
 cubinet_status cubinet_moe(cubinet_ops* ops, const cubinet_queue* queue,
                            const cubinet_moe_args* args) {
   return run(ops, queue, args, [](const Call& call, const auto& given) {
-    ops::run_layer(call.planner, call.queue, given);
+    ops::run_layer(call.planner, call.experts, call.queue, given);
   });
 }

@@ -43,7 +43,7 @@ cubinet_ops::Call cubinet_ops::begin(const cubinet_queue& options) {
   });
   const ops::Queue queue(state.device, options);
   if (!queue.portable_only()) state.selfcheck_once();
-  return {queue, state.planner};
+  return {queue, state.planner, state.experts};
 }
 
 // In strict mode the warning throws, and so fails this call and all later ones.

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "ops/moe/variants.hpp"
 #include "ops/selfcheck/selfcheck.hpp"
 
 struct cubinet_ops {
@@ -11,6 +12,7 @@ struct cubinet_ops {
   struct Call {
     cubinet::ops::Queue queue;
     cubinet::ops::Planner& planner;
+    cubinet::ops::ExpertCatalog& experts;
   };
 
   explicit cubinet_ops(const cubinet_options& options);
@@ -27,6 +29,7 @@ struct cubinet_ops {
 
     cubinet::ops::Device device;
     cubinet::ops::Planner planner{device};
+    cubinet::ops::ExpertCatalog experts;
     std::mutex mutex;  // guards `result`
     std::optional<cubinet::ops::SelfcheckResult> result;
     std::atomic<bool> checked = false;

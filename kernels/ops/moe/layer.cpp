@@ -2,81 +2,26 @@
 
 #include <cubinet_boundary.hpp>
 
-#include "ops/gemm/gemm.hpp"
+#include "ops/moe/few_tokens.hpp"
+#include "ops/moe/knob.hpp"
+#include "ops/moe/sorted.hpp"
 #include "ops/moe/steps.hpp"
+#include "ops/moe/stepwise.hpp"
 
 namespace cubinet::ops {
 namespace {
 
-constexpr Validator validate("moe");
+constexpr const Validator& validate = kLayerValidator;
 
-// Where each array starts in the workspace. An array is reused once its reader is done.
-struct Workspace {
-  explicit Workspace(const cubinet_moe_args& args) : format(validate.format(args.type)) {
-    const int multiple = std::max(row_multiple(format.a), row_multiple(format.b));
-    validate.multiple("hidden", args.hidden, multiple, 1);
-    validate.multiple("intermediate", args.intermediate, multiple, 1);
-    const int64_t count = int64_t{validate.within("tokens", args.tokens, 0)} *
-                          validate.within("top_k", args.top_k, 1, kMaxTopK);
-    const Shape gemms{.type = format.type,
-                      .layout = Layout::offsets,
-                      .m = validate.within("tokens * top_k", count, 0),
-                      .groups = validate.within("experts", args.experts, 1)};
-    for_gemms_size = largest_workspace(gemms);
-
-    offsets = take(args.experts, sizeof(int32_t));
-    positions = take(count, sizeof(int32_t));
-    for_gemms = take(1, for_gemms_size);
-    rows = take(count, format.d.bytes(args.hidden));
-    activations = take(count, format.a.bytes(args.intermediate));
-    if (!quantizes()) return;
-    gates_and_ups = take(count, format.d.bytes(2 * args.intermediate));
-    const int64_t blocks =
-        ceil_div(std::max(args.hidden, args.intermediate), format.a.block_columns);
-    scales = take(count * blocks, size_of(format.a.scale));
-  }
-
-  // Rows with scales are made by a step of their own. That step also applies SwiGLU, which is
-  // otherwise the first GEMM's epilogue.
-  bool quantizes() const { return format.a.scaled(); }
-
-  size_t take(int64_t count, size_t element_size) {
-    constexpr size_t kAlignment = 256;
-    const size_t start = size;
-    size = (start + count * element_size + kAlignment - 1) / kAlignment * kAlignment;
-    return start;
-  }
-
-  const kernels::GemmFormat& format;
-  size_t size = 0;
-  size_t offsets = 0;
-  size_t positions = 0;
-  size_t for_gemms = 0;
-  size_t for_gemms_size = 0;
-  size_t rows = 0;  // the experts' inputs, then their outputs
-  size_t activations = 0;
-  size_t gates_and_ups = 0;
-  size_t scales = 0;  // of the inputs, then of the activations; column-major, which is faster
-};
-
-// Each step checks its own arguments, but by then earlier steps have been launched.
-void check_late_arguments(const cubinet_moe_args& args, const Workspace& space) {
-  validate.workspace(args.workspace_size, space.size, "cubinet_moe_workspace");
-  validate.pointer("workspace", args.workspace, kRowAlignment);
-  validate.pointer("gate_up", args.gate_up, kRowAlignment);
-  validate.pointer("down", args.down, kRowAlignment);
-  validate.pointer("out", args.out, kRowAlignment);
-  validate.row_stride("out_stride", args.out_stride, args.hidden, space.format.d);
-  if (args.route == nullptr) {
-    validate.pointer("weights", args.weights,
-                     size_of(validate.type("weights_type", args.weights_type,
-                                           {CUBINET_FP32, CUBINET_BF16, CUBINET_FP16})));
-  }
-  validate.scales("gate_up_scale", args.gate_up_scale, space.format.b);
-  validate.scales("down_scale", args.down_scale, space.format.b);
+// It must serve any GPU, and biases or a map that the caller sets only later. The Hopper kernel
+// needs less than the steps do, except for FP8 experts so narrow that x outweighs their gates.
+size_t workspace_of(const cubinet_moe_args& args, const LayerProblem& layer) {
+  const size_t portable = layer.fusable ? portable_workspace(layer) : 0;
+  return std::max(portable, layer.composable ? stepwise_workspace(args) : hopper_workspace(layer));
 }
 
-void route_first(const Queue& queue, cubinet_moe_args& args) {
+// The layer then takes the choices that the router will write.
+cubinet_route_args take_routing(cubinet_moe_args& args) {
   const cubinet_route_args routing = boundary::read(args.route, "route");
   if (args.ids != nullptr || args.weights != nullptr) {
     validate.refuse("give either `route`, or `ids` and `weights`");
@@ -84,98 +29,46 @@ void route_first(const Queue& queue, cubinet_moe_args& args) {
   if (routing.tokens != args.tokens || routing.top_k != args.top_k) {
     validate.refuse("`route` must have the layer's tokens and top_k");
   }
-  route(queue, routing);
   args.ids = routing.ids;
   args.ids_type = CUBINET_INT32;
   args.weights = routing.weights;
   args.weights_type = CUBINET_FP32;
+  return routing;
 }
 
 }  // namespace
 
-size_t layer_workspace(const cubinet_moe_args& args) { return Workspace(args).size; }
+size_t layer_workspace(const cubinet_moe_args& args) {
+  return workspace_of(args, LayerProblem(args));
+}
 
-void run_layer(Planner& planner, const Queue& queue, cubinet_moe_args args) {
-  const Workspace space(args);
+void run_layer(Planner& planner, ExpertCatalog& catalog, const Queue& queue, cubinet_moe_args args) {
+  LayerProblem layer(args);
   if (args.tokens == 0) return;
-  check_late_arguments(args, space);
-  if (args.route != nullptr) route_first(queue, args);
+  const size_t workspace = workspace_of(args, layer);
+  validate.workspace(args.workspace_size, workspace, "cubinet_moe_workspace");
+  std::optional<cubinet_route_args> routing;
+  if (args.route != nullptr) routing = take_routing(args);
+  layer.set_arrays(args);
+  const ExpertVariants& variants = catalog.variants(queue, layer.format);
+  if (routing) route(queue, *routing);
 
-  const auto at = [&](size_t offset) -> void* {
-    return static_cast<char*>(args.workspace) + offset;
-  };
-  auto* offsets = static_cast<int32_t*>(at(space.offsets));
-  auto* positions = static_cast<int32_t*>(at(space.positions));
-  auto* scales = space.quantizes() ? static_cast<float*>(at(space.scales)) : nullptr;
-  const cubinet_type wide = in_api(space.format.d.element);
-  const int64_t count = args.tokens * args.top_k;
-
-  permute(queue, {.type = wide,
-                  .ids_type = args.ids_type,
-                  .tokens = args.tokens,
-                  .hidden = args.hidden,
-                  .experts = args.experts,
-                  .top_k = args.top_k,
-                  .x = args.x,
-                  .x_stride = args.x_stride,
-                  .ids = args.ids,
-                  .rows = at(space.rows),
-                  .scale = scales,
-                  .scale_row_stride = 1,
-                  .scale_block_stride = count,
-                  .offsets = offsets,
-                  .positions = positions});
-  const cubinet_gemm_args first{
-      .type = args.type,
-      .layout = CUBINET_OFFSETS,
-      .epilogue = space.quantizes() ? CUBINET_NO_EPILOGUE : CUBINET_SWIGLU,
-      .m = count,
-      .n = 2 * args.intermediate,
-      .k = args.hidden,
-      .a = at(space.rows),
-      .b = args.gate_up,
-      .d = at(space.quantizes() ? space.gates_and_ups : space.activations),
-      .a_scale = scales,
-      .a_scale_row_stride = 1,
-      .a_scale_block_stride = count,
-      .b_scale = args.gate_up_scale,
-      .groups = args.experts,
-      .index = offsets,
-      .workspace = at(space.for_gemms),
-      .workspace_size = space.for_gemms_size};
-  gemm(planner, queue, first, PredecessorWrites::only_a);
-  if (space.quantizes()) {
-    quantize(queue,
-             {.type = wide,
-              .swiglu = 1,
-              .rows = count,
-              .columns = args.intermediate,
-              .x = at(space.gates_and_ups),
-              .out = at(space.activations),
-              .scale = scales,
-              .scale_row_stride = 1,
-              .scale_block_stride = count},
-             offsets + args.experts - 1);
+  if (layer.fusable && !queue.portable_only() && !knob("STEPWISE", 0)) {
+    // These kernels have many small blocks, which no cap could hold to some SMs.
+    if (variants.few_tokens && has_few_tokens(layer) && !queue.capped())
+      return run_few_tokens(queue, *variants.few_tokens, layer);
+    if (!variants.hopper.empty() && hopper_workspace(layer) <= workspace) {
+      const SortedVariant& variant = best_variant(variants.hopper, layer);
+      if (loads(variant.kernel)) return run_on_hopper(queue, variant, layer);
+    }
   }
-  cubinet_gemm_args second = first;
-  second.epilogue = CUBINET_NO_EPILOGUE;
-  second.n = args.hidden;
-  second.k = args.intermediate;
-  second.a = at(space.activations);
-  second.b = args.down;
-  second.b_scale = args.down_scale;
-  second.d = at(space.rows);
-  gemm(planner, queue, second, PredecessorWrites::only_a);
-  combine(queue, {.type = wide,
-                  .weights_type = args.weights_type,
-                  .tokens = args.tokens,
-                  .hidden = args.hidden,
-                  .top_k = args.top_k,
-                  .rows = at(space.rows),
-                  .positions = positions,
-                  .weights = args.weights,
-                  .out = args.out,
-                  .out_stride = args.out_stride});
+  if (layer.composable) return run_stepwise(planner, queue, args);
+  if (!variants.portable) {
+    throw Error(CUBINET_NO_KERNEL, std::string("the archives hold no usable ") + layer.traits().name +
+                                       " variant of '" + kExpertsKernel +
+                                       "'. Use an archive with all of its variants.");
+  }
+  run_portably(queue, *variants.portable, layer);
 }
 
 }  // namespace cubinet::ops

@@ -84,6 +84,12 @@ class Ops:
     def plans(self, args: Any) -> list[Plan]:
         return [self.plan(args, rank)[0] for rank in range(self.plan(args)[1])]
 
+    def size_of(self, name: str, args: Any) -> int:
+        """Calls one of the functions that give a number of bytes."""
+        size = c_size_t()
+        self.check(getattr(self.library, f"cubinet_{name}")(byref(args), byref(size)))
+        return size.value
+
     def workspace(self, args: Any) -> int:
         size = c_size_t()
         self.check(self.library.cubinet_moe_workspace(byref(args), byref(size)))

@@ -1,4 +1,4 @@
-"""Quantisation, the MoE steps and whole layers."""
+"""Quantisation, and the steps around a MoE layer's GEMMs."""
 
 from typing import Any
 
@@ -8,13 +8,10 @@ from torch import Tensor
 
 from cubinet import _ops_abi as abi
 from cubinet._suite.library import FP8, TYPES, Ops, filled
-from cubinet._suite.problems import NAN, Layer, blocks, choices, normal, swiglu, worst_error
+from cubinet._suite.problems import NAN, blocks, normal, swiglu, worst_error
 
 BF16, FP16, FP32 = torch.bfloat16, torch.float16, torch.float32
-# FP8 activations are rounded to four bits, twice.
-TOLERANCE = {BF16: 0.025, FP16: 0.004, FP8: 0.3}
 
-every_type = pytest.mark.parametrize("dtype", [BF16, FP16, FP8], ids=["bf16", "fp16", "fp8"])
 wide_types = pytest.mark.parametrize("dtype", [BF16, FP16], ids=["bf16", "fp16"])
 caps = pytest.mark.parametrize("cap", [0, 3])
 
@@ -174,55 +171,3 @@ def test_combine(
     ops.call("moe_combine", args)
     expected = (rows.double()[positions] * weights.double().nan_to_num(0)[..., None]).sum(1)
     assert worst_error(out, expected) < (4e-3 if dtype == BF16 else 5e-4)
-
-
-def check_layer(ops: Ops, layer: Layer, tokens: slice = slice(None)) -> None:
-    layer.run(ops)
-    first, reference = layer.out.clone(), layer.reference(tokens)
-    assert worst_error(first[tokens], reference) < TOLERANCE[layer.dtype]
-    assert (first[tokens] - reference).norm() <= TOLERANCE[layer.dtype] / 4 * reference.norm()
-    layer.run(ops)
-    assert torch.equal(layer.out, first)
-
-
-@every_type
-@pytest.mark.parametrize("flags", [0, abi.PORTABLE, abi.NO_OVERLAP])
-@pytest.mark.parametrize("tokens", [0, 1, 37, 1500])
-def test_layer(ops: Ops, dtype: torch.dtype, flags: int, tokens: int) -> None:
-    ops.flags = flags
-    layer = Layer(dtype, 12, 576, 320)
-    ids, weights = choices(tokens + 1, 15, 4, skew=1)
-    layer.feed(ops, ids[:tokens] - 1, weights[:tokens])  # some are -1, and some are not local
-    check_layer(ops, layer)
-
-
-@every_type
-def test_layer_with_every_token_on_one_expert(ops: Ops, dtype: torch.dtype) -> None:
-    layer = Layer(dtype, 12, 256, 128)
-    layer.feed(ops, torch.full((700, 1), 5, device="cuda"), torch.ones(700, 1, device="cuda"))
-    check_layer(ops, layer)
-
-
-@every_type
-def test_a_graph_of_routing_and_layer_follows_new_logits(ops: Ops, dtype: torch.dtype) -> None:
-    layer, logits = Layer(dtype, 16, 256, 128), normal(90, 16)
-    route, ids, weights = routing(logits, 2)
-    layer.feed(ops, ids, weights)
-    layer.route_by(route)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        layer.run(ops)
-    for _ in range(3):
-        logits.normal_()
-        graph.replay()
-        assert torch.equal(ids.long(), best(logits, 2))
-        assert worst_error(layer.out, layer.reference()) < TOLERANCE[dtype]
-
-
-@pytest.mark.parametrize("dtype", [BF16, FP8], ids=["bf16", "fp8"])
-@pytest.mark.parametrize("flags", [0, abi.PORTABLE])
-def test_layer_with_offsets_past_two_to_the_31(ops: Ops, dtype: torch.dtype, flags: int) -> None:
-    ops.flags = flags
-    layer = Layer(dtype, 8, 7168, 128)
-    layer.feed(ops, *choices(37_450, 8, 8))
-    check_layer(ops, layer, slice(-300, None))

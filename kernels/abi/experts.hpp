@@ -1,0 +1,203 @@
+// The arguments of the kernels that run a MoE layer's experts, for launcher and device alike.
+//
+// These kernels put the weights on the tensor cores' tall side and the tokens on the other. A warp
+// takes a slab: 32 rows of a matrix, as two tiles of 16. Lane l holds four of those rows, which are
+// named by its quad l / 4, the tile and the half of the tile. Which rows of the matrix those are is
+// chosen so that a lane's results are neighbours in memory, and a gate lies beside its up.
+#pragma once
+
+#include "gemm.hpp"
+#include "moe.hpp"
+
+namespace cubinet::kernels {
+
+// The type of the weights, then that of the rows if there is a choice.
+enum class ExpertFormat : int32_t { bf16, fp16, fp8, mxfp4_bf16, mxfp4_fp8, int4_bf16, int4_fp16 };
+
+struct ExpertTraits {
+  const char* name;
+  Element weights;
+  Element rows;  // as the Hopper kernel multiplies them; the others keep them `wide`
+  Element wide;  // of x, the biases and the result
+  int bits;      // of a weight
+  int step;      // the weights of a row that are multiplied at a time
+
+  constexpr bool packed() const { return bits == 4; }
+};
+
+inline constexpr ExpertTraits kExpertFormats[] = {
+    {"bf16", Element::bf16, Element::bf16, Element::bf16, 16, 64},
+    {"fp16", Element::fp16, Element::fp16, Element::fp16, 16, 64},
+    {"fp8", Element::fp8, Element::fp8, Element::bf16, 8, 128},
+    {"mxfp4_bf16", Element::mxfp4, Element::bf16, Element::bf16, 4, 128},
+    {"mxfp4_fp8", Element::mxfp4, Element::fp8, Element::bf16, 4, 128},
+    {"int4_bf16", Element::grouped_int4, Element::bf16, Element::bf16, 4, 128},
+    {"int4_fp16", Element::grouped_int4, Element::fp16, Element::fp16, 4, 128},
+};
+
+constexpr const ExpertTraits& traits_of(ExpertFormat format) {
+  return kExpertFormats[static_cast<int>(format)];
+}
+
+inline constexpr int kSlabRows = 32;
+inline constexpr int kTileSlabs = 8;  // that a block of the sorted kernels takes at a time
+
+// The distances, in rows of the matrix, between neighbouring slabs, quads, tiles and halves.
+struct SlabOrder {
+  int32_t slab;
+  int32_t quad;
+  int32_t tile;
+  int32_t half;
+};
+
+// A packed matrix is a block for each slab and step. A block holds four runs of 32 columns, each
+// with 16 bytes for each lane: a word for each of its rows. The scales follow, then any zero
+// points. After an MXFP4 matrix's blocks comes an FP32 scale for each row, in the lanes' order.
+inline constexpr int kRunColumns = 32;
+inline constexpr int kRunsPerStep = 4;
+inline constexpr int kBlockValueBytes = kSlabRows * kRunsPerStep * kRunColumns / 2;
+
+struct Packing {
+  int32_t block_bytes;
+  int32_t group_shift;    // INT4: a run's scales are those of group `run >> group_shift`
+  int32_t zero_points_at;  // in a block; 0 if there are none
+};
+
+enum class Scaling : int32_t { blocks, rows, tensor };
+
+// One of a layer's two matrices, for every expert.
+struct ExpertMatrix {
+  const char* values;
+  int64_t expert_bytes;
+  const void* scales;  // FP8
+  const uint16_t* bias;
+  int32_t n;
+  int32_t k;
+  int32_t slabs;
+  int32_t steps;
+  int32_t gated;  // a slab gives 16 results for each token, and not 32
+  SlabOrder order;
+  Packing packing;
+  Scaling scaling;
+  int32_t byte_scales;  // they are UE8M0
+};
+
+// All but squared ReLU are gate * sigmoid(2y), where y is an odd polynomial of the gate.
+struct Activation {
+  float linear;
+  float cubic;
+  float quintic;
+  float limit;
+  float up_offset;
+  int32_t squared_relu;
+  int32_t is_swiglu;  // with no limit, which has shorter code
+};
+
+struct Choices {
+  const void* ids;  // [tokens, top_k]
+  const int32_t* expert_map;
+  Element ids_type;
+  int32_t tokens;
+  int32_t top_k;
+  int32_t experts;
+  int32_t id_limit;  // the length of the map, or `experts`
+};
+
+// ---- A few tokens: two kernels, and no sort ----
+
+inline constexpr int kFewTokens = 8;
+inline constexpr int kFewTopK = 16;
+inline constexpr int kFewChoices = kFewTokens * kFewTopK;
+inline constexpr int kFewWarps = 16;  // the most in a block
+inline constexpr int kFewSplit = 8;      // the largest cluster
+
+inline constexpr int kFewSumsBytes = 4 * kSlabRows * kFewTokens;  // of shared memory, for each warp
+
+struct FewTokens {
+  ExpertMatrix matrix;
+  Choices choices;
+  Activation activation;
+  const uint16_t* in;
+  int64_t in_stride;
+  uint16_t* out;
+  int64_t out_stride;
+  const void* weights;
+  Element weights_type;
+  int32_t prefetched_experts;  // whose slab a block fetches into L2 while gate_up still runs
+};
+
+// ---- Any number of tokens, sorted by expert ----
+
+struct alignas(16) ExpertRows {
+  int32_t first;
+  int32_t count;
+  int32_t tiles_end;  // of tokens, counted through all experts so far
+  int32_t finished;   // tiles of gate_up whose results are in memory
+};
+
+struct SortedChoices {
+  ExpertRows* experts;
+  int32_t* claimed;  // jobs that blocks have taken
+  // Each sorted row's token. It is kept where the row's result will go, and so needs no memory.
+  char* tokens;
+  int64_t tokens_pitch;
+  int32_t expert_count;
+  int32_t tile_tokens;
+};
+
+struct Prepare {
+  Choices choices;
+  SortedChoices sorted;
+  int32_t* positions;
+  int32_t sort_blocks;  // any others quantise x
+  Quantize quantize;
+};
+
+// Experts' scales lie this many further apart than their rows, so that no two share a sector of
+// L1, which would keep the one's old values after the other's were read.
+inline constexpr int kScaleGap = 8;
+
+// A GEMM of each expert's rows. Pitches are in bytes.
+struct ExpertGemm {
+  ExpertMatrix matrix;
+  const char* in;
+  int64_t in_pitch;
+  char* out;
+  int64_t out_pitch;
+  float* in_scales;  // of FP8 rows
+  int64_t scale_row_stride;
+  int64_t scale_step_stride;
+  int32_t repeat;  // tiles across that are claimed together
+  int32_t band;    // tiles of tokens that are visited before the next one across
+};
+
+struct PortableExperts {
+  ExpertGemm gemm;
+  SortedChoices sorted;
+  Activation activation;
+  int32_t is_down;
+};
+
+struct HopperExperts {
+  TensorMap tiles[2][2];  // of each GEMM, and of each tile of its slabs, unless packed
+  ExpertGemm gemms[2];    // gate_up, then down
+  SortedChoices sorted;
+  Activation activation;
+};
+
+// ---- Packing ----
+
+enum class Checkpoint : int32_t { row_major, gptq, gptq_v2, awq };
+
+struct PackExperts {
+  ExpertMatrix matrix;  // the result
+  ExpertFormat format;
+  Checkpoint checkpoint;
+  int32_t experts;
+  int32_t group_size;
+  const uint32_t* values;
+  const void* scales;
+  const uint32_t* zero_points;
+};
+
+}  // namespace cubinet::kernels

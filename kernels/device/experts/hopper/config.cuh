@@ -1,0 +1,97 @@
+#pragma once
+
+#include <algorithm>
+
+#include "../../gemm/hopper/barrier.cuh"
+#include "../schedule.cuh"
+
+namespace cubinet::kernels::experts {
+
+using hopper::Barrier;
+using hopper::Cursor;
+
+// Tokens is the most that a tile has, and Blocks how many blocks fit on one SM.
+template <ExpertFormat Format, int Tokens, int Blocks>
+struct Config : Kind<Format> {
+  using Kind = experts::Kind<Format>;
+  static constexpr ExpertFormat format = Format;
+  static constexpr int tokens = Tokens;
+  static constexpr int fragments = Tokens / 8;
+  static constexpr int blocks = Blocks;
+  static_assert(Tokens % kTokenUnit == 0);
+
+  // Two warpgroups of consumers, a warp for each slab, hand over to one of producers.
+  static constexpr int threads = 32 * (kTileSlabs + 4);
+  static constexpr int producer_registers = Blocks == 1 ? 56 : 48;
+  static constexpr int consumer_registers = Blocks == 1 ? 224 : 96;
+  static constexpr int gather_warps = 2;
+
+  // A step of tokens is one swizzled panel of 128 bytes a row, or two.
+  static constexpr int row_bytes = Kind::step * (Kind::fp8_rows ? 1 : 2);
+  static constexpr int panel_bytes = Tokens * kStepBytes;
+  static constexpr int slab_bytes = !Kind::packed                      ? kSlabRows * kStepBytes
+                                    : Kind::weights == Element::mxfp4 ? kBlockValueBytes + 128
+                                                                      : kBlockValueBytes + 384;
+  static constexpr int weight_bytes = kTileSlabs * slab_bytes;
+  static constexpr int stage_bytes = weight_bytes + Tokens * row_bytes;
+  static_assert(weight_bytes % 1024 == 0);
+
+  // One for each token, then one for each tile of each slab.
+  static constexpr int scale_count = Kind::fp8_rows ? Tokens + 2 * kTileSlabs : 0;
+  static constexpr int job_slots = 8;
+
+ private:
+  static constexpr int kRoom = 228 * 1024 / Blocks - 1024 - 640 - (Kind::fp8_rows ? 24 * Tokens : 0);
+
+ public:
+  static constexpr int stages = std::min<int>(kRoom / (stage_bytes + 4 * scale_count + 16), 12);
+};
+
+struct alignas(16) Task {
+  Job job;
+  int gemm;  // an index into `gemms`, or kNoMoreTasks
+};
+
+inline constexpr int kGateUp = 0;
+inline constexpr int kDown = 1;
+inline constexpr int kNoMoreTasks = 2;
+
+template <typename Config>
+struct Shared {
+  static constexpr int kQuantized = Config::fp8_rows ? Config::tokens : 4;
+
+  char bulk[Config::stages * Config::stage_bytes];
+  float scale_store[Config::stages * Config::scale_count + 4];
+  uint16_t maxima[kTileSlabs][kQuantized];  // of each token's activations, as BF16
+  float factors[2][kQuantized];             // that bring them into FP8's range
+  Task tasks[Config::job_slots];
+  Barrier announced[Config::job_slots];
+  Barrier stored[Config::job_slots];
+  Barrier retired[Config::job_slots];
+  Barrier full[Config::stages];
+  Barrier empty[Config::stages];
+
+  __device__ uint32_t weights(int stage) const {
+    return shared_address(bulk) + stage * Config::stage_bytes;
+  }
+  __device__ uint32_t tokens(int stage) const { return weights(stage) + Config::weight_bytes; }
+  __device__ float* scales(int stage) { return scale_store + stage * Config::scale_count; }
+};
+
+// Calls `visit` with each task that the scheduler announces, and with the task's slot.
+template <typename Config, typename Visit>
+__device__ void for_each_task(Shared<Config>& shared, const Visit& visit) {
+  for (Cursor<Config::job_slots> slot;; slot.advance()) {
+    shared.announced[slot.stage].wait(slot.parity);
+    const Task& task = shared.tasks[slot.stage];
+    if (from_lane(task.gemm) == kNoMoreTasks) return;
+    visit(task, slot);
+  }
+}
+
+// Where a token's scale lies in a stage, so that a lane reads those of two fragments at once.
+__device__ inline int scale_place(int token) {
+  return (token & ~14) | (token & 6) << 1 | (token & 8) >> 2;
+}
+
+}  // namespace cubinet::kernels::experts

@@ -1,0 +1,79 @@
+// Both of a layer's GEMMs in one persistent kernel for sm_90a. It gathers each expert's tokens as
+// it loads them, and activates and quantises the first GEMM's results as it stores them. A tile of
+// the second GEMM waits only for its own expert, so no SM idles between the two.
+#include "epilogue.cuh"
+#include "mainloop.cuh"
+#include "producer.cuh"
+
+namespace cubinet::kernels::experts {
+
+template <typename Config>
+__device__ void consume(const HopperExperts& experts, Shared<Config>& shared, int warp) {
+  Mainloop<Config> mainloop(shared, warp);
+  for_each_task(shared, [&](const Task& task, Cursor<Config::job_slots> slot) {
+    const Job job{from_lane(task.job.expert), 0, from_lane(task.job.rows), from_lane(task.job.slab)};
+    const ExpertMatrix& matrix = experts.gemms[from_lane(task.gemm)].matrix;
+    RowTerms<Config::format> terms;
+    const auto load_terms = [&] {
+      terms.load(matrix, task.job.expert, min(task.job.slab + warp, matrix.slabs - 1));
+    };
+    // Early, to hide their latency, if the mainloop leaves registers for them.
+    constexpr bool kEarly = Config::weights != Element::fp8;
+    if (kEarly) load_terms();
+    Fragment sums[2][Config::fragments];
+    mainloop.multiply(sums, matrix, job);
+    if (!kEarly) load_terms();
+    Writer<Config>(experts, shared, task, warp).write(sums, terms);
+    __syncwarp();
+    if (lane() == 0) shared.stored[slot.stage].arrive();
+  });
+}
+
+template <typename Config>
+__global__ void __launch_bounds__(Config::threads, Config::blocks)
+    hopper_experts(const __grid_constant__ HopperExperts experts) {
+  extern __shared__ __align__(1024) char memory[];
+  // Hidden from the compiler, which would otherwise work the address out again at every step.
+  auto& shared =
+      *static_cast<Shared<Config>*>(__cvta_shared_to_generic(from_lane(shared_address(memory))));
+  const int warp = warp_in_block();
+  const int producer = warp - kTileSlabs;
+
+  if (!Config::packed && producer == 0 && lane() < 4)
+    hopper::prefetch_map(experts.tiles[lane() / 2][lane() % 2]);
+  if (warp == 0) {
+    if (lane() < Config::stages) {
+      shared.full[lane()].init(1 + 32 * Config::gather_warps);
+      shared.empty[lane()].init(kTileSlabs);
+    }
+    if (lane() < Config::job_slots) {
+      shared.announced[lane()].init(1);
+      shared.stored[lane()].init(kTileSlabs);
+      shared.retired[lane()].init(1);
+    }
+    Barrier::publish_inits();
+  }
+  __syncthreads();
+
+  if (producer >= 0) {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Config::producer_registers));
+    take_turn();
+    if (producer == 0) {
+      schedule_tasks(experts, shared);
+    } else if (producer <= Config::gather_warps) {
+      gather_tokens(experts, shared, producer - 1);
+    } else {
+      retire_tasks(experts, shared);
+    }
+  } else {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Config::consumer_registers));
+    take_turn();
+    consume(experts, shared, warp);
+  }
+}
+
+}  // namespace cubinet::kernels::experts
+
+// For the manifest's expressions.
+using namespace cubinet::kernels::experts;
+using cubinet::kernels::ExpertFormat;

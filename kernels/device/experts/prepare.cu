@@ -1,0 +1,88 @@
+// All that comes before the experts, in one launch: the first blocks sort the choices by expert,
+// and any others quantise x. No row is copied, since the GEMM gathers them.
+//
+// The order within an expert varies from run to run. A row's result does not depend on it.
+#include "../moe/quantize.cuh"
+#include "choices.cuh"
+
+namespace cubinet::kernels::experts {
+
+// The sum of `value` over the block's earlier threads.
+__device__ inline int2 exclusive_sums(int2 value) {
+  __shared__ int2 of_warp[32];
+  const int warp = threadIdx.x / 32;
+  const int2 within = {inclusive_sum(value.x), inclusive_sum(value.y)};
+  if (lane() == 31) of_warp[warp] = within;
+  __syncthreads();
+  const int2 earlier = lane() < warp ? of_warp[lane()] : int2{0, 0};
+  return {__reduce_add_sync(kWholeWarp, earlier.x) + within.x - value.x,
+          __reduce_add_sync(kWholeWarp, earlier.y) + within.y - value.y};
+}
+
+// Calls `visit(choice, expert)` for this thread's part of a range, with several loads in flight.
+template <typename Visit>
+__device__ void for_each_choice(const Choices& choices, int begin, int end, const Visit& visit) {
+  constexpr int kBatch = 8;
+  for (int base = begin + threadIdx.x; base < end; base += kBatch * blockDim.x) {
+    int experts[kBatch];
+    experts_of(choices, experts, [&](int i) { return min(base + i * int(blockDim.x), end - 1); });
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      if (base + i * blockDim.x < end) visit(base + i * blockDim.x, experts[i]);
+    }
+  }
+}
+
+// A block places one share of the choices. It counts them all, so that it needs no other block.
+__device__ inline void sort(const Prepare& prepare) {
+  extern __shared__ int counters[];
+  const Choices& choices = prepare.choices;
+  const SortedChoices& sorted = prepare.sorted;
+  int* earlier = counters;  // than this share; then each expert's next row
+  int* later = counters + choices.experts;
+  for (int i = threadIdx.x; i < 2 * choices.experts; i += blockDim.x) counters[i] = 0;
+  __syncthreads();
+  take_turn();
+
+  const int count = choices.tokens * choices.top_k;
+  const int share = ceil_div(count, prepare.sort_blocks);
+  const int begin = blockIdx.x * share;
+  for_each_choice(choices, 0, count, [&](int choice, int expert) {
+    if (expert != kNoExpert) atomicAdd((choice < begin ? earlier : later) + expert, 1);
+  });
+  __syncthreads();
+
+  const int own = ceil_div<int>(choices.experts, blockDim.x);
+  const int first = threadIdx.x * own;
+  const int last = min(first + own, choices.experts);
+  int2 next = {0, 0};  // rows, and tiles
+  for (int e = first; e < last; ++e) {
+    const int rows = earlier[e] + later[e];
+    next = {next.x + rows, next.y + ceil_div(rows, sorted.tile_tokens)};
+  }
+  next = exclusive_sums(next);
+  for (int e = first; e < last; ++e) {
+    const int rows = earlier[e] + later[e];
+    next.y += ceil_div(rows, sorted.tile_tokens);
+    if (blockIdx.x == 0) sorted.experts[e] = {next.x, rows, next.y, 0};
+    earlier[e] += next.x;
+    next.x += rows;
+  }
+  if (blockIdx.x == 0 && threadIdx.x == 0) *sorted.claimed = 0;
+  __syncthreads();
+
+  for_each_choice(choices, begin, min(begin + share, count), [&](int choice, int expert) {
+    const int row = expert == kNoExpert ? -1 : atomicAdd(earlier + expert, 1);
+    prepare.positions[choice] = row;
+    if (row < 0) return;
+    *reinterpret_cast<int32_t*>(sorted.tokens + row * sorted.tokens_pitch) = choice / choices.top_k;
+  });
+}
+
+__global__ void __launch_bounds__(1024, 2) prepare_experts(const __grid_constant__ Prepare prepare) {
+  if (blockIdx.x < prepare.sort_blocks) return sort(prepare);
+  take_turn();
+  quantize_rows<Element::bf16>(prepare.quantize, prepare.sort_blocks);
+}
+
+}  // namespace cubinet::kernels::experts
