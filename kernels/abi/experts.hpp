@@ -7,12 +7,12 @@
 #pragma once
 
 #include "gemm.hpp"
-#include "moe.hpp"
 
 namespace cubinet::kernels {
 
-// The type of the weights, then that of the rows if there is a choice.
-enum class ExpertFormat : int32_t { bf16, fp16, fp8, mxfp4_bf16, mxfp4_fp8, int4_bf16, int4_fp16 };
+// The type of the weights, then that of the rows if there is a choice. With BF16 rows, INT4 that
+// has no zero points can be widened faster, and so is a format of its own.
+enum class ExpertFormat : int32_t { bf16, fp16, fp8, mxfp4_bf16, mxfp4_fp8, int4_bf16, int4_zeros_bf16, int4_fp16 };
 
 struct ExpertTraits {
   const char* name;
@@ -32,6 +32,7 @@ inline constexpr ExpertTraits kExpertFormats[] = {
     {"mxfp4_bf16", Element::mxfp4, Element::bf16, Element::bf16, 4, 128},
     {"mxfp4_fp8", Element::mxfp4, Element::fp8, Element::bf16, 4, 128},
     {"int4_bf16", Element::grouped_int4, Element::bf16, Element::bf16, 4, 128},
+    {"int4_zeros_bf16", Element::grouped_int4, Element::bf16, Element::bf16, 4, 128},
     {"int4_fp16", Element::grouped_int4, Element::fp16, Element::fp16, 4, 128},
 };
 
@@ -123,7 +124,6 @@ struct FewTokens {
   int64_t out_stride;
   const void* weights;
   Element weights_type;
-  int32_t prefetched_experts;  // whose slab a block fetches into L2 while gate_up still runs
 };
 
 // ---- Any number of tokens, sorted by expert ----
@@ -150,12 +150,17 @@ struct Prepare {
   SortedChoices sorted;
   int32_t* positions;
   int32_t sort_blocks;  // any others quantise x
-  Quantize quantize;
+  int32_t token_threads;  // whole warps, and a divisor of the block
+  int32_t columns;
+  const uint16_t* x;
+  int64_t x_stride;
+  char* quantized;
+  uint16_t* scales;
 };
 
-// Experts' scales lie this many further apart than their rows, so that no two share a sector of
-// L1, which would keep the one's old values after the other's were read.
-inline constexpr int kScaleGap = 8;
+// The activations' scales are copied 16 at a time, from multiples of 8. Each expert's therefore
+// start this much further on than its rows do, less any remainder.
+inline constexpr int kScaleGap = 24;
 
 // A GEMM of each expert's rows. Pitches are in bytes.
 struct ExpertGemm {
@@ -164,9 +169,6 @@ struct ExpertGemm {
   int64_t in_pitch;
   char* out;
   int64_t out_pitch;
-  float* in_scales;  // of FP8 rows
-  int64_t scale_row_stride;
-  int64_t scale_step_stride;
   int32_t repeat;  // tiles across that are claimed together
   int32_t band;    // tiles of tokens that are visited before the next one across
 };
@@ -179,8 +181,11 @@ struct PortableExperts {
 };
 
 struct HopperExperts {
-  TensorMap tiles[2][2];  // of each GEMM, and of each tile of its slabs, unless packed
+  TensorMap tiles[2][2];  // of each GEMM, and of each tile of its slabs; if packed, only the first
   ExpertGemm gemms[2];    // gate_up, then down
+  const uint16_t* x_scales;  // of FP8 rows
+  uint16_t* activation_scales;
+  int64_t scales_per_step;
   SortedChoices sorted;
   Activation activation;
 };

@@ -162,12 +162,6 @@ struct ChosenExperts {
   int counts[kFewChoices / 32];
 };
 
-__device__ inline void prefetch_slab(const ExpertMatrix& matrix, int expert, int slab, int bytes) {
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(
-                   matrix.values + expert * matrix.expert_bytes + int64_t{slab} * bytes),
-               "r"(bytes));
-}
-
 // A cluster takes one slab of every chosen expert, and its warps divide the experts' steps.
 template <ExpertFormat Format>
 __global__ void __maxnreg__(kFewRegisters) few_down(const __grid_constant__ FewTokens few) {
@@ -181,15 +175,9 @@ __global__ void __maxnreg__(kFewRegisters) few_down(const __grid_constant__ FewT
   const int warps = blockDim.x / 32;
   if (split > 1) cluster.barrier_arrive();
 
-  // gate_up has awaited the router, so the choices and the weights can be read before it ends.
+  // gate_up has awaited the router, so the choices can be read before it ends.
   chosen.find(few);
   const int experts = chosen.count();
-  const int ahead = threadIdx.x * split + rank;
-  if (ahead < min(experts, few.prefetched_experts)) {
-    const int bytes = Kind::packed ? matrix.steps * matrix.packing.block_bytes
-                                   : kSlabRows * matrix.k * (kStepBytes / Kind::step);
-    prefetch_slab(matrix, chosen.list[ahead].x, slab, bytes);
-  }
   take_turn();
 
   Fragment sums[2][1] = {};

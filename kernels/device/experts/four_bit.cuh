@@ -32,7 +32,7 @@ __device__ void read_scales(Run& run, const Packing& packing, int index, const R
     const int place = (index >> packing.group_shift) * 8 + quad();
     run.scales = read(Packed<2>{}, kBlockValueBytes + 8 * place);
     run.zero_points = 0x08080808;
-    if (packing.zero_points_at != 0)
+    if (Format != ExpertFormat::int4_bf16 && packing.zero_points_at != 0)
       run.zero_points = read(Packed<1>{}, packing.zero_points_at + 4 * place).word[0];
   }
 }
@@ -103,6 +103,21 @@ __device__ void to_wide(const Run& run, int row, uint32_t (&pairs)[4]) {
 #pragma unroll
     for (int p = 0; p < 4; ++p)
       pairs[p] = as_word<kWide>(__hmul2(as_pair<kWide>(placed[p] & kPlaces), scale));
+  } else if constexpr (Format == ExpertFormat::int4_bf16) {
+    // The low byte of a BF16 is an integer times 2^-133. Eight times a scale is exact, so one
+    // instruction scales a weight and centres it.
+    const auto constant = [](uint32_t bits) { return as_pair<kWide>(bits * 0x10001); };
+    const auto scaled = [&](Pair<kWide> scales, uint32_t bits) {
+      return spread_half<kWide>(as_word<kWide>(__hmul2(scales, constant(bits))), row % 2);
+    };
+    constexpr uint32_t kRaise = (127 + 133 - kInt4Shift) << 7;
+    const auto scales = as_pair<kWide>(run.scales.word[row / 2]);
+    const auto centre = scaled(scales, 0x8000 | (127 + 3 - kInt4Shift) << 7);
+#pragma unroll
+    for (int p = 0; p < 4; ++p) {
+      const auto value = as_pair<kWide>(word >> p / 2 * 8 & 0x000f000f << p % 2 * 4);
+      pairs[p] = as_word<kWide>(__hfma2(value, scaled(scales, kRaise - (p % 2 * 4 << 7)), centre));
+    }
   } else {
     // At the bottom of this number's mantissa, an integer is simply added to it.
     constexpr uint32_t kBase = kWide == Element::fp16 ? 0x64006400 : 0x43004300;

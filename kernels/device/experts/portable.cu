@@ -29,7 +29,7 @@ class StagedTokens {
     for (int column = threadIdx.x % 8 * 8; column < Kind::step; column += 64) {
       const int k = step * Kind::step + column;
       copy_chunk(shared_address(&buffers_[step % 2][threadIdx.x / 8][column]),
-                 source_ + (k < k_ ? 2 * k : 0), k < k_ ? 16 : 0);
+                 source_ + 2 * k, k < k_);
     }
   }
 

@@ -2,8 +2,9 @@
 // and any others quantise x. No row is copied, since the GEMM gathers them.
 //
 // The order within an expert varies from run to run. A row's result does not depend on it.
-#include "../moe/quantize.cuh"
 #include "choices.cuh"
+#include "fp8_rows.cuh"
+#include "slab.cuh"
 
 namespace cubinet::kernels::experts {
 
@@ -79,10 +80,51 @@ __device__ inline void sort(const Prepare& prepare) {
   });
 }
 
+// A team of warps takes a token. It reads the row twice, the second time from L1.
+__device__ inline void quantize_tokens(const Prepare& prepare) {
+  constexpr int kColumns = 8;  // in a load
+  __shared__ uint32_t maxima[32];
+  const int team = prepare.token_threads;
+  const int teams = blockDim.x / team;
+  const int first = threadIdx.x % team * kColumns;
+  for (int base = (blockIdx.x - prepare.sort_blocks) * teams; base < prepare.choices.tokens;
+       base += (gridDim.x - prepare.sort_blocks) * teams) {
+    const int64_t token = base + threadIdx.x / team;
+    const int columns = token < prepare.choices.tokens ? prepare.columns : 0;
+    const uint16_t* row = prepare.x + token * prepare.x_stride;
+    __nv_bfloat162 pair{0, 0};
+#pragma unroll 4
+    for (int column = first; column < columns; column += team * kColumns) {
+      for (const uint32_t word : load<4>(row + column).word)
+        pair = __hmax2(pair, __habs2(reinterpret_cast<const __nv_bfloat162&>(word)));
+    }
+    const uint32_t own = __bfloat16_as_ushort(__hmax(pair.x, pair.y));
+    maxima[threadIdx.x / 32] = __reduce_max_sync(kWholeWarp, own);
+    __syncthreads();
+    const bool in_team = lane() * 32 / team == threadIdx.x / team;
+    const uint32_t largest = __reduce_max_sync(kWholeWarp, in_team ? maxima[lane()] : 0);
+    __syncthreads();
+
+    const RowScale scale(__uint_as_float(largest << 16));
+    if (first == 0 && columns != 0) prepare.scales[token] = scale.bits;
+#pragma unroll 4
+    for (int column = first; column < columns; column += team * kColumns) {
+      const Packed<4> wide = load<4>(row + column);
+      Packed<2> bytes{};
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const float2 values = unpack<Element::bf16>(wide.word[i]);
+        bytes.word[i / 2] |= to_fp8_pair(values.x * scale.factor, values.y * scale.factor) << i % 2 * 16;
+      }
+      *reinterpret_cast<Packed<2>*>(prepare.quantized + token * columns + column) = bytes;
+    }
+  }
+}
+
 __global__ void __launch_bounds__(1024, 2) prepare_experts(const __grid_constant__ Prepare prepare) {
   if (blockIdx.x < prepare.sort_blocks) return sort(prepare);
   take_turn();
-  quantize_rows<Element::bf16>(prepare.quantize, prepare.sort_blocks);
+  quantize_tokens(prepare);
 }
 
 }  // namespace cubinet::kernels::experts

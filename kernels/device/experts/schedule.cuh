@@ -73,11 +73,13 @@ __device__ inline int source_of(const SortedChoices& sorted, bool is_down, int r
   return is_down ? row : *reinterpret_cast<const int*>(sorted.tokens + row * sorted.tokens_pitch);
 }
 
-// With `bytes` of 0, it reads nothing and writes zeros.
-__device__ inline void copy_chunk(uint32_t destination, const char* source, int bytes) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source),
-               "r"(bytes)
-               : "memory");
+// Copies 16 bytes to shared memory. Unless `inside`, it reads nothing and writes zeros.
+__device__ inline void copy_chunk(uint32_t destination, const void* source, bool inside) {
+  asm volatile(
+      "{ .reg .pred zeros; setp.eq.u32 zeros, %2, 0;\n"
+      "cp.async.cg.shared.global [%0], [%1], 16, zeros; }" ::"r"(destination),
+      "l"(source), "r"(uint32_t{inside})
+      : "memory");
 }
 
 }  // namespace cubinet::kernels::experts

@@ -58,13 +58,16 @@ __device__ inline int block_scales_at(const ExpertMatrix& matrix, int expert, in
   return (expert * ceil_div(matrix.n, kScaleBlock) + block) * matrix.steps;
 }
 
+// INT4 without zero points is widened to BF16 values that are 2^this times too small.
+inline constexpr int kInt4Shift = 31;
+
 // What turns the sums of a lane's rows into results.
 template <ExpertFormat Format>
 struct RowTerms {
   using Kind = experts::Kind<Format>;
 
   __device__ static bool has_scales(const ExpertMatrix& matrix) {
-    return Kind::weights == Element::mxfp4 ||
+    return Kind::weights == Element::mxfp4 || Format == ExpertFormat::int4_bf16 ||
            (Kind::weights == Element::fp8 && matrix.scaling != Scaling::blocks);
   }
   __device__ static bool needed(const ExpertMatrix& matrix) {
@@ -78,6 +81,8 @@ struct RowTerms {
     if constexpr (Kind::weights == Element::mxfp4) {
       const float4 all = *packed_row_scales(matrix, expert, slab);
       scales[0] = all.x, scales[1] = all.y, scales[2] = all.z, scales[3] = all.w;
+    } else if constexpr (Format == ExpertFormat::int4_bf16) {
+      for (float& scale : scales) scale = 1U << kInt4Shift;
     } else if (has_scales(matrix)) {
 #pragma unroll
       for (int i = 0; i < 4; ++i)

@@ -24,9 +24,9 @@ enum class DeviceAttribute : int { multiprocessor_count = 16, capability_major =
 enum class CaptureMode : int { relaxed = 2 };
 enum class StreamFlags : unsigned { non_blocking = 1 };
 
-enum class MapElement : int { uint8 = 0, uint16 = 1 };
+enum class MapElement : int { uint8 = 0, uint16 = 1, uint64 = 4 };
 enum class MapInterleave : int { none = 0 };
-enum class MapSwizzle : int { bytes_128 = 3 };
+enum class MapSwizzle : int { none = 0, bytes_128 = 3 };
 enum class MapL2Promotion : int { bytes_128 = 2 };
 enum class MapFill : int { zeros = 0 };
 

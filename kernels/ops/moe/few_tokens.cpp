@@ -7,34 +7,27 @@ namespace {
 
 using kernels::kFewWarps;
 
-// The warps that the kernels' registers let an SM hold.
-constexpr int kResidentWarps = 20;
-
-// Half of what the smaller L2 keeps beside the weights that stream through it.
-constexpr int64_t kPrefetchBytes = 12 << 20;
-
-// How many of this GPU's experts the tokens reach, if they choose at random.
-int64_t expected_experts(const LayerProblem& layer) {
-  const kernels::Choices& choices = layer.choices;
-  const int64_t local = ceil_div(layer.rows() * choices.experts, choices.id_limit);
-  return std::min<int64_t>(local, choices.experts);
-}
-
-// The most warps, up to `most`, that get equal shares of `steps`.
-int even_share(int64_t steps, int64_t most) {
-  return static_cast<int>(ceil_div(steps, ceil_div(steps, std::clamp<int64_t>(most, 1, kFewWarps))));
+// If every block can be resident, each gets as many warps as that allows. Otherwise small blocks
+// follow each other more closely, unless they are so long that the last would leave a tail.
+int gate_up_warps(const Queue& queue, const LayerProblem& layer) {
+  constexpr int kLongSteps = 32;
+  const int64_t per_sm = ceil_div(layer.expected_experts() * layer.gate_up.slabs, queue.sms());
+  const int64_t steps = layer.gate_up.steps;
+  const bool is_long = !layer.traits().packed() && steps >= kLongSteps;
+  const int64_t most = per_sm <= 3 ? ceil_div(kFewWarps, per_sm) : is_long ? 8 : 4;
+  return static_cast<int>(ceil_div(steps, ceil_div(steps, most)));  // with equal shares of K
 }
 
 }  // namespace
 
-bool has_few_tokens(const LayerProblem& layer) {
+bool has_few_tokens(const Queue& queue, const LayerProblem& layer) {
+  // MXFP4 that was packed for FP8 rows is slow to widen, so it is sorted once that fills the GPU.
+  if (layer.format == ExpertFormat::mxfp4_fp8 && layer.expected_tiles() >= 2 * int64_t{queue.sms()}) return false;
   return layer.choices.tokens <= knob("FEW", kernels::kFewTokens) && layer.choices.top_k <= kernels::kFewTopK;
 }
 
 void run_few_tokens(const Queue& queue, const FewTokensVariant& variant, const LayerProblem& layer) {
   auto* activations = reinterpret_cast<uint16_t*>(layer.workspace);
-  const int64_t resident = int64_t{queue.sms()} * kResidentWarps;
-  const int64_t experts = expected_experts(layer);
 
   kernels::FewTokens few{.matrix = layer.gate_up,
                          .choices = layer.choices,
@@ -45,8 +38,7 @@ void run_few_tokens(const Queue& queue, const FewTokensVariant& variant, const L
                          .out_stride = layer.intermediate(),
                          .weights = layer.weights,
                          .weights_type = layer.weights_type};
-  const int first_warps = even_share(
-      layer.gate_up.steps, knob("W1", std::max<int64_t>(resident / (experts * layer.gate_up.slabs), 4)));
+  const int first_warps = gate_up_warps(queue, layer);
   queue.launch(variant.gate_up,
                {.blocks = layer.gate_up.slabs,
                 .threads = 32 * first_warps,
@@ -59,11 +51,11 @@ void run_few_tokens(const Queue& queue, const FewTokensVariant& variant, const L
   few.in_stride = layer.intermediate();
   few.out = layer.out;
   few.out_stride = layer.out_stride;
-  few.prefetched_experts = static_cast<int32_t>((knob("PF", kPrefetchBytes >> 20) << 20) / layer.down.expert_bytes);
-  // A block needs a thread for each choice. All blocks should be resident at once.
+  // One wave, with as many warps on each SM as one block may have.
   const int64_t slabs = layer.down.slabs;
-  const int warps = knob("W2", slabs <= queue.sms() ? 16 : 8);
-  const int split = static_cast<int>(std::clamp<int64_t>(knob("RW", 16) / warps * queue.sms() / slabs, 1, variant.largest_cluster));
+  const int per_sm = slabs <= queue.sms() ? 1 : 2;
+  const int warps = kFewWarps / per_sm;
+  const int split = static_cast<int>(std::clamp<int64_t>(int64_t{per_sm} * queue.sms() / slabs, 1, variant.largest_cluster));
   queue.launch(variant.down,
                {.blocks = split,
                 .threads = 32 * warps,

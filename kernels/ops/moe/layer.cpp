@@ -55,10 +55,10 @@ void run_layer(Planner& planner, ExpertCatalog& catalog, const Queue& queue, cub
 
   if (layer.fusable && !queue.portable_only() && !knob("STEPWISE", 0)) {
     // These kernels have many small blocks, which no cap could hold to some SMs.
-    if (variants.few_tokens && has_few_tokens(layer) && !queue.capped())
+    if (variants.few_tokens && has_few_tokens(queue, layer) && !queue.capped())
       return run_few_tokens(queue, *variants.few_tokens, layer);
     if (!variants.hopper.empty() && hopper_workspace(layer) <= workspace) {
-      const SortedVariant& variant = best_variant(variants.hopper, layer);
+      const SortedVariant& variant = best_variant(queue, variants.hopper, layer);
       if (loads(variant.kernel)) return run_on_hopper(queue, variant, layer);
     }
   }

@@ -27,7 +27,7 @@ Packing packing_of(const MatrixShape& shape) {
 
 }  // namespace
 
-ExpertFormat expert_format(const Validator& validate, cubinet_type type, cubinet_type rows_type) {
+ExpertFormat expert_format(const Validator& validate, cubinet_type type, cubinet_type rows_type, bool zero_points) {
   const Element weights = validate.type(
       "type", type, {CUBINET_BF16, CUBINET_FP16, CUBINET_FP8, CUBINET_MXFP4, CUBINET_INT4});
   Element rows{};
@@ -38,6 +38,8 @@ ExpertFormat expert_format(const Validator& validate, cubinet_type type, cubinet
   } else {
     rows = validate.type("rows_type", rows_type, {in_api(weights)});
   }
+  if (weights == Element::grouped_int4 && rows == Element::bf16 && zero_points)
+    return ExpertFormat::int4_zeros_bf16;
   int index = 0;
   while (kExpertFormats[index].weights != weights || kExpertFormats[index].rows != rows) ++index;
   return ExpertFormat{index};

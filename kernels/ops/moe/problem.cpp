@@ -59,7 +59,7 @@ const uint16_t* wide(const char* name, const void* array, size_t alignment) {
 }  // namespace
 
 LayerProblem::LayerProblem(const cubinet_moe_args& args)
-    : format(expert_format(validate, args.type, args.rows_type)), activation(activation_of(args)) {
+    : format(expert_format(validate, args.type, args.rows_type, args.zero_points != 0)), activation(activation_of(args)) {
   const auto scaling = kernels::Scaling{
       validate.within("scaling", args.scaling, CUBINET_PER_BLOCK, CUBINET_PER_TENSOR)};
   const bool byte_scales =
@@ -119,10 +119,12 @@ void LayerProblem::set_arrays(const cubinet_moe_args& args) {
     composable = false;
     require_fusable(args, traits());
   }
-  // The Hopper kernel gathers rows with a pitch of 32 bits.
-  constexpr int64_t kMaxGatheredStride = (int64_t{1} << 31) - 1;
-  if (!composable) validate.within("x_stride", x_stride, 0, kMaxGatheredStride);
-  fusable = fusable && x_stride <= kMaxGatheredStride;
+  // The Hopper kernel finds a row by counting chunks of 16 bytes in 32 bits.
+  constexpr int64_t kMaxGathered = int64_t{1} << 35;
+  fusable = fusable && x_stride < kMaxGathered / choices.tokens &&
+            args.intermediate < kMaxGathered / rows();
+  if (!fusable && !composable)
+    validate.refuse("x and the activations must each span less than 64 GB. Split the tokens.");
 }
 
 }  // namespace cubinet::ops

@@ -1,6 +1,8 @@
 // A layer's arguments, checked and put in the form that the expert kernels take.
 #pragma once
 
+#include <algorithm>
+
 #include "ops/moe/matrix.hpp"
 
 namespace cubinet::ops {
@@ -20,6 +22,12 @@ struct LayerProblem {
 
   const kernels::ExpertTraits& traits() const { return traits_of(format); }
   int64_t rows() const { return int64_t{choices.tokens} * choices.top_k; }
+  // How many of this GPU's experts the tokens reach at most, if they favour no GPU.
+  int64_t expected_experts() const {
+    return std::min<int64_t>(ceil_div(rows() * choices.experts, choices.id_limit), choices.experts);
+  }
+  // The tiles of gate_up that those make, with one tile of tokens each.
+  int64_t expected_tiles() const { return expected_experts() * ceil_div(gate_up.slabs, kernels::kTileSlabs); }
   int32_t hidden() const { return gate_up.k; }
   int32_t intermediate() const { return down.k; }
 

@@ -1,6 +1,7 @@
 #include "ops/moe/sorted.hpp"
 
 #include <array>
+#include <bit>
 
 #include "ops/moe/knob.hpp"
 #include "ops/moe/steps.hpp"
@@ -19,10 +20,10 @@ struct Workspace : WorkspaceLayout {
     results = take(layer.rows(), 2 * size_t(layer.hidden()));
     activations = take(layer.rows(), (fp8_rows ? 1 : 2) * size_t(layer.intermediate()));
     if (!fp8_rows) return;
-    scales_per_step = layer.rows() + int64_t{kScaleGap} * choices.experts;
-    activation_scales = take(scales_per_step * layer.down.steps, sizeof(float));
+    scales_per_step = ceil_div(layer.rows() + int64_t{kScaleGap} * choices.experts, 8) * 8;
+    activation_scales = take(scales_per_step * layer.down.steps, sizeof(uint16_t));
     x = take(choices.tokens, layer.hidden());
-    x_scales = take(int64_t{choices.tokens} * layer.gate_up.steps, sizeof(float));
+    x_scales = take(choices.tokens, sizeof(uint16_t));
   }
 
   bool fp8_rows;
@@ -66,9 +67,6 @@ class SortedLayer {
     if (!space_.fp8_rows) return gemm;
     gemm.in = at<char>(space_.x);
     gemm.in_pitch = layer_.hidden();
-    gemm.in_scales = at<float>(space_.x_scales);
-    gemm.scale_row_stride = layer_.gate_up.steps;
-    gemm.scale_step_stride = 1;
     return gemm;
   }
 
@@ -78,11 +76,17 @@ class SortedLayer {
             .in_pitch = activations_pitch(),
             .out = at<char>(space_.results),
             .out_pitch = 2 * int64_t{layer_.hidden()},
-            .in_scales = at<float>(space_.activation_scales),
-            .scale_row_stride = 1,
-            .scale_step_stride = space_.scales_per_step,
             .repeat = 1,
             .band = band()};
+  }
+
+  HopperExperts for_hopper() const {
+    return {.gemms = {gate_up(), down()},
+            .x_scales = at<uint16_t>(space_.x_scales),
+            .activation_scales = at<uint16_t>(space_.activation_scales),
+            .scales_per_step = space_.scales_per_step,
+            .sorted = sorted(),
+            .activation = layer_.activation};
   }
 
   // For as many tiles as the choices could make.
@@ -97,35 +101,37 @@ class SortedLayer {
   }
 
   void prepare() const {
-    constexpr int64_t kChoicesPerBlock = 2048;
+    constexpr int64_t kChoicesPerBlock = 1024;
     constexpr int64_t kMostSortBlocks = 32;
-    const int64_t most = std::min<int64_t>(kMostSortBlocks, queue_.sms());
-    Prepare prepare{
-        .choices = layer_.choices,
-        .sorted = sorted(),
-        .positions = at<int32_t>(space_.positions),
-        .sort_blocks = static_cast<int32_t>(std::min(ceil_div(layer_.rows(), kChoicesPerBlock), most))};
-    Grid grid{.blocks = prepare.sort_blocks,
+    const int64_t sms = queue_.sms();
+    const int64_t sorting = std::min({ceil_div(layer_.rows(), kChoicesPerBlock), kMostSortBlocks, sms});
+    Prepare prepare{.choices = layer_.choices,
+                    .sorted = sorted(),
+                    .positions = at<int32_t>(space_.positions),
+                    .sort_blocks = static_cast<int32_t>(sorting),
+                    .columns = layer_.hidden(),
+                    .x = layer_.x,
+                    .x_stride = layer_.x_stride,
+                    .quantized = at<char>(space_.x),
+                    .scales = at<uint16_t>(space_.x_scales)};
+    Grid grid{.blocks = sorting,
               .threads = layer_.rows() > kChoicesPerBlock ? 1024 : 256,
               .shared_memory = 2 * sizeof(int32_t) * layer_.choices.experts};
-    if (space_.fp8_rows) {
-      prepare.quantize = {.move = {.x = layer_.x,
-                                   .x_stride = layer_.x_stride,
-                                   .rows = layer_.choices.tokens,
-                                   .columns = layer_.hidden(),
-                                   .out = at<char>(space_.x),
-                                   .out_stride = layer_.hidden()},
-                          .scale = at<float>(space_.x_scales),
-                          .scale_row_stride = layer_.gate_up.steps,
-                          .scale_block_stride = 1};
-      const int64_t vectors = layer_.choices.tokens * ceil_div(layer_.hidden(), 32 * kVector) * 32;
-      if (queue_.capped()) {
-        launch_quantize(queue_, Element::bf16, prepare.quantize);
-      } else {
-        grid.blocks += std::min(ceil_div(vectors, grid.threads), int64_t{knob("QB", 16)} * queue_.sms());
-      }
+    const Kernel kernel = queue_.device().kernel("moe_prepare");
+    if (!space_.fp8_rows) return queue_.launch(kernel, grid, prepare);
+
+    constexpr int kThreadColumns = 32;  // four loads, which are in flight together
+    const auto team = std::bit_ceil(static_cast<uint32_t>(ceil_div(layer_.hidden(), kThreadColumns)));
+    prepare.token_threads = std::clamp(static_cast<int>(team), 32, grid.threads);
+    const int64_t quantizing = ceil_div(layer_.choices.tokens, grid.threads / prepare.token_threads);
+    if (queue_.capped()) {  // there may be no SMs for both at once
+      queue_.launch(kernel, grid, prepare);
+      prepare.sort_blocks = 0;
+      grid.blocks = std::min(quantizing, sms);
+    } else {
+      grid.blocks += quantizing;
     }
-    queue_.launch(queue_.device().kernel("moe_prepare"), grid, prepare);
+    queue_.launch(kernel, grid, prepare);
   }
 
   void combine_results() const {
@@ -156,6 +162,8 @@ class SortedLayer {
   Workspace space_;
 };
 
+constexpr std::array<uint32_t, 5> kEveryElement{1, 1, 1, 1, 1};
+
 // One tile of every slab, as TMA lays it out for wgmma: each quad's upper row, then the lower ones.
 TensorMap tile_map(const ExpertMatrix& matrix, int experts, int tile) {
   const auto pitch = static_cast<uint64_t>(matrix.expert_bytes / matrix.n);
@@ -164,12 +172,26 @@ TensorMap tile_map(const ExpertMatrix& matrix, int experts, int tile) {
   const std::array<uint64_t, 4> pitches{matrix.order.quad * pitch, matrix.order.half * pitch,
                                         matrix.order.slab * pitch, matrix.n * pitch};
   constexpr std::array<uint32_t, 5> kBox{kStepBytes, 8, 2, kTileSlabs, 1};
-  constexpr std::array<uint32_t, 5> kSteps{1, 1, 1, 1, 1};
   TensorMap map;
   driver().encode_tensor_map(&map, MapElement::uint8, 5,
                              matrix.values + pitch * tile * matrix.order.tile, extents.data(),
-                             pitches.data(), kBox.data(), kSteps.data(), MapInterleave::none,
+                             pitches.data(), kBox.data(), kEveryElement.data(), MapInterleave::none,
                              MapSwizzle::bytes_128, MapL2Promotion(knob("PROMO", 2)), MapFill::zeros);
+  return map;
+}
+
+// One step of every slab. A box's row has at most 256 elements, so a block counts as two rows.
+TensorMap blocks_map(const ExpertMatrix& matrix, int experts) {
+  const auto half = static_cast<uint32_t>(matrix.packing.block_bytes / 2);
+  const auto halves = static_cast<uint64_t>(2 * matrix.steps);
+  const std::array<uint64_t, 4> extents{half / 8, halves, static_cast<uint64_t>(matrix.slabs),
+                                        static_cast<uint64_t>(experts)};
+  const std::array<uint64_t, 3> pitches{half, halves * half, static_cast<uint64_t>(matrix.expert_bytes)};
+  const std::array<uint32_t, 4> box{half / 8, 2, kTileSlabs, 1};
+  TensorMap map;
+  driver().encode_tensor_map(&map, MapElement::uint64, 4, matrix.values, extents.data(),
+                             pitches.data(), box.data(), kEveryElement.data(), MapInterleave::none,
+                             MapSwizzle::none, MapL2Promotion(knob("PROMO", 2)), MapFill::zeros);
   return map;
 }
 
@@ -181,27 +203,27 @@ size_t hopper_workspace(const LayerProblem& layer) {
 
 size_t portable_workspace(const LayerProblem& layer) { return Workspace(layer, false).size(); }
 
-const SortedVariant& best_variant(const std::vector<SortedVariant>& variants,
+const SortedVariant& best_variant(const Queue& queue, const std::vector<SortedVariant>& variants,
                                   const LayerProblem& layer) {
   if (knob("VARIANT", -1) >= 0) return variants[std::min<size_t>(knob("VARIANT", 0), variants.size() - 1)];
-  // Routing is skewed, so a tile should have room for well over the mean.
-  const int64_t wanted = ceil_div(5 * layer.rows(), 2 * int64_t{layer.choices.id_limit});
-  const auto found = std::ranges::find_if(
-      variants, [&](const SortedVariant& variant) { return variant.tokens >= wanted; });
-  return found == variants.end() ? variants.back() : *found;
+  // Two small blocks on an SM hide more of the latency of widening 4-bit weights, but each is
+  // slower. They need enough tiles to end together, and room for the rows of skewed routing.
+  const SortedVariant& small = variants.front();
+  const bool has_room = 4 * layer.rows() <= int64_t{small.tokens} * layer.choices.id_limit;
+  const bool fills = layer.expected_tiles() >= 2 * int64_t{small.blocks_per_sm} * queue.sms() + 1;
+  return has_room && fills && !queue.capped() ? small : variants.back();
 }
 
 void run_on_hopper(const Queue& queue, const SortedVariant& variant, const LayerProblem& layer) {
   const SortedLayer sorted(queue, variant, layer, has_fp8_rows(layer));
   const Grid grid = sorted.grid();
-  HopperExperts experts{.gemms = {sorted.gate_up(), sorted.down()},
-                        .sorted = sorted.sorted(),
-                        .activation = layer.activation};
+  HopperExperts experts = sorted.for_hopper();
   const Device::ContextGuard context(queue.device());
   for (int i = 0; i < 2; ++i) {
     ExpertGemm& gemm = experts.gemms[i];
     // A claim takes about as long as a step, so short tiles are claimed several at a time.
     gemm.repeat = static_cast<int32_t>(ceil_div(knob("CLAIM", 4), gemm.matrix.steps));
+    if (layer.traits().packed()) experts.tiles[i][0] = blocks_map(gemm.matrix, layer.choices.experts);
     for (int tile = 0; tile < 2 && !layer.traits().packed(); ++tile)
       experts.tiles[i][tile] = tile_map(gemm.matrix, layer.choices.experts, tile);
   }

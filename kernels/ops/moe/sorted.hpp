@@ -11,7 +11,7 @@ size_t hopper_workspace(const LayerProblem& layer);
 size_t portable_workspace(const LayerProblem& layer);
 
 // The variant whose tile suits the rows that an expert can expect. There must be one.
-const SortedVariant& best_variant(const std::vector<SortedVariant>& variants,
+const SortedVariant& best_variant(const Queue& queue, const std::vector<SortedVariant>& variants,
                                   const LayerProblem& layer);
 
 void run_on_hopper(const Queue& queue, const SortedVariant& variant, const LayerProblem& layer);

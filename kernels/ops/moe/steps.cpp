@@ -1,5 +1,7 @@
 #include "ops/moe/steps.hpp"
 
+#include "abi/moe.hpp"
+
 namespace cubinet::ops {
 namespace {
 
@@ -30,6 +32,11 @@ kernels::Quantize quantize_of(const Validator& validate, const kernels::Scatter&
           .scale_row_stride = validate.stride("scale_row_stride", args.scale_row_stride,
                                               ceil_div(move.columns, kQuantized.block_columns)),
           .scale_block_stride = validate.stride("scale_block_stride", args.scale_block_stride, 1)};
+}
+
+void launch_quantize(const Queue& queue, Element type, const kernels::Quantize& quantize) {
+  queue.launch(queue.device().kernel("quantize_fp8", type),
+               grid_for_rows(queue, quantize.move.rows, quantize.move.columns), quantize);
 }
 
 void launch_sort(const Queue& queue, const kernels::Sort& sort) {
@@ -123,11 +130,6 @@ void combine(const Queue& queue, const cubinet_combine_args& args) {
   combine.out_stride = validate.row_stride("out_stride", args.out_stride, args.hidden, kWide);
   queue.launch(queue.device().kernel("moe_combine", type),
                grid_for_rows(queue, args.tokens, args.hidden), combine);
-}
-
-void launch_quantize(const Queue& queue, Element type, const kernels::Quantize& quantize) {
-  queue.launch(queue.device().kernel("quantize_fp8", type),
-               grid_for_rows(queue, quantize.move.rows, quantize.move.columns), quantize);
 }
 
 void quantize(const Queue& queue, const cubinet_quantize_args& args, const int32_t* row_limit) {

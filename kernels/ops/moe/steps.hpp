@@ -1,7 +1,6 @@
 // The operators around a MoE layer's GEMMs.
 #pragma once
 
-#include "abi/moe.hpp"
 #include "ops/core/queue.hpp"
 
 namespace cubinet::ops {
@@ -16,7 +15,5 @@ void combine(const Queue& queue, const cubinet_combine_args& args);
 // With `row_limit`, which is on the device, later rows are left alone.
 void quantize(const Queue& queue, const cubinet_quantize_args& args,
               const int32_t* row_limit = nullptr);
-// The same for arguments that are already checked.
-void launch_quantize(const Queue& queue, Element type, const kernels::Quantize& quantize);
 
 }  // namespace cubinet::ops

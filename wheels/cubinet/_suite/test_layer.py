@@ -19,6 +19,7 @@ KERNELS = PLAIN | {
     "mxfp4": Format(abi.MXFP4),
     "mxfp4-fp8": Format(abi.MXFP4, FP8),
     "int4": Format(abi.INT4, group_size=32),
+    "int4-zeros": Format(abi.INT4, group_size=32, zero_points=True),
     "int4-fp16-awq": Format(abi.INT4, FP16, checkpoint=abi.AWQ, group_size=64, zero_points=True),
 }
 SCALES = {
@@ -26,7 +27,6 @@ SCALES = {
     "fp8-rows": Format(abi.FP8, FP8, abi.PER_ROW),
     "fp8-rows-ue8m0": Format(abi.FP8, FP8, abi.PER_ROW, abi.UE8M0),
     "fp8-tensor": Format(abi.FP8, FP8, abi.PER_TENSOR),
-    "int4-zeros": Format(abi.INT4, group_size=32, zero_points=True),
     "int4-rows": Format(abi.INT4, group_size=-1),
     "int4-gptq": Format(abi.INT4, FP16, checkpoint=abi.GPTQ, group_size=128, zero_points=True),
     "int4-gptq-v2": Format(abi.INT4, checkpoint=abi.GPTQ_V2, group_size=384, zero_points=True),

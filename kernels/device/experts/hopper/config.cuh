@@ -36,8 +36,8 @@ struct Config : Kind<Format> {
   static constexpr int stage_bytes = weight_bytes + Tokens * row_bytes;
   static_assert(weight_bytes % 1024 == 0);
 
-  // One for each token, then one for each tile of each slab.
-  static constexpr int scale_count = Kind::fp8_rows ? Tokens + 2 * kTileSlabs : 0;
+  // A stage's scales: BF16 for each token, then a word for each tile of each slab.
+  static constexpr int scale_count = Kind::fp8_rows ? Tokens / 2 + 2 * kTileSlabs : 0;
   static constexpr int job_slots = 8;
 
  private:
@@ -61,7 +61,7 @@ struct Shared {
   static constexpr int kQuantized = Config::fp8_rows ? Config::tokens : 4;
 
   char bulk[Config::stages * Config::stage_bytes];
-  float scale_store[Config::stages * Config::scale_count + 4];
+  uint32_t scale_store[Config::stages * Config::scale_count + 4];
   uint16_t maxima[kTileSlabs][kQuantized];  // of each token's activations, as BF16
   float factors[2][kQuantized];             // that bring them into FP8's range
   Task tasks[Config::job_slots];
@@ -75,12 +75,12 @@ struct Shared {
     return shared_address(bulk) + stage * Config::stage_bytes;
   }
   __device__ uint32_t tokens(int stage) const { return weights(stage) + Config::weight_bytes; }
-  __device__ float* scales(int stage) { return scale_store + stage * Config::scale_count; }
+  __device__ uint32_t* scales(int stage) { return scale_store + stage * Config::scale_count; }
 };
 
 // Calls `visit` with each task that the scheduler announces, and with the task's slot.
 template <typename Config, typename Visit>
-__device__ void for_each_task(Shared<Config>& shared, const Visit& visit) {
+__device__ __forceinline__ void for_each_task(Shared<Config>& shared, const Visit& visit) {
   for (Cursor<Config::job_slots> slot;; slot.advance()) {
     shared.announced[slot.stage].wait(slot.parity);
     const Task& task = shared.tasks[slot.stage];
@@ -89,7 +89,10 @@ __device__ void for_each_task(Shared<Config>& shared, const Visit& visit) {
   }
 }
 
-// Where a token's scale lies in a stage, so that a lane reads those of two fragments at once.
+// The first of a job's scales, among those of one step of the activations.
+__device__ inline int scales_of(const Job& job) { return (job.row + kScaleGap * job.expert) / 8 * 8; }
+
+// Where a token's scale lies from there, so that a lane reads those of two fragments at once.
 __device__ inline int scale_place(int token) {
   return (token & ~14) | (token & 6) << 1 | (token & 8) >> 2;
 }

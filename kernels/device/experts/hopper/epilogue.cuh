@@ -2,12 +2,30 @@
 // stored straight from its registers.
 #pragma once
 
-#include "../../moe/quantize.cuh"
 #include "../activation.cuh"
 #include "../four_bit.cuh"
+#include "../fp8_rows.cuh"
 #include "config.cuh"
 
 namespace cubinet::kernels::experts {
+
+// Stores in `row` unless that is past the last. The compiler would branch around each store.
+#define CUBINET_STORE_ROW(store, ...)                                                           \
+  asm volatile("{ .reg .pred wanted; .reg .u64 at; setp.lt.s32 wanted, %2, %3;\n"               \
+               "mad.wide.u32 at, %1, %2, %0; @wanted st.global" store "; }" ::"l"(first),       \
+               "r"(pitch), "r"(row), "r"(rows), __VA_ARGS__)
+
+template <typename Value>
+__device__ void store_row(char* first, uint32_t pitch, int row, int rows, Value value) {
+  if constexpr (sizeof value == 2) {
+    CUBINET_STORE_ROW(".b16 [at], %4", "h"(value));
+  } else if constexpr (sizeof value == 4) {
+    CUBINET_STORE_ROW(".b32 [at], %4", "r"(value));
+  } else {
+    CUBINET_STORE_ROW(".v2.b32 [at], {%4, %5}", "r"(value.x), "r"(value.y));
+  }
+}
+#undef CUBINET_STORE_ROW
 
 template <typename Config>
 class Writer {
@@ -25,7 +43,7 @@ class Writer {
         rows_(from_lane(job_.rows)),
         slab_(from_lane(job_.slab) + warp) {}
 
-  __device__ void write(Sums& sums, const RowTerms<Config::format>& terms) const {
+  __device__ __forceinline__ void write(Sums& sums, const RowTerms<Config::format>& terms) const {
     if (terms.needed(gemm_.matrix)) {
       for_each_fragment([&](int i) {
         terms.apply(sums[0][i], 0);
@@ -35,10 +53,8 @@ class Writer {
     if (!is_down_) activate_all(sums);
     if (Config::fp8_rows && !is_down_) {
       write_quantized(sums);
-    } else if (gated()) {
-      write_wide(sums, true);
     } else {
-      write_wide(sums, false);
+      write_wide(sums);
     }
   }
 
@@ -56,18 +72,16 @@ class Writer {
     }
   }
 
-  // Calls `visit(fragment, token, row)` for each of the lane's tokens.
-  template <typename Visit>
-  __device__ void for_each_token(int bytes, const Visit& visit) const {
+  // Stores `value(fragment, token)` for each of the lane's tokens. `bytes` is one result's size.
+  template <typename Value>
+  __device__ void store_tokens(int bytes, const Value& value) const {
     const uint32_t pitch = gemm_.out_pitch;
     char* first = gemm_.out + uint64_t(job_.row + 2 * in_quad()) * pitch +
                   column_of(gemm_.matrix, slab_) * bytes;
     const int left = inside() ? rows_ - 2 * in_quad() : 0;
     for_each_fragment([&](int i) {
 #pragma unroll
-      for (int j = 0; j < 2; ++j) {
-        if (8 * i + j < left) visit(i, j, first + uint64_t{pitch} * uint32_t(8 * i + j));
-      }
+      for (int j = 0; j < 2; ++j) store_row(first, pitch, 8 * i + j, left, value(i, j));
     });
   }
 
@@ -84,11 +98,17 @@ class Writer {
     });
   }
 
-  __device__ void write_wide(const Sums& sums, bool gated) const {
-    for_each_token(2, [&](int i, int token, char* at) {
-      store_results<Config::wide>(reinterpret_cast<uint16_t*>(at), gated, sums[0][i], sums[1][i],
-                                  token);
-    });
+  __device__ void write_wide(const Sums& sums) const {
+    const auto pair_of = [&](int tile, int i, int token) {
+      return pack<Config::wide>(sums[tile][i][token], sums[tile][i][2 + token]);
+    };
+    if (!Config::fp8_rows && gated()) {
+      store_tokens(2, [&](int i, int token) { return pair_of(0, i, token); });
+    } else {
+      store_tokens(2, [&](int i, int token) {
+        return uint2{pair_of(0, i, token), pair_of(1, i, token)};
+      });
+    }
   }
 
   __device__ static void meet_consumers() {
@@ -129,11 +149,10 @@ class Writer {
       if (i < slabs && first + i < gemm_.matrix.slabs)
         largest = max(largest, uint32_t{shared_.maxima[block * slabs + i][token]});
     }
-    const float scale = fp8_scale_for(__uint_as_float(largest << 16));
-    shared_.factors[block][token] = __fdividef(1, scale);
-    const ExpertGemm& down = experts_.gemms[kDown];
-    down.in_scales[(gated() ? first / 8 : first / 4) * down.scale_step_stride + job_.row + token +
-                   kScaleGap * job_.expert] = scale;
+    const RowScale scale(__uint_as_float(largest << 16));
+    shared_.factors[block][token] = scale.factor;
+    const int step = gated() ? first / 8 : first / 4;
+    experts_.activation_scales[step * experts_.scales_per_step + scales_of(job_) + scale_place(token)] = scale.bits;
   }
 
   __device__ void write_quantized(const Sums& sums) const {
@@ -146,16 +165,13 @@ class Writer {
     const auto pair_of = [&](int tile, int i, int token) {
       const float factor = factors[8 * i + token];
       const Fragment& values = sums[tile][i];
-      return __nv_cvt_float2_to_fp8x2({values[token] * factor, values[2 + token] * factor},
-                                      __NV_SATFINITE, __NV_E4M3);
+      return to_fp8_pair(values[token] * factor, values[2 + token] * factor);
     };
     if (gated()) {
-      for_each_token(1, [&](int i, int token, char* at) {
-        *reinterpret_cast<uint16_t*>(at) = pair_of(0, i, token);
-      });
+      store_tokens(1, [&](int i, int token) { return pair_of(0, i, token); });
     } else {
-      for_each_token(1, [&](int i, int token, char* at) {
-        *reinterpret_cast<uint32_t*>(at) = pair_of(0, i, token) | pair_of(1, i, token) << 16;
+      store_tokens(1, [&](int i, int token) {
+        return uint32_t(pair_of(0, i, token) | pair_of(1, i, token) << 16);
       });
     }
   }

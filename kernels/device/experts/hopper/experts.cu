@@ -8,9 +8,9 @@
 namespace cubinet::kernels::experts {
 
 template <typename Config>
-__device__ void consume(const HopperExperts& experts, Shared<Config>& shared, int warp) {
-  Mainloop<Config> mainloop(shared, warp);
-  for_each_task(shared, [&](const Task& task, Cursor<Config::job_slots> slot) {
+__device__ __forceinline__ void consume(const HopperExperts& experts, Shared<Config>& shared, int warp) {
+  Mainloop<Config> mainloop(shared, warp, experts.gemms[kGateUp].matrix.packing);
+  for_each_task(shared, [&](const Task& task, Cursor<Config::job_slots> slot) __attribute__((always_inline)) {
     const Job job{from_lane(task.job.expert), 0, from_lane(task.job.rows), from_lane(task.job.slab)};
     const ExpertMatrix& matrix = experts.gemms[from_lane(task.gemm)].matrix;
     RowTerms<Config::format> terms;
@@ -21,7 +21,7 @@ __device__ void consume(const HopperExperts& experts, Shared<Config>& shared, in
     constexpr bool kEarly = Config::weights != Element::fp8;
     if (kEarly) load_terms();
     Fragment sums[2][Config::fragments];
-    mainloop.multiply(sums, matrix, job);
+    mainloop.multiply(sums, matrix, job, from_lane(task.gemm) == kDown);
     if (!kEarly) load_terms();
     Writer<Config>(experts, shared, task, warp).write(sums, terms);
     __syncwarp();
@@ -39,8 +39,8 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
   const int warp = warp_in_block();
   const int producer = warp - kTileSlabs;
 
-  if (!Config::packed && producer == 0 && lane() < 4)
-    hopper::prefetch_map(experts.tiles[lane() / 2][lane() % 2]);
+  if (producer == 0 && lane() < (Config::packed ? 2 : 4))
+    hopper::prefetch_map(experts.tiles[lane() % 2][lane() / 2]);
   if (warp == 0) {
     if (lane() < Config::stages) {
       shared.full[lane()].init(1 + 32 * Config::gather_warps);

@@ -13,18 +13,22 @@ class Mainloop {
  public:
   using Sums = Fragment[2][Config::fragments];
 
-  __device__ Mainloop(Shared<Config>& shared, int warp)
-      : shared_(shared), warp_(warp), stage_(shared.weights(0)) {}
+  __device__ Mainloop(Shared<Config>& shared, int warp, const Packing& packing)
+      : shared_(shared), warp_(warp), block_(shared.weights(0) + warp * packing.block_bytes),
+ weights_(shared.weights(0) + warp / 4 * (Config::weight_bytes / 4)), tokens_(shared.tokens(0)) {}
 
-  __device__ void multiply(Sums& sums, const ExpertMatrix& matrix, const Job& job) {
+  __device__ __forceinline__ void multiply(Sums& sums, const ExpertMatrix& matrix, const Job& job, bool is_down) {
     const int steps = matrix.steps;
     __builtin_assume(steps > 0);
     if (job.slab + warp_ / 4 * 4 >= matrix.slabs) return skip(steps);
-    with_width<2>(job.rows, [&]<int Count>() {
+    with_width<2>(job.rows, [&]<int Count>() __attribute__((always_inline)) {
       auto& first = reinterpret_cast<Fragment(&)[Count]>(sums[0]);
       auto& second = reinterpret_cast<Fragment(&)[Count]>(sums[1]);
-      if constexpr (Config::fp8_rows) {
-        multiply_scaled(first, second, matrix, job, steps);
+      if constexpr (Config::weights == Element::fp8) {
+        if (is_down) return multiply_fp8<true>(first, second, matrix, job, steps);
+        multiply_fp8<false>(first, second, matrix, job, steps);
+      } else if constexpr (Config::fp8_rows) {
+        multiply_converted(first, second, steps, is_down);
       } else if constexpr (Config::packed) {
         multiply_packed(first, second, matrix.packing, steps);
       } else {
@@ -38,7 +42,7 @@ class Mainloop {
   static constexpr int kSliceBytes = 32;  // of a step, that an instruction takes
 
   template <int Count, typename Body>
-  __device__ static void with_width(int rows, const Body& body) {
+  __device__ __forceinline__ static void with_width(int rows, const Body& body) {
     if constexpr (Count < Config::fragments) {
       if (rows > 8 * Count) return with_width<Count + 2>(rows, body);
     }
@@ -60,18 +64,18 @@ class Mainloop {
     if (lane() == 0) shared_.empty[stage].arrive();
   }
 
+  // The places are carried along: working them out anew would delay each step's first product.
   __device__ void advance() {
     at_.advance();
-    stage_ += (at_.stage == 0 ? 1 - Config::stages : 1) * Config::stage_bytes;
+    const int units = (at_.stage == 0 ? 1 - Config::stages : 1) * (Config::stage_bytes / 16);
+    block_ += 16 * units;
+    weights_ = weights_ + 16 * units;
+    tokens_ = tokens_ + 16 * units;
   }
 
-  __device__ Operand tokens() const { return Operand(stage_ + Config::weight_bytes); }
-  __device__ Operand weights(int tile) const {
-    return Operand(stage_ + (2 * tile + warp_ / 4) * (Config::weight_bytes / 4));
-  }
   // Loads from this warp's packed block.
   __device__ auto reader() const {
-    return [block = stage_ + warp_ * Config::slab_bytes](auto kind, int offset) {
+    return [block = block_](auto kind, int offset) {
       return *static_cast<const decltype(kind)*>(__cvta_shared_to_generic(block + offset));
     };
   }
@@ -87,8 +91,8 @@ class Mainloop {
 
   template <int Count>
   __device__ void issue_tile(Fragment (&sums)[Count], int tile, bool keep) const {
-    const Operand a = weights(tile);
-    const Operand b = tokens();
+    const Operand a = weights_ + tile * (Config::weight_bytes / 2);
+    const Operand b = tokens_;
 #pragma unroll
     for (int at = 0; at < kStepBytes; at += kSliceBytes)
       hopper::Wgmma<Config::rows, Count>::issue(sums, a + at, b + at, keep || at > 0);
@@ -103,7 +107,7 @@ class Mainloop {
   }
 
   template <int Count>
-  __device__ void multiply_plain(Fragment (&first)[Count], Fragment (&second)[Count], int steps) {
+  __device__ __forceinline__ void multiply_plain(Fragment (&first)[Count], Fragment (&second)[Count], int steps) {
     int previous = 0;
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, advance()) {
@@ -134,7 +138,7 @@ class Mainloop {
   // One tile's weights are widened while the other's are multiplied. Each step ends with nothing
   // under way, since ptxas would otherwise make every wgmma wait for the one before it.
   template <int Count>
-  __device__ void multiply_packed(Fragment (&first)[Count], Fragment (&second)[Count],
+  __device__ __forceinline__ void multiply_packed(Fragment (&first)[Count], Fragment (&second)[Count],
                                   const Packing& packing, int steps) {
     using Wgmma = hopper::WgmmaFromRegisters<Config::rows, Count>;
     await_stage();
@@ -144,7 +148,7 @@ class Mainloop {
 #pragma unroll 1
     for (int step = 0; step < steps; ++step) {
       const int stage = at_.stage;
-      const Operand panels = tokens();
+      const Operand panels = tokens_;
 #pragma unroll
       for (int i = 0; i < kRunsPerStep; ++i) {
         const Operand b = panels + (i / 2 * Config::panel_bytes + i % 2 * 2 * kSliceBytes);
@@ -185,16 +189,92 @@ class Mainloop {
         operands[i][2 + half] = bytes.word[1];
       }
     }
+    pin_operands(operands);
+  }
+
+  // A word for each fragment, with the scales of the lane's two tokens.
+  template <int Count>
+  __device__ void read_token_scales(uint32_t (&pairs)[Count], int stage) const {
+#pragma unroll
+    for (int i = 0; i < Count; i += 2) {
+      const uint2 two = reinterpret_cast<const uint2*>(shared_.scales(stage))[2 * i + in_quad()];
+      pairs[i] = two.x;
+      pairs[i + 1] = two.y;
+    }
+  }
+
+  template <int Count>
+  __device__ static void scale_tokens(Fragment (&first)[Count], Fragment (&second)[Count], const uint32_t (&pairs)[Count]) {
+#pragma unroll
+    for (int i = 0; i < 4 * Count; ++i) {
+      const float2 factors = unpack<Element::bf16>(pairs[i / 4]);
+      first[i / 4][i % 4] *= i % 2 == 0 ? factors.x : factors.y;
+      second[i / 4][i % 4] *= i % 2 == 0 ? factors.x : factors.y;
+    }
+  }
+
+  // Applies the rows' last scales, which all the sums are still in units of.
+  template <int Count>
+  __device__ void finish_scaled(Fragment (&first)[Count], Fragment (&second)[Count], int stage) {
+    uint32_t pairs[Count];
+    read_token_scales(pairs, stage);
+    scale_tokens(first, second, pairs);
+    release(stage);
+  }
+
+  // MXFP4 as E4M3. The tensor cores keep the sums, which leaves registers for the operands. If the
+  // rows have scales for each step, the sums change their units between steps. Dividing powers of
+  // two is subtracting their bits.
+  template <int Count>
+  __device__ __forceinline__ void multiply_converted(Fragment (&first)[Count], Fragment (&second)[Count], int steps, bool step_scales) {
+    uint32_t operands[2][kRunsPerStep][4];
+    const auto issue = [&](Fragment(&sums)[Count], int tile, bool keep) {
+      hopper::wgmma_begin();
+#pragma unroll
+      for (int i = 0; i < kRunsPerStep; ++i) {
+        hopper::WgmmaFromRegisters<Element::fp8, Count>::issue(sums, operands[tile][i],
+                                                               tokens_ + i * kSliceBytes, keep || i > 0);
+      }
+      hopper::wgmma_commit();
+    };
+    await_stage();
+    convert(operands[0], 0);
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step) {
+      const int stage = at_.stage;
+      const bool last = step + 1 == steps;
+      issue(first, 0, step > 0);
+      convert(operands[1], 1);
+      issue(second, 1, step > 0);
+      advance();
+      if (!last) await_stage();
+      hopper::wgmma_wait<1>();
+      convert(operands[0], 0);
+      hopper::wgmma_wait<0>();
+      hopper::pin(first);
+      hopper::pin(second);
+
+      if (step_scales || last) {
+        uint32_t ratios[Count];
+        uint32_t next[Count];
+        read_token_scales(ratios, stage);
+        read_token_scales(next, at_.stage);
+#pragma unroll
+        for (int i = 0; i < Count; ++i) ratios[i] += last ? 0 : 0x3f803f80 - next[i];
+        scale_tokens(first, second, ratios);
+      }
+      release(stage);
+    }
   }
 
   // Each step's products are scaled and added in FP32, a tile at a time, while the other warpgroup
   // has the tensor cores. All else is done while this warpgroup's own products are under way.
-  template <int Count>
-  __device__ void multiply_scaled(Fragment (&first)[Count], Fragment (&second)[Count],
+  template <bool StepScales, int Count>
+  __device__ __forceinline__ void multiply_fp8(Fragment (&first)[Count], Fragment (&second)[Count],
                                   const ExpertMatrix& matrix, const Job& job, int steps) {
     // The byte that holds each tile's next UE8M0 scale, in bits 0 and 8.
     uint32_t places = 0;
-    if (Config::weights == Element::fp8 && matrix.byte_scales) {
+    if (matrix.byte_scales) {
       const int slab = min(job.slab + warp_, matrix.slabs - 1);
       places = block_scales_at(matrix, job.expert, slab, 0) % 4 +
                block_scales_at(matrix, job.expert, slab, 1) % 4 * 256;
@@ -203,82 +283,63 @@ class Mainloop {
     const bool in_bytes = matrix.byte_scales;
 #pragma unroll
     for (int i = 0; i < 4 * Count; ++i) first[i / 4][i % 4] = second[i / 4][i % 4] = 0;
-    uint32_t operands[2][kRunsPerStep][4];
     await_stage();
-    if constexpr (Config::packed) convert(operands[0], 0);
 
+    int stage;
 #pragma unroll 1
     for (int left = steps; left > 0; --left, places = (places + 0x0101) & 0x0303) {
-      const int stage = at_.stage;
-      const float* scales = shared_.scales(stage);
+      stage = at_.stage;
+      uint32_t pairs[Count];
+      uint2 words;
 #pragma unroll
       for (int tile = 0; tile < 2; ++tile) {
         Fragment products[Count];
         hopper::wgmma_begin();
-        if constexpr (Config::packed) {
-#pragma unroll
-          for (int i = 0; i < kRunsPerStep; ++i) {
-            hopper::WgmmaFromRegisters<Element::fp8, Count>::issue(
-                products, operands[tile][i], tokens() + i * kSliceBytes, i > 0);
-          }
-        } else {
-          issue_tile(products, tile, false);
-        }
+        issue_tile(products, tile, false);
         hopper::wgmma_commit();
 
-        float of_weights = 1;
-        if constexpr (!Config::packed) {
-          const float word = scales[Config::tokens + 2 * warp_ + tile];
-          const uint32_t byte = permute(__float_as_uint(word), 0, 0x4440 | (places >> 8 * tile & 3));
-          of_weights = !in_blocks ? 1 : in_bytes ? from_ue8m0(byte) : word;
-        }
-        float4 factors[Count / 2];
-        const auto read_factors = [&](int from, int to) {
-#pragma unroll
-          for (int i = from; i < to; ++i) {
-            const float4 read = reinterpret_cast<const float4*>(scales)[4 * i + in_quad()];
-            factors[i] = {read.x * of_weights, read.y * of_weights, read.z * of_weights,
-                          read.w * of_weights};
-          }
-        };
-        // As many as there are registers for.
-        constexpr int kSpare = Config::consumer_registers - 12 * Count - (Config::packed ? 56 : 20);
-        constexpr int kEarly = kSpare < 0 ? 0 : kSpare / 4 < Count / 2 ? kSpare / 4 : Count / 2;
-        read_factors(0, kEarly);
-#pragma unroll
-        for (int i = 0; i < kEarly; ++i) {
-          asm volatile("" : "+f"(factors[i].x), "+f"(factors[i].y), "+f"(factors[i].z), "+f"(factors[i].w));
-        }
-        if (tile == 1) {
+        if (tile == 0) {
+          words = reinterpret_cast<const uint2*>(shared_.scales(stage) + Config::tokens / 2)[warp_];
+          if (StepScales) read_token_scales(pairs, stage);
+        } else {
           advance();
           if (left > 1) await_stage();
         }
-        // After the last step this converts what the stage happens to hold, and drops it.
-        if constexpr (Config::packed) {
-          convert(operands[1 - tile], 1 - tile);
-          pin_operands(operands[1 - tile]);
-        }
+        const uint32_t word = tile == 0 ? words.x : words.y;
+        const uint32_t byte = permute(word, 0, 0x4440 | (places >> 8 * tile & 3));
+        const float of_weights = !in_blocks ? 1 : in_bytes ? from_ue8m0(byte) : __uint_as_float(word);
         hopper::wgmma_wait<0>();
+        if (tile == 1 && (StepScales || left > 1)) release(stage);
         hopper::pin(products);
-        read_factors(kEarly, Count / 2);
         auto& sums = tile == 0 ? first : second;
 #pragma unroll
-        for (int i = 0; i < 4 * Count; ++i) {
-          const float4& four = factors[i / 8];
-          const float factor = i / 4 % 2 == 0 ? (i % 2 == 0 ? four.x : four.y)
-                                              : (i % 2 == 0 ? four.z : four.w);
-          sums[i / 4][i % 4] += factor * products[i / 4][i % 4];
+        for (int i = 0; i < Count; ++i) {
+          float2 factors{of_weights, of_weights};
+          if constexpr (StepScales) {
+            // Two ways to unpack them, or the compiler would keep the first tile's for the second.
+            const float2 of_tokens =
+                tile == 0 ? unpack<Element::bf16>(pairs[i])
+                          : float2{__uint_as_float(permute(pairs[i], 0, 0x1044)),
+                                   __uint_as_float(permute(pairs[i], 0, 0x3244))};
+            factors = {of_weights * of_tokens.x, of_weights * of_tokens.y};
+          }
+          sums[i][0] += factors.x * products[i][0];
+          sums[i][2] += factors.x * products[i][2];
+          sums[i][1] += factors.y * products[i][1];
+          sums[i][3] += factors.y * products[i][3];
         }
         hopper::pin(sums);
       }
-      release(stage);
     }
+    if constexpr (!StepScales) finish_scaled(first, second, stage);
   }
 
   Shared<Config>& shared_;
   Cursor<Config::stages> at_;
   int warp_;
-  uint32_t stage_;  // its address, which is carried along so that no step has to work it out
+  uint32_t block_;  // of packed weights
+  Operand weights_;
+  Operand tokens_;
 };
 
 }  // namespace cubinet::kernels::experts

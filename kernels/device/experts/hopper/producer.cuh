@@ -13,18 +13,13 @@ __device__ void load_weights(const HopperExperts& experts, Shared<Config>& share
   const ExpertMatrix& matrix = experts.gemms[gemm].matrix;
   Barrier& full = shared.full[stage];
   if constexpr (Config::packed) {
-    const int slabs = min(matrix.slabs - job.slab, kTileSlabs);
-    const int bytes = matrix.packing.block_bytes;
-    const char* block = block_of(matrix, job.expert, job.slab, step);
-    full.arrive_expecting(slabs * bytes);
-#pragma unroll 1
-    for (int i = 0; i < slabs; ++i, block += matrix.steps * bytes) {
-      asm volatile(
-          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, "
-          "[%3];" ::"r"(shared.weights(stage) + i * Config::slab_bytes),
-          "l"(block), "r"(bytes), "r"(full.address())
-          : "memory");
-    }
+    full.arrive_expecting(kTileSlabs * matrix.packing.block_bytes);
+    asm volatile(
+        "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
+        "[%0], [%1, {0, %2, %3, %4}], [%5];" ::"r"(shared.weights(stage)),
+        "l"(&experts.tiles[gemm][0]), "r"(2 * step), "r"(job.slab), "r"(job.expert),
+        "r"(full.address())
+        : "memory");
   } else {
     full.arrive_expecting(Config::weight_bytes);
 #pragma unroll
@@ -67,6 +62,8 @@ __device__ void schedule_tasks(const HopperExperts& experts, Shared<Config>& sha
     Schedule schedule(experts.sorted, experts.gemms[gemm]);
     for (int index; (index = from_lane(claim) - earlier) < schedule.size();) {
       Job job = schedule[index];
+      job.expert = from_lane(job.expert);  // which lets the copies use uniform registers
+      job.slab = from_lane(job.slab);
       const int end = min(job.slab + kTileSlabs * experts.gemms[gemm].repeat, matrix.slabs);
       for (; job.slab < end; job.slab += kTileSlabs) {
         announce({job, gemm});
@@ -96,91 +93,105 @@ __device__ inline void await_activations(const HopperExperts& experts, const Job
 }
 
 // It reads only `bytes`, and fills the word with zeros.
-__device__ inline void copy_word(float* destination, const void* source, int bytes = 4) {
+__device__ inline void copy_word(uint32_t* destination, const void* source, int bytes) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared_address(destination)),
                "l"(source), "r"(bytes)
                : "memory");
 }
 
-// The two warps take turns at runs of 8 tokens. Rows past the tile's last keep what they held:
-// they reach only their own results, which are dropped.
+// Eight lanes copy a row, so the two warps take 8 rows at a time. Rows past the tile's last repeat
+// it, or keep what they held: they reach only their own results, which are dropped.
 template <typename Config>
 class Gather {
  public:
   __device__ Gather(const HopperExperts& experts, const Task& task, int warp)
-      : gemm_(experts.gemms[task.gemm]), rows_(from_lane(task.job.rows)), warp_(warp) {
+      : rows_(from_lane(task.job.rows)), warp_(warp), is_down_(from_lane(task.gemm) == kDown) {
+    const ExpertGemm& gemm = experts.gemms[is_down_];
+    length_ = gemm.matrix.k * (Config::row_bytes / Config::step) / 16;
+    int held[kHeld];
 #pragma unroll
-    for (int i = 0; i < kHeld; ++i) {
-      sources_[i] =
-          source_of(experts.sorted, task.gemm == kDown, task.job.row + min(token(i), rows_ - 1));
+    for (int i = 0; i < kHeld; ++i)
+      held[i] = source_of(experts.sorted, is_down_, task.job.row + min(token(i), rows_ - 1));
+#pragma unroll
+    for (int i = 0; i < Config::fragments; ++i)
+      sources_[i] = from_lane(held[i / 8] * uint32_t(gemm.in_pitch / 16), i % 8 * 4 + lane() / 8);
+    chunks_ = reinterpret_cast<const uint4*>(gemm.in);
+    tile_offset_ = from_lane(row() * kStepBytes + (lane() % 8 ^ row()) * 16, lane());
+
+    if constexpr (Config::fp8_rows) {
+      activation_scales_ = experts.activation_scales + scales_of(task.job) + 8 * lane();
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i) x_scales_[i] = is_down_ ? 0 : experts.x_scales[held[i]];
     }
-    if constexpr (Config::fp8_rows) scale_gap_ = task.gemm == kDown ? kScaleGap * task.job.expert : 0;
     if constexpr (Config::weights == Element::fp8) {
-      const int slab = min(task.job.slab + lane() / 2 % kTileSlabs, gemm_.matrix.slabs - 1);
-      block_scales_ = block_scales_at(gemm_.matrix, task.job.expert, slab, lane() % 2);
+      const ExpertMatrix& matrix = gemm.matrix;
+      const int slab = min(task.job.slab + lane() / 2, matrix.slabs - 1);
+      const int size = matrix.byte_scales ? 1 : 4;
+      const bool copies = matrix.scaling == Scaling::blocks && warp == 1 && lane() < 2 * kTileSlabs;
+      block_scale_ = reinterpret_cast<uintptr_t>(matrix.scales) +
+                     int64_t{block_scales_at(matrix, task.job.expert, slab, lane() % 2)} * size;
+      block_scale_size_ = copies ? size : 0;
     }
   }
 
-  __device__ void copy(Shared<Config>& shared, int stage, int step) const {
-    copy_tokens(shared.tokens(stage), step);
-    if constexpr (Config::fp8_rows) copy_scales(shared.scales(stage), step);
+  __device__ void copy_next_step(const HopperExperts& experts, Shared<Config>& shared, int stage, bool last) {
+    const uint32_t tile = shared.tokens(stage) + tile_offset_;
+#pragma unroll
+    for (int i = 0; i < Config::fragments; ++i) {
+      if ((i == 2 || i % 4 == 0) && i > 0 && rows_ <= 8 * i) break;
+      const uint4* source = chunks_ + (sources_[i] + chunk_);
+#pragma unroll
+      for (int panel = 0; panel < Config::row_bytes / kStepBytes; ++panel) {
+        copy_chunk(tile + panel * Config::panel_bytes + 8 * i * kStepBytes,
+                     source + 8 * panel, chunk_ + 8 * panel < length_);
+      }
+    }
+    chunk_ += Config::row_bytes / 16;
+    if constexpr (Config::fp8_rows) copy_scales(shared.scales(stage), experts.scales_per_step, last);
   }
 
  private:
-  static constexpr int kHeld = ceil_div(Config::tokens, 64);  // sources, by each lane
+  static constexpr int kHeld = ceil_div(Config::tokens, 64);  // tokens that a lane looks up
 
-  __device__ int token(int held) const {
-    return 64 * held + lane() / 8 * 16 + 8 * warp_ + lane() % 8;
-  }
+  __device__ int row() const { return 4 * warp_ + lane() / 8; }
+  __device__ int token(int held) const { return 64 * held + lane() / 4 * 8 + 4 * warp_ + lane() % 4; }
 
-  __device__ void copy_tokens(uint32_t tile, int step) const {
-    const int offset = step * Config::row_bytes + lane() % 8 * 16;
-    const int length = gemm_.matrix.k * (Config::row_bytes / Config::step);
-    const uint32_t pitch = gemm_.in_pitch;
+  // x's scales are needed only after the last step.
+  __device__ void copy_scales(uint32_t* scales, int64_t per_step, bool last) {
+    if (is_down_) {
+      if (warp_ == 0 && lane() / 2 * kTokenUnit < rows_)
+        copy_chunk(shared_address(scales + 4 * lane()), activation_scales_, true);
+      activation_scales_ += per_step;
+    } else if (last) {
 #pragma unroll
-    for (int unit = 0; unit < Config::tokens / 16; ++unit) {
-      if (16 * unit >= rows_) break;
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const int in_run = 4 * half + lane() / 8;
-        const int row = 16 * unit + 8 * warp_ + in_run;
-        const uint32_t source = from_lane(sources_[unit / 4], unit % 4 * 8 + in_run);
-        if (row >= rows_) continue;
-#pragma unroll
-        for (int panel = 0; panel < Config::row_bytes / kStepBytes; ++panel) {
-          const bool inside = offset + panel * kStepBytes < length;
-          const char* first = gemm_.in + (inside ? offset + panel * kStepBytes : 0);
-          copy_chunk(tile + panel * Config::panel_bytes + row * kStepBytes +
-                         (lane() % 8 ^ in_run) * 16,
-                     first + uint64_t{source} * pitch, inside ? 16 : 0);
-        }
+      for (int i = 0; i < kHeld; ++i) {
+        if (token(i) < rows_) reinterpret_cast<uint16_t*>(scales)[scale_place(token(i))] = x_scales_[i];
       }
+      __threadfence_block();  // the arrival that follows waits only for copies
+    }
+    if constexpr (Config::weights == Element::fp8) {
+      // A UE8M0 scale comes with the bytes before it in its word.
+      if (block_scale_size_ != 0) {
+        copy_word(scales + Config::tokens / 2 + lane(), reinterpret_cast<const void*>(block_scale_ / 4 * 4),
+                  block_scale_ % 4 + block_scale_size_);
+      }
+      block_scale_ += block_scale_size_;
     }
   }
 
-  __device__ void copy_scales(float* scales, int step) const {
-    const float* of_step = gemm_.in_scales + step * gemm_.scale_step_stride + scale_gap_;
-#pragma unroll
-    for (int i = 0; i < kHeld; ++i) {
-      if (token(i) >= rows_) continue;
-      copy_word(scales + scale_place(token(i)), of_step + sources_[i] * gemm_.scale_row_stride);
-    }
-    const ExpertMatrix& matrix = gemm_.matrix;
-    if (Config::weights != Element::fp8 || matrix.scaling != Scaling::blocks) return;
-    if (warp_ == 0 || lane() >= 2 * kTileSlabs) return;
-    // A UE8M0 scale comes with the bytes before it in its word.
-    const int index = block_scales_ + step;
-    copy_word(scales + Config::tokens + lane(),
-              static_cast<const uint32_t*>(matrix.scales) + (matrix.byte_scales ? index / 4 : index),
-              matrix.byte_scales ? index % 4 + 1 : 4);
-  }
-
-  const ExpertGemm& gemm_;
   int rows_;
   int warp_;
-  int sources_[kHeld];
-  int scale_gap_ = 0;
-  int block_scales_ = 0;
+  bool is_down_;
+  uint32_t tile_offset_;
+  // These count chunks of 16 bytes, so that a source takes one register.
+  const uint4* chunks_;
+  uint32_t length_;
+  uint32_t chunk_ = lane() % 8;
+  uint32_t sources_[Config::fragments];
+  uint16_t x_scales_[kHeld];
+  const uint16_t* activation_scales_;
+  uintptr_t block_scale_;
+  int block_scale_size_;
 };
 
 template <typename Config>
@@ -192,12 +203,12 @@ __device__ void gather_tokens(const HopperExperts& experts, Shared<Config>& shar
       await_activations(experts, task.job);
       ready = task.job.expert;
     }
-    const Gather<Config> gather(experts, task, warp);
-    const int steps = experts.gemms[task.gemm].matrix.steps;
+    Gather<Config> gather(experts, task, warp);
+    const int steps = experts.gemms[from_lane(task.gemm)].matrix.steps;
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, at.advance()) {
       shared.empty[at.stage].wait(at.parity ^ 1);
-      gather.copy(shared, at.stage, step);
+      gather.copy_next_step(experts, shared, at.stage, step + 1 == steps);
       shared.full[at.stage].arrive_after_copies();
     }
   });
