@@ -12,7 +12,16 @@ namespace cubinet::kernels {
 
 // The type of the weights, then that of the rows if there is a choice. With BF16 rows, INT4 that
 // has no zero points can be widened faster, and so is a format of its own.
-enum class ExpertFormat : int32_t { bf16, fp16, fp8, mxfp4_bf16, mxfp4_fp8, int4_bf16, int4_zeros_bf16, int4_fp16 };
+enum class ExpertFormat : int32_t {
+  bf16,
+  fp16,
+  fp8,
+  mxfp4_bf16,
+  mxfp4_fp8,
+  int4_bf16,
+  int4_zeros_bf16,
+  int4_fp16
+};
 
 struct ExpertTraits {
   const char* name;
@@ -60,7 +69,7 @@ inline constexpr int kBlockValueBytes = kSlabRows * kRunsPerStep * kRunColumns /
 
 struct Packing {
   int32_t block_bytes;
-  int32_t group_shift;    // INT4: a run's scales are those of group `run >> group_shift`
+  int32_t group_shift;     // INT4: a run's scales are those of group `run >> group_shift`
   int32_t zero_points_at;  // in a block; 0 if there are none
 };
 
@@ -110,7 +119,7 @@ inline constexpr int kFewTokens = 8;
 inline constexpr int kFewTopK = 16;
 inline constexpr int kFewChoices = kFewTokens * kFewTopK;
 inline constexpr int kFewWarps = 16;  // the most in a block
-inline constexpr int kFewSplit = 8;      // the largest cluster
+inline constexpr int kFewSplit = 8;   // the largest cluster
 
 inline constexpr int kFewSumsBytes = 4 * kSlabRows * kFewTokens;  // of shared memory, for each warp
 
@@ -149,7 +158,7 @@ struct Prepare {
   Choices choices;
   SortedChoices sorted;
   int32_t* positions;
-  int32_t sort_blocks;  // any others quantise x
+  int32_t sort_blocks;    // any others quantise x
   int32_t token_threads;  // whole warps, and a divisor of the block
   int32_t columns;
   const uint16_t* x;
@@ -169,8 +178,6 @@ struct ExpertGemm {
   int64_t in_pitch;
   char* out;
   int64_t out_pitch;
-  int32_t repeat;  // tiles across that are claimed together
-  int32_t band;    // tiles of tokens that are visited before the next one across
 };
 
 struct PortableExperts {

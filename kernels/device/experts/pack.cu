@@ -71,7 +71,8 @@ __device__ inline uint32_t shrink(uint32_t magnitude, int shift) {
 }
 
 // A lane's word of the run at `start`. `below` is how far MXFP4's scale lies below the row's.
-__device__ inline uint32_t word_of(ExpertFormat format, const SourceRow& row, int start, int below) {
+__device__ inline uint32_t word_of(ExpertFormat format, const SourceRow& row, int start,
+                                   int below) {
   uint32_t word = 0;
   for (int i = 0; i < 8; ++i) {
     if (format == ExpertFormat::mxfp4_fp8) {

@@ -28,8 +28,8 @@ class StagedTokens {
 #pragma unroll
     for (int column = threadIdx.x % 8 * 8; column < Kind::step; column += 64) {
       const int k = step * Kind::step + column;
-      copy_chunk(shared_address(&buffers_[step % 2][threadIdx.x / 8][column]),
-                 source_ + 2 * k, k < k_);
+      copy_chunk(shared_address(&buffers_[step % 2][threadIdx.x / 8][column]), source_ + 2 * k,
+                 k < k_);
     }
   }
 
@@ -51,7 +51,7 @@ __global__ void __launch_bounds__(kPortableThreads)
   const ExpertMatrix& matrix = gemm.matrix;
   take_turn();
 
-  Schedule schedule(experts.sorted, gemm);
+  Schedule schedule(experts.sorted, matrix);
   for (int index = blockIdx.x; index < schedule.size(); index += gridDim.x) {
     const Job job = schedule[index];
     const int slab = min(job.slab + warp_in_block(), matrix.slabs - 1);

@@ -114,14 +114,16 @@ __device__ inline void quantize_tokens(const Prepare& prepare) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const float2 values = unpack<Element::bf16>(wide.word[i]);
-        bytes.word[i / 2] |= to_fp8_pair(values.x * scale.factor, values.y * scale.factor) << i % 2 * 16;
+        bytes.word[i / 2] |= to_fp8_pair(values.x * scale.factor, values.y * scale.factor)
+                             << i % 2 * 16;
       }
       *reinterpret_cast<Packed<2>*>(prepare.quantized + token * columns + column) = bytes;
     }
   }
 }
 
-__global__ void __launch_bounds__(1024, 2) prepare_experts(const __grid_constant__ Prepare prepare) {
+__global__ void __launch_bounds__(1024, 2)
+    prepare_experts(const __grid_constant__ Prepare prepare) {
   if (blockIdx.x < prepare.sort_blocks) return sort(prepare);
   take_turn();
   quantize_tokens(prepare);

@@ -19,11 +19,9 @@ struct alignas(16) Job {
 // A whole warp makes each call together.
 class Schedule {
  public:
-  // An index stands for `gemm.repeat` neighbouring tiles, and its job is the first of them.
-  __device__ Schedule(const SortedChoices& sorted, const ExpertGemm& gemm)
+  __device__ Schedule(const SortedChoices& sorted, const ExpertMatrix& matrix)
       : sorted_(sorted),
-        gemm_(gemm),
-        across_(ceil_div(gemm.matrix.slabs, kTileSlabs * gemm.repeat)),
+        across_(ceil_div(matrix.slabs, kTileSlabs)),
         size_(sorted.experts[sorted.expert_count - 1].tiles_end * across_) {
     read_window();
   }
@@ -42,8 +40,8 @@ class Schedule {
     index -= (from_lane(own_.tiles_end, hit) - tiles) * across_;
 
     // Goes down a band before going across, so that the tiles in flight share weights in L2.
-    const unsigned top = index / (gemm_.band * across_) * gemm_.band;
-    const unsigned height = min(gemm_.band, tiles - top);
+    const unsigned top = index / (kBand * across_) * kBand;
+    const unsigned height = min(kBand, tiles - top);
     index -= top * across_;
     const unsigned tile = top + index % height;
     const unsigned units = ceil_div<unsigned>(rows, kTokenUnit);
@@ -51,17 +49,19 @@ class Schedule {
     const int first = (tile * (units / tiles) + min(tile, longer)) * kTokenUnit;
     const int count = min((units / tiles + (tile < longer)) * kTokenUnit, rows - first);
     return {window_ + hit, from_lane(own_.first, hit) + first, count,
-            int(index / height) * kTileSlabs * gemm_.repeat, int(tiles)};
+            int(index / height) * kTileSlabs, int(tiles)};
   }
 
  private:
+  // This many tiles of tokens make the tiles in flight about a square.
+  static constexpr unsigned kBand = 16;
+
   __device__ void read_window() {
     const ExpertRows& entry = sorted_.experts[min(window_ + lane(), sorted_.expert_count - 1)];
     own_ = {entry.first, entry.count, entry.tiles_end};
   }
 
   const SortedChoices& sorted_;
-  const ExpertGemm& gemm_;
   unsigned across_;
   int size_;
   int window_ = 0;

@@ -40,7 +40,8 @@ __device__ inline const char* block_of(const ExpertMatrix& matrix, int expert, i
          int64_t{slab * matrix.steps + step} * matrix.packing.block_bytes;
 }
 
-__device__ inline const float4* packed_row_scales(const ExpertMatrix& matrix, int expert, int slab) {
+__device__ inline const float4* packed_row_scales(const ExpertMatrix& matrix, int expert,
+                                                  int slab) {
   return reinterpret_cast<const float4*>(block_of(matrix, expert, matrix.slabs, 0)) + 8 * slab +
          quad();
 }

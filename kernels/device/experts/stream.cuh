@@ -10,10 +10,10 @@ namespace cubinet::kernels::experts {
 
 template <Element Wide>
 __device__ void mma(Fragment& sums, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-#define CUBINET_MMA(types)                                                                    \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." types                                          \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                  \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                            \
+#define CUBINET_MMA(types)                                                   \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." types                         \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
   if constexpr (Wide == Element::fp16) {
     CUBINET_MMA("f16.f16");

@@ -1,6 +1,6 @@
 #include "ops/moe/few_tokens.hpp"
 
-#include "ops/moe/knob.hpp"
+#include <cmath>
 
 namespace cubinet::ops {
 namespace {
@@ -18,15 +18,27 @@ int gate_up_warps(const Queue& queue, const LayerProblem& layer) {
   return static_cast<int>(ceil_div(steps, ceil_div(steps, most)));  // with equal shares of K
 }
 
-}  // namespace
-
-bool has_few_tokens(const Queue& queue, const LayerProblem& layer) {
-  // MXFP4 that was packed for FP8 rows is slow to widen, so it is sorted once that fills the GPU.
-  if (layer.format == ExpertFormat::mxfp4_fp8 && layer.expected_tiles() >= 2 * int64_t{queue.sms()}) return false;
-  return layer.choices.tokens <= knob("FEW", kernels::kFewTokens) && layer.choices.top_k <= kernels::kFewTopK;
+// MXFP4 that was packed for FP8 rows is slow to widen, so it is better sorted once its tiles fill
+// the GPU. Tokens share their popular experts, so the tiles grow more slowly than the tokens do.
+bool is_better_sorted(const Queue& queue, const LayerProblem& layer) {
+  if (layer.format != ExpertFormat::mxfp4_fp8) return false;
+  const kernels::Choices& choices = layer.choices;
+  const double reached =
+      std::min<double>(choices.top_k * std::pow(choices.tokens, 0.75), choices.id_limit);
+  const auto tiles = static_cast<double>(ceil_div(layer.gate_up.slabs, kernels::kTileSlabs));
+  return reached * choices.experts / choices.id_limit * tiles >= queue.sms();
 }
 
-void run_few_tokens(const Queue& queue, const FewTokensVariant& variant, const LayerProblem& layer) {
+}  // namespace
+
+bool suits_few_tokens(const Queue& queue, const LayerProblem& layer) {
+  // These kernels have many small blocks, which no cap could hold to some SMs.
+  return layer.choices.tokens <= kernels::kFewTokens && layer.choices.top_k <= kernels::kFewTopK &&
+         !queue.capped() && !is_better_sorted(queue, layer);
+}
+
+void run_few_tokens(const Queue& queue, const FewTokensVariant& variant,
+                    const LayerProblem& layer) {
   auto* activations = reinterpret_cast<uint16_t*>(layer.workspace);
 
   kernels::FewTokens few{.matrix = layer.gate_up,
@@ -55,7 +67,8 @@ void run_few_tokens(const Queue& queue, const FewTokensVariant& variant, const L
   const int64_t slabs = layer.down.slabs;
   const int per_sm = slabs <= queue.sms() ? 1 : 2;
   const int warps = kFewWarps / per_sm;
-  const int split = static_cast<int>(std::clamp<int64_t>(int64_t{per_sm} * queue.sms() / slabs, 1, variant.largest_cluster));
+  const int split = static_cast<int>(
+      std::clamp<int64_t>(int64_t{per_sm} * queue.sms() / slabs, 1, variant.largest_cluster));
   queue.launch(variant.down,
                {.blocks = split,
                 .threads = 32 * warps,

@@ -6,7 +6,7 @@
 
 namespace cubinet::ops {
 
-bool has_few_tokens(const Queue& queue, const LayerProblem& layer);
+bool suits_few_tokens(const Queue& queue, const LayerProblem& layer);
 
 // Its workspace is the activations alone, so any other way's is enough.
 void run_few_tokens(const Queue& queue, const FewTokensVariant& variant, const LayerProblem& layer);

@@ -3,7 +3,6 @@
 #include <cubinet_boundary.hpp>
 
 #include "ops/moe/few_tokens.hpp"
-#include "ops/moe/knob.hpp"
 #include "ops/moe/sorted.hpp"
 #include "ops/moe/steps.hpp"
 #include "ops/moe/stepwise.hpp"
@@ -18,6 +17,16 @@ constexpr const Validator& validate = kLayerValidator;
 size_t workspace_of(const cubinet_moe_args& args, const LayerProblem& layer) {
   const size_t portable = layer.fusable ? portable_workspace(layer) : 0;
   return std::max(portable, layer.composable ? stepwise_workspace(args) : hopper_workspace(layer));
+}
+
+// The grouped FP8 GEMM multiplies faster than the expert kernel, since no warp of it has to gather.
+// With wide experts and many rows for each, that outweighs the steps around it.
+bool steps_are_faster(const LayerProblem& layer) {
+  constexpr int kWide = 1024;
+  constexpr int64_t kManyRows = 512;
+  return layer.composable && layer.format == ExpertFormat::fp8 &&
+         std::min(layer.hidden(), layer.intermediate()) >= kWide &&
+         layer.rows() >= kManyRows * layer.choices.experts;
 }
 
 // The layer then takes the choices that the router will write.
@@ -42,7 +51,8 @@ size_t layer_workspace(const cubinet_moe_args& args) {
   return workspace_of(args, LayerProblem(args));
 }
 
-void run_layer(Planner& planner, ExpertCatalog& catalog, const Queue& queue, cubinet_moe_args args) {
+void run_layer(Planner& planner, ExpertCatalog& catalog, const Queue& queue,
+               cubinet_moe_args args) {
   LayerProblem layer(args);
   if (args.tokens == 0) return;
   const size_t workspace = workspace_of(args, layer);
@@ -53,9 +63,8 @@ void run_layer(Planner& planner, ExpertCatalog& catalog, const Queue& queue, cub
   const ExpertVariants& variants = catalog.variants(queue, layer.format);
   if (routing) route(queue, *routing);
 
-  if (layer.fusable && !queue.portable_only() && !knob("STEPWISE", 0)) {
-    // These kernels have many small blocks, which no cap could hold to some SMs.
-    if (variants.few_tokens && has_few_tokens(queue, layer) && !queue.capped())
+  if (layer.fusable && !queue.portable_only() && !steps_are_faster(layer)) {
+    if (variants.few_tokens && suits_few_tokens(queue, layer))
       return run_few_tokens(queue, *variants.few_tokens, layer);
     if (!variants.hopper.empty() && hopper_workspace(layer) <= workspace) {
       const SortedVariant& variant = best_variant(queue, variants.hopper, layer);
@@ -64,8 +73,8 @@ void run_layer(Planner& planner, ExpertCatalog& catalog, const Queue& queue, cub
   }
   if (layer.composable) return run_stepwise(planner, queue, args);
   if (!variants.portable) {
-    throw Error(CUBINET_NO_KERNEL, std::string("the archives hold no usable ") + layer.traits().name +
-                                       " variant of '" + kExpertsKernel +
+    throw Error(CUBINET_NO_KERNEL, std::string("the archives hold no usable ") +
+                                       layer.traits().name + " variant of '" + kExpertsKernel +
                                        "'. Use an archive with all of its variants.");
   }
   run_portably(queue, *variants.portable, layer);

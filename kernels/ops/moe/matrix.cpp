@@ -8,7 +8,8 @@ using namespace kernels;
 constexpr int kStepColumns = kRunsPerStep * kRunColumns;
 
 SlabOrder order_of(const MatrixShape& shape) {
-  if (shape.gating == CUBINET_STACKED) return {.slab = 16, .quad = 2, .tile = shape.n / 2, .half = 1};
+  if (shape.gating == CUBINET_STACKED)
+    return {.slab = 16, .quad = 2, .tile = shape.n / 2, .half = 1};
   if (shape.gating == CUBINET_INTERLEAVED) return {.slab = 32, .quad = 4, .tile = 1, .half = 2};
   return {.slab = 32, .quad = 4, .tile = 2, .half = 1};
 }
@@ -27,7 +28,8 @@ Packing packing_of(const MatrixShape& shape) {
 
 }  // namespace
 
-ExpertFormat expert_format(const Validator& validate, cubinet_type type, cubinet_type rows_type, bool zero_points) {
+ExpertFormat expert_format(const Validator& validate, cubinet_type type, cubinet_type rows_type,
+                           bool zero_points) {
   const Element weights = validate.type(
       "type", type, {CUBINET_BF16, CUBINET_FP16, CUBINET_FP8, CUBINET_MXFP4, CUBINET_INT4});
   Element rows{};

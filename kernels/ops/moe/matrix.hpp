@@ -10,7 +10,8 @@ using kernels::ExpertFormat;
 using kernels::ExpertMatrix;
 
 // `rows_type` is the choice that the 4-bit types have.
-ExpertFormat expert_format(const Validator& validate, cubinet_type type, cubinet_type rows_type, bool zero_points);
+ExpertFormat expert_format(const Validator& validate, cubinet_type type, cubinet_type rows_type,
+                           bool zero_points);
 
 struct MatrixShape {
   ExpertFormat format;

@@ -12,7 +12,8 @@ kernels::PackExperts packing_of(const cubinet_pack_args& args) {
   kernels::PackExperts pack{};
   const bool mxfp4 =
       validate.type("type", args.type, {CUBINET_MXFP4, CUBINET_INT4}) == Element::mxfp4;
-  pack.format = expert_format(validate, mxfp4 ? CUBINET_MXFP4 : CUBINET_INT4, args.rows_type, args.zero_points != nullptr);
+  pack.format = expert_format(validate, mxfp4 ? CUBINET_MXFP4 : CUBINET_INT4, args.rows_type,
+                              args.zero_points != nullptr);
   pack.checkpoint = kernels::Checkpoint{
       validate.within("checkpoint", args.checkpoint, CUBINET_ROW_MAJOR, CUBINET_AWQ)};
   pack.experts = validate.within("experts", args.experts, 1, kMaxFusedExperts);

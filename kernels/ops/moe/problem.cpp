@@ -59,7 +59,8 @@ const uint16_t* wide(const char* name, const void* array, size_t alignment) {
 }  // namespace
 
 LayerProblem::LayerProblem(const cubinet_moe_args& args)
-    : format(expert_format(validate, args.type, args.rows_type, args.zero_points != 0)), activation(activation_of(args)) {
+    : format(expert_format(validate, args.type, args.rows_type, args.zero_points != 0)),
+      activation(activation_of(args)) {
   const auto scaling = kernels::Scaling{
       validate.within("scaling", args.scaling, CUBINET_PER_BLOCK, CUBINET_PER_TENSOR)};
   const bool byte_scales =
@@ -81,9 +82,8 @@ LayerProblem::LayerProblem(const cubinet_moe_args& args)
   if (!composable) require_fusable(args, traits());
   fusable = can_fuse(args, traits());
   if (!fusable) return;
-  const int32_t group_size = traits().weights == Element::grouped_int4
-                                 ? checked_group_size(validate, args.group_size)
-                                 : 0;
+  const int32_t group_size =
+      traits().weights == Element::grouped_int4 ? checked_group_size(validate, args.group_size) : 0;
   const int32_t n = args.gating == CUBINET_UNGATED ? inner : 2 * inner;
   gate_up = matrix_of({format, args.gating, n, k, group_size, args.zero_points != 0});
   down = matrix_of({format, CUBINET_UNGATED, k, inner, group_size, args.zero_points != 0});
@@ -93,9 +93,11 @@ LayerProblem::LayerProblem(const cubinet_moe_args& args)
 
 void LayerProblem::set_arrays(const cubinet_moe_args& args) {
   workspace = static_cast<char*>(validate.pointer("workspace", args.workspace, kRowAlignment));
-  gate_up.values = static_cast<const char*>(validate.pointer("gate_up", args.gate_up, kRowAlignment));
+  gate_up.values =
+      static_cast<const char*>(validate.pointer("gate_up", args.gate_up, kRowAlignment));
   down.values = static_cast<const char*>(validate.pointer("down", args.down, kRowAlignment));
-  const kernels::Format& scaled = traits().weights == Element::fp8 ? kernels::kFp8Blocks : kernels::kBf16;
+  const kernels::Format& scaled =
+      traits().weights == Element::fp8 ? kernels::kFp8Blocks : kernels::kBf16;
   gate_up.scales = validate.scales("gate_up_scale", args.gate_up_scale, scaled);
   down.scales = validate.scales("down_scale", args.down_scale, scaled);
 

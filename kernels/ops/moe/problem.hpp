@@ -26,8 +26,6 @@ struct LayerProblem {
   int64_t expected_experts() const {
     return std::min<int64_t>(ceil_div(rows() * choices.experts, choices.id_limit), choices.experts);
   }
-  // The tiles of gate_up that those make, with one tile of tokens each.
-  int64_t expected_tiles() const { return expected_experts() * ceil_div(gate_up.slabs, kernels::kTileSlabs); }
   int32_t hidden() const { return gate_up.k; }
   int32_t intermediate() const { return down.k; }
 

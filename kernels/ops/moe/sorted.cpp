@@ -3,7 +3,6 @@
 #include <array>
 #include <bit>
 
-#include "ops/moe/knob.hpp"
 #include "ops/moe/steps.hpp"
 
 namespace cubinet::ops {
@@ -61,9 +60,7 @@ class SortedLayer {
                     .in = reinterpret_cast<const char*>(layer_.x),
                     .in_pitch = 2 * layer_.x_stride,
                     .out = at<char>(space_.activations),
-                    .out_pitch = activations_pitch(),
-                    .repeat = 1,
-                    .band = band()};
+                    .out_pitch = activations_pitch()};
     if (!space_.fp8_rows) return gemm;
     gemm.in = at<char>(space_.x);
     gemm.in_pitch = layer_.hidden();
@@ -75,9 +72,7 @@ class SortedLayer {
             .in = at<char>(space_.activations),
             .in_pitch = activations_pitch(),
             .out = at<char>(space_.results),
-            .out_pitch = 2 * int64_t{layer_.hidden()},
-            .repeat = 1,
-            .band = band()};
+            .out_pitch = 2 * int64_t{layer_.hidden()}};
   }
 
   HopperExperts for_hopper() const {
@@ -91,11 +86,12 @@ class SortedLayer {
 
   // For as many tiles as the choices could make.
   Grid grid() const {
-    const int64_t down = std::min<int64_t>(
-        layer_.rows(), layer_.choices.experts + layer_.rows() / variant_.tokens);
+    const int64_t down =
+        std::min<int64_t>(layer_.rows(), layer_.choices.experts + layer_.rows() / variant_.tokens);
     const int64_t tiles = down * (ceil_div(layer_.gate_up.slabs, kTileSlabs) +
                                   ceil_div(layer_.down.slabs, kTileSlabs));
-    if (tiles > kMaxExtent) kLayerValidator.refuse("the layer has too many tiles. Split its tokens.");
+    if (tiles > kMaxExtent)
+      kLayerValidator.refuse("the layer has too many tiles. Split its tokens.");
     const int per_sm = queue_.capped() ? 1 : variant_.blocks_per_sm;
     return {std::min(tiles, int64_t{queue_.sms()} * per_sm), variant_.threads};
   }
@@ -104,7 +100,8 @@ class SortedLayer {
     constexpr int64_t kChoicesPerBlock = 1024;
     constexpr int64_t kMostSortBlocks = 32;
     const int64_t sms = queue_.sms();
-    const int64_t sorting = std::min({ceil_div(layer_.rows(), kChoicesPerBlock), kMostSortBlocks, sms});
+    const int64_t sorting =
+        std::min({ceil_div(layer_.rows(), kChoicesPerBlock), kMostSortBlocks, sms});
     Prepare prepare{.choices = layer_.choices,
                     .sorted = sorted(),
                     .positions = at<int32_t>(space_.positions),
@@ -121,9 +118,11 @@ class SortedLayer {
     if (!space_.fp8_rows) return queue_.launch(kernel, grid, prepare);
 
     constexpr int kThreadColumns = 32;  // four loads, which are in flight together
-    const auto team = std::bit_ceil(static_cast<uint32_t>(ceil_div(layer_.hidden(), kThreadColumns)));
+    const auto team =
+        std::bit_ceil(static_cast<uint32_t>(ceil_div(layer_.hidden(), kThreadColumns)));
     prepare.token_threads = std::clamp(static_cast<int>(team), 32, grid.threads);
-    const int64_t quantizing = ceil_div(layer_.choices.tokens, grid.threads / prepare.token_threads);
+    const int64_t quantizing =
+        ceil_div(layer_.choices.tokens, grid.threads / prepare.token_threads);
     if (queue_.capped()) {  // there may be no SMs for both at once
       queue_.launch(kernel, grid, prepare);
       prepare.sort_blocks = 0;
@@ -152,9 +151,9 @@ class SortedLayer {
   T* at(size_t offset) const {
     return reinterpret_cast<T*>(layer_.workspace + offset);
   }
-  int64_t activations_pitch() const { return (space_.fp8_rows ? 1 : 2) * int64_t{layer_.intermediate()}; }
-  // About 2048 rows make the tiles in flight a square.
-  int32_t band() const { return static_cast<int32_t>(ceil_div(knob("BAND", 2048), variant_.tokens)); }
+  int64_t activations_pitch() const {
+    return (space_.fp8_rows ? 1 : 2) * int64_t{layer_.intermediate()};
+  }
 
   const Queue& queue_;
   const SortedVariant& variant_;
@@ -176,7 +175,7 @@ TensorMap tile_map(const ExpertMatrix& matrix, int experts, int tile) {
   driver().encode_tensor_map(&map, MapElement::uint8, 5,
                              matrix.values + pitch * tile * matrix.order.tile, extents.data(),
                              pitches.data(), kBox.data(), kEveryElement.data(), MapInterleave::none,
-                             MapSwizzle::bytes_128, MapL2Promotion(knob("PROMO", 2)), MapFill::zeros);
+                             MapSwizzle::bytes_128, MapL2Promotion::bytes_128, MapFill::zeros);
   return map;
 }
 
@@ -186,12 +185,13 @@ TensorMap blocks_map(const ExpertMatrix& matrix, int experts) {
   const auto halves = static_cast<uint64_t>(2 * matrix.steps);
   const std::array<uint64_t, 4> extents{half / 8, halves, static_cast<uint64_t>(matrix.slabs),
                                         static_cast<uint64_t>(experts)};
-  const std::array<uint64_t, 3> pitches{half, halves * half, static_cast<uint64_t>(matrix.expert_bytes)};
+  const std::array<uint64_t, 3> pitches{half, halves * half,
+                                        static_cast<uint64_t>(matrix.expert_bytes)};
   const std::array<uint32_t, 4> box{half / 8, 2, kTileSlabs, 1};
   TensorMap map;
   driver().encode_tensor_map(&map, MapElement::uint64, 4, matrix.values, extents.data(),
                              pitches.data(), box.data(), kEveryElement.data(), MapInterleave::none,
-                             MapSwizzle::none, MapL2Promotion(knob("PROMO", 2)), MapFill::zeros);
+                             MapSwizzle::none, MapL2Promotion::bytes_128, MapFill::zeros);
   return map;
 }
 
@@ -205,12 +205,12 @@ size_t portable_workspace(const LayerProblem& layer) { return Workspace(layer, f
 
 const SortedVariant& best_variant(const Queue& queue, const std::vector<SortedVariant>& variants,
                                   const LayerProblem& layer) {
-  if (knob("VARIANT", -1) >= 0) return variants[std::min<size_t>(knob("VARIANT", 0), variants.size() - 1)];
   // Two small blocks on an SM hide more of the latency of widening 4-bit weights, but each is
   // slower. They need enough tiles to end together, and room for the rows of skewed routing.
   const SortedVariant& small = variants.front();
-  const bool has_room = 4 * layer.rows() <= int64_t{small.tokens} * layer.choices.id_limit;
-  const bool fills = layer.expected_tiles() >= 2 * int64_t{small.blocks_per_sm} * queue.sms() + 1;
+  const bool has_room = 3 * layer.rows() <= int64_t{small.tokens} * layer.choices.id_limit;
+  const bool fills = layer.expected_experts() * ceil_div(layer.gate_up.slabs, kTileSlabs) >=
+                     int64_t{small.blocks_per_sm} * queue.sms();
   return has_room && fills && !queue.capped() ? small : variants.back();
 }
 
@@ -220,12 +220,13 @@ void run_on_hopper(const Queue& queue, const SortedVariant& variant, const Layer
   HopperExperts experts = sorted.for_hopper();
   const Device::ContextGuard context(queue.device());
   for (int i = 0; i < 2; ++i) {
-    ExpertGemm& gemm = experts.gemms[i];
-    // A claim takes about as long as a step, so short tiles are claimed several at a time.
-    gemm.repeat = static_cast<int32_t>(ceil_div(knob("CLAIM", 4), gemm.matrix.steps));
-    if (layer.traits().packed()) experts.tiles[i][0] = blocks_map(gemm.matrix, layer.choices.experts);
-    for (int tile = 0; tile < 2 && !layer.traits().packed(); ++tile)
-      experts.tiles[i][tile] = tile_map(gemm.matrix, layer.choices.experts, tile);
+    const ExpertMatrix& matrix = experts.gemms[i].matrix;
+    if (layer.traits().packed()) {
+      experts.tiles[i][0] = blocks_map(matrix, layer.choices.experts);
+    } else {
+      for (int tile = 0; tile < 2; ++tile)
+        experts.tiles[i][tile] = tile_map(matrix, layer.choices.experts, tile);
+    }
   }
   sorted.prepare();
   queue.launch(variant.kernel, grid, experts);

@@ -38,7 +38,7 @@ def over(formats: dict[str, Format]) -> pytest.MarkDecorator:
 
 
 both_families = pytest.mark.parametrize("flags", [0, abi.PORTABLE])
-# With 12 experts and 4 choices, these reach the kernels for a few tokens, and every tile.
+# With 12 experts and 4 choices, these reach the kernels for a few tokens, and tiles of any width.
 TOKENS = (1, 8, 9, 37, 70, 110, 1500)
 
 
@@ -95,6 +95,14 @@ def test_layer_activations(
     check_every_size(layer, (2, 300))
 
 
+@over(KERNELS)
+@pytest.mark.parametrize("tokens", [7, 60, 500])
+def test_layer_of_many_small_experts(ops: Ops, form: Format, tokens: int) -> None:
+    layer = Layer(ops, form, 200, 384, 256, biased=True)
+    layer.feed(*choices(tokens, 200, 4 if tokens > 100 else 20, skew=1))
+    check(layer)
+
+
 @over(PLAIN)
 @pytest.mark.parametrize(("hidden", "intermediate"), [(32, 16), (1056, 208), (272, 144)])
 def test_layer_of_odd_sizes(ops: Ops, form: Format, hidden: int, intermediate: int) -> None:
@@ -138,6 +146,27 @@ def test_a_token_of_nan_spoils_no_other(ops: Ops, form: Format, tokens: int) -> 
     layer.run()
     assert layer.out[0].isnan().all()
     assert worst_error(layer.out[1:], layer.reference(slice(1, None))) < TOLERANCE[form.rows]
+
+
+@over({name: KERNELS[name] for name in ("fp8", "mxfp4-fp8")})
+def test_fp8_rows_of_any_size_and_with_outliers(ops: Ops, form: Format) -> None:
+    layer = Layer(ops, form, 4, 1024, 512)
+    layer.feed(*choices(300, 4, 2))
+    layer.x[::2, 77] *= 1000
+    layer.x *= torch.logspace(-4, 3, 300, device="cuda").to(BF16)[:, None]
+    layer.x[5] = 0
+    layer.run()
+    reference = layer.reference()
+    assert ((layer.out - reference).norm(dim=1) <= 0.15 * reference.norm(dim=1)).all()
+    layer.x[9, 0] = torch.inf
+    layer.run()
+    assert not layer.out[9].isfinite().any()
+
+
+def test_wide_fp8_experts_with_many_rows(ops: Ops) -> None:
+    layer = Layer(ops, PLAIN["fp8"], 3, 1024, 1024)
+    layer.feed(*choices(900, 3, 2))
+    check(layer)
 
 
 @over({name: KERNELS[name] for name in ("bf16", "fp8", "mxfp4")})

@@ -25,11 +25,12 @@ struct Config : Kind<Format> {
   static constexpr int producer_registers = Blocks == 1 ? 56 : 48;
   static constexpr int consumer_registers = Blocks == 1 ? 224 : 96;
   static constexpr int gather_warps = 2;
+  static constexpr int releasing_lanes = Kind::weights == Element::fp8 ? 32 : 1;
 
   // A step of tokens is one swizzled panel of 128 bytes a row, or two.
   static constexpr int row_bytes = Kind::step * (Kind::fp8_rows ? 1 : 2);
   static constexpr int panel_bytes = Tokens * kStepBytes;
-  static constexpr int slab_bytes = !Kind::packed                      ? kSlabRows * kStepBytes
+  static constexpr int slab_bytes = !Kind::packed                     ? kSlabRows * kStepBytes
                                     : Kind::weights == Element::mxfp4 ? kBlockValueBytes + 128
                                                                       : kBlockValueBytes + 384;
   static constexpr int weight_bytes = kTileSlabs * slab_bytes;
@@ -41,7 +42,8 @@ struct Config : Kind<Format> {
   static constexpr int job_slots = 8;
 
  private:
-  static constexpr int kRoom = 228 * 1024 / Blocks - 1024 - 640 - (Kind::fp8_rows ? 24 * Tokens : 0);
+  static constexpr int kRoom =
+      228 * 1024 / Blocks - 1024 - 640 - (Kind::fp8_rows ? 24 * Tokens : 0);
 
  public:
   static constexpr int stages = std::min<int>(kRoom / (stage_bytes + 4 * scale_count + 16), 12);
@@ -90,7 +92,9 @@ __device__ __forceinline__ void for_each_task(Shared<Config>& shared, const Visi
 }
 
 // The first of a job's scales, among those of one step of the activations.
-__device__ inline int scales_of(const Job& job) { return (job.row + kScaleGap * job.expert) / 8 * 8; }
+__device__ inline int scales_of(const Job& job) {
+  return (job.row + kScaleGap * job.expert) / 8 * 8;
+}
 
 // Where a token's scale lies from there, so that a lane reads those of two fragments at once.
 __device__ inline int scale_place(int token) {

@@ -10,10 +10,11 @@
 namespace cubinet::kernels::experts {
 
 // Stores in `row` unless that is past the last. The compiler would branch around each store.
-#define CUBINET_STORE_ROW(store, ...)                                                           \
-  asm volatile("{ .reg .pred wanted; .reg .u64 at; setp.lt.s32 wanted, %2, %3;\n"               \
-               "mad.wide.u32 at, %1, %2, %0; @wanted st.global" store "; }" ::"l"(first),       \
-               "r"(pitch), "r"(row), "r"(rows), __VA_ARGS__)
+#define CUBINET_STORE_ROW(store, ...)                                            \
+  asm volatile(                                                                  \
+      "{ .reg .pred wanted; .reg .u64 at; setp.lt.s32 wanted, %2, %3;\n"         \
+      "mad.wide.u32 at, %1, %2, %0; @wanted st.global" store "; }" ::"l"(first), \
+      "r"(pitch), "r"(row), "r"(rows), __VA_ARGS__)
 
 template <typename Value>
 __device__ void store_row(char* first, uint32_t pitch, int row, int rows, Value value) {
@@ -33,7 +34,7 @@ class Writer {
   using Sums = Fragment[2][Config::fragments];
 
   __device__ Writer(const HopperExperts& experts, Shared<Config>& shared, const Task& task,
-                      int warp)
+                    int warp)
       : experts_(experts),
         shared_(shared),
         job_(task.job),
@@ -137,12 +138,11 @@ class Writer {
   }
 
   // A thread takes one token's block of 128 activations. Without gates, a tile has two such.
-  __device__ void choose_scales() const {
-    const int token = threadIdx.x % 128;
-    const int block = threadIdx.x / 128;
+  __device__ void choose_scales(int block) const {
+    const int token = threadIdx.x;
     const int slabs = gated() ? kTileSlabs : kTileSlabs / 2;
     const int first = slab_ - warp_ + block * slabs;
-    if (token >= rows_ || block * slabs >= kTileSlabs || first >= gemm_.matrix.slabs) return;
+    if (token >= rows_ || first >= gemm_.matrix.slabs) return;
     uint32_t largest = 0;
 #pragma unroll
     for (int i = 0; i < kTileSlabs; ++i) {
@@ -152,14 +152,16 @@ class Writer {
     const RowScale scale(__uint_as_float(largest << 16));
     shared_.factors[block][token] = scale.factor;
     const int step = gated() ? first / 8 : first / 4;
-    experts_.activation_scales[step * experts_.scales_per_step + scales_of(job_) + scale_place(token)] = scale.bits;
+    experts_
+        .activation_scales[step * experts_.scales_per_step + scales_of(job_) + scale_place(token)] =
+        scale.bits;
   }
 
   __device__ void write_quantized(const Sums& sums) const {
-    static_assert(!Config::fp8_rows || Config::tokens <= 128);
     share_maxima(sums);
     meet_consumers();
-    choose_scales();
+#pragma unroll 1
+    for (int block = 0; block < (gated() ? 1 : 2); ++block) choose_scales(block);
     meet_consumers();
     const float* factors = shared_.factors[gated() ? 0 : warp_ / 4] + 2 * in_quad();
     const auto pair_of = [&](int tile, int i, int token) {

@@ -7,26 +7,54 @@
 
 namespace cubinet::kernels::experts {
 
+// An SM stores a tile no faster than it multiplies a short one. If the warpgroups take turns at
+// storing, they fall out of step, and then one multiplies while the other stores.
+class Turns {
+ public:
+  __device__ explicit Turns(int warp) : warpgroup_(warp / 4) {
+    if (warpgroup_ == 1) give();
+  }
+  __device__ void take() const {
+    if (warpgroup_ == 0) asm volatile("bar.sync 2, 256;" ::: "memory");
+    if (warpgroup_ == 1) asm volatile("bar.sync 3, 256;" ::: "memory");
+  }
+  __device__ void give() const {
+    if (warpgroup_ == 0) asm volatile("bar.arrive 3, 256;" ::: "memory");
+    if (warpgroup_ == 1) asm volatile("bar.arrive 2, 256;" ::: "memory");
+  }
+
+ private:
+  int warpgroup_;
+};
+
 template <typename Config>
-__device__ __forceinline__ void consume(const HopperExperts& experts, Shared<Config>& shared, int warp) {
+__device__ __forceinline__ void consume(const HopperExperts& experts, Shared<Config>& shared,
+                                        int warp) {
   Mainloop<Config> mainloop(shared, warp, experts.gemms[kGateUp].matrix.packing);
-  for_each_task(shared, [&](const Task& task, Cursor<Config::job_slots> slot) __attribute__((always_inline)) {
-    const Job job{from_lane(task.job.expert), 0, from_lane(task.job.rows), from_lane(task.job.slab)};
-    const ExpertMatrix& matrix = experts.gemms[from_lane(task.gemm)].matrix;
-    RowTerms<Config::format> terms;
-    const auto load_terms = [&] {
-      terms.load(matrix, task.job.expert, min(task.job.slab + warp, matrix.slabs - 1));
-    };
-    // Early, to hide their latency, if the mainloop leaves registers for them.
-    constexpr bool kEarly = Config::weights != Element::fp8;
-    if (kEarly) load_terms();
-    Fragment sums[2][Config::fragments];
-    mainloop.multiply(sums, matrix, job, from_lane(task.gemm) == kDown);
-    if (!kEarly) load_terms();
-    Writer<Config>(experts, shared, task, warp).write(sums, terms);
-    __syncwarp();
-    if (lane() == 0) shared.stored[slot.stage].arrive();
-  });
+  const Turns turns(warp);
+  for_each_task(
+      shared, [&](const Task& task, Cursor<Config::job_slots> slot) __attribute__((always_inline)) {
+        const Job job{from_lane(task.job.expert), 0, from_lane(task.job.rows),
+                      from_lane(task.job.slab)};
+        const ExpertMatrix& matrix = experts.gemms[from_lane(task.gemm)].matrix;
+        RowTerms<Config::format> terms;
+        const auto load_terms = [&] {
+          terms.load(matrix, task.job.expert, min(task.job.slab + warp, matrix.slabs - 1));
+        };
+        // Early, to hide their latency, if the mainloop leaves registers for them.
+        constexpr bool kEarly = Config::weights != Element::fp8;
+        if (kEarly) load_terms();
+        Fragment sums[2][Config::fragments];
+        mainloop.multiply(sums, matrix, job, from_lane(task.gemm) == kDown);
+        if (!kEarly) load_terms();
+        const bool in_turn = from_lane(task.gemm == kDown && task.job.rows > 2 * kTokenUnit);
+        if (in_turn) turns.take();
+        Writer<Config>(experts, shared, task, warp).write(sums, terms);
+        if (in_turn) turns.give();
+        __syncwarp();
+        if (lane() == 0) shared.stored[slot.stage].arrive();
+      });
+  if (warp < 4) turns.take();  // so that no arrival is left over
 }
 
 template <typename Config>
@@ -44,7 +72,7 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
   if (warp == 0) {
     if (lane() < Config::stages) {
       shared.full[lane()].init(1 + 32 * Config::gather_warps);
-      shared.empty[lane()].init(kTileSlabs);
+      shared.empty[lane()].init(kTileSlabs * Config::releasing_lanes);
     }
     if (lane() < Config::job_slots) {
       shared.announced[lane()].init(1);

@@ -8,33 +8,65 @@
 
 namespace cubinet::kernels::experts {
 
+// Turns the words that the producers copy for a slab's two tiles into their scales. Every kind of
+// scale takes the same instructions, since a branch would delay the products.
+class BlockScales {
+ public:
+  __device__ BlockScales(const ExpertMatrix& matrix, int expert, int slab) {
+    if (matrix.scaling != Scaling::blocks) {
+      selectors_ = 0x76547654;
+    } else if (matrix.byte_scales) {
+      selectors_ = 0x44404440 + block_scales_at(matrix, expert, slab, 0) % 4 +
+                   (block_scales_at(matrix, expert, slab, 1) % 4 << 16);
+      shift_ = 23;
+    }
+  }
+
+  __device__ float2 next(uint2 words) {
+    constexpr uint32_t kOne = 0x3f800000;
+    const float2 scales{__uint_as_float(permute(words.x, kOne, selectors_) << shift_),
+                        __uint_as_float(permute(words.y, kOne, selectors_ >> 16) << shift_)};
+    if (shift_ != 0) selectors_ = (selectors_ + 0x00010001) & 0x44434443;
+    return scales;
+  }
+
+ private:
+  uint32_t selectors_ = 0x32103210;  // of a word's bytes, for each tile
+  int shift_ = 0;
+};
+
 template <typename Config>
 class Mainloop {
  public:
   using Sums = Fragment[2][Config::fragments];
 
   __device__ Mainloop(Shared<Config>& shared, int warp, const Packing& packing)
-      : shared_(shared), warp_(warp), block_(shared.weights(0) + warp * packing.block_bytes),
- weights_(shared.weights(0) + warp / 4 * (Config::weight_bytes / 4)), tokens_(shared.tokens(0)) {}
+      : shared_(shared),
+        warp_(warp),
+        block_(shared.weights(0) + warp * packing.block_bytes),
+        weights_(shared.weights(0) + warp / 4 * (Config::weight_bytes / 4)),
+        tokens_(shared.tokens(0)) {}
 
-  __device__ __forceinline__ void multiply(Sums& sums, const ExpertMatrix& matrix, const Job& job, bool is_down) {
+  __device__ __forceinline__ void multiply(Sums& sums, const ExpertMatrix& matrix, const Job& job,
+                                           bool is_down) {
     const int steps = matrix.steps;
     __builtin_assume(steps > 0);
     if (job.slab + warp_ / 4 * 4 >= matrix.slabs) return skip(steps);
-    with_width<2>(job.rows, [&]<int Count>() __attribute__((always_inline)) {
-      auto& first = reinterpret_cast<Fragment(&)[Count]>(sums[0]);
-      auto& second = reinterpret_cast<Fragment(&)[Count]>(sums[1]);
-      if constexpr (Config::weights == Element::fp8) {
-        if (is_down) return multiply_fp8<true>(first, second, matrix, job, steps);
-        multiply_fp8<false>(first, second, matrix, job, steps);
-      } else if constexpr (Config::fp8_rows) {
-        multiply_converted(first, second, steps, is_down);
-      } else if constexpr (Config::packed) {
-        multiply_packed(first, second, matrix.packing, steps);
-      } else {
-        multiply_plain(first, second, steps);
-      }
-    });
+    with_width<2>(
+        job.rows, [&]<int Count>() __attribute__((always_inline)) {
+          auto& first = reinterpret_cast<Fragment(&)[Count]>(sums[0]);
+          auto& second = reinterpret_cast<Fragment(&)[Count]>(sums[1]);
+          if constexpr (Config::weights == Element::fp8) {
+            if (is_down) return multiply_fp8<true>(first, second, matrix, job, steps);
+            multiply_fp8<false>(first, second, matrix, job, steps);
+          } else if constexpr (Config::fp8_rows) {
+            multiply_converted(first, second, steps, is_down);
+          } else if constexpr (Config::packed) {
+            multiply_packed(first, second, matrix.packing, steps);
+          } else {
+            multiply_plain(first, second, steps);
+          }
+        });
   }
 
  private:
@@ -58,10 +90,10 @@ class Mainloop {
 
   __device__ void await_stage() { shared_.full[at_.stage].wait(at_.parity); }
 
-  // Lanes that read the stage themselves have all got their data once the warp has passed a wgmma.
+  // With FP8 weights, every lane reads scales that a thread has copied, and so arrives for itself.
   __device__ void release(int stage) const {
-    __syncwarp();
-    if (lane() == 0) shared_.empty[stage].arrive();
+    if constexpr (Config::releasing_lanes == 1) __syncwarp();
+    if (lane() < Config::releasing_lanes) shared_.empty[stage].arrive();
   }
 
   // The places are carried along: working them out anew would delay each step's first product.
@@ -107,7 +139,8 @@ class Mainloop {
   }
 
   template <int Count>
-  __device__ __forceinline__ void multiply_plain(Fragment (&first)[Count], Fragment (&second)[Count], int steps) {
+  __device__ __forceinline__ void multiply_plain(Fragment (&first)[Count],
+                                                 Fragment (&second)[Count], int steps) {
     int previous = 0;
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, advance()) {
@@ -138,8 +171,9 @@ class Mainloop {
   // One tile's weights are widened while the other's are multiplied. Each step ends with nothing
   // under way, since ptxas would otherwise make every wgmma wait for the one before it.
   template <int Count>
-  __device__ __forceinline__ void multiply_packed(Fragment (&first)[Count], Fragment (&second)[Count],
-                                  const Packing& packing, int steps) {
+  __device__ __forceinline__ void multiply_packed(Fragment (&first)[Count],
+                                                  Fragment (&second)[Count], const Packing& packing,
+                                                  int steps) {
     using Wgmma = hopper::WgmmaFromRegisters<Config::rows, Count>;
     await_stage();
     Run run = read_run<Config::format>(packing, 0, reader());
@@ -204,7 +238,8 @@ class Mainloop {
   }
 
   template <int Count>
-  __device__ static void scale_tokens(Fragment (&first)[Count], Fragment (&second)[Count], const uint32_t (&pairs)[Count]) {
+  __device__ static void scale_tokens(Fragment (&first)[Count], Fragment (&second)[Count],
+                                      const uint32_t (&pairs)[Count]) {
 #pragma unroll
     for (int i = 0; i < 4 * Count; ++i) {
       const float2 factors = unpack<Element::bf16>(pairs[i / 4]);
@@ -213,27 +248,20 @@ class Mainloop {
     }
   }
 
-  // Applies the rows' last scales, which all the sums are still in units of.
-  template <int Count>
-  __device__ void finish_scaled(Fragment (&first)[Count], Fragment (&second)[Count], int stage) {
-    uint32_t pairs[Count];
-    read_token_scales(pairs, stage);
-    scale_tokens(first, second, pairs);
-    release(stage);
-  }
-
   // MXFP4 as E4M3. The tensor cores keep the sums, which leaves registers for the operands. If the
   // rows have scales for each step, the sums change their units between steps. Dividing powers of
   // two is subtracting their bits.
   template <int Count>
-  __device__ __forceinline__ void multiply_converted(Fragment (&first)[Count], Fragment (&second)[Count], int steps, bool step_scales) {
+  __device__ __forceinline__ void multiply_converted(Fragment (&first)[Count],
+                                                     Fragment (&second)[Count], int steps,
+                                                     bool step_scales) {
     uint32_t operands[2][kRunsPerStep][4];
     const auto issue = [&](Fragment(&sums)[Count], int tile, bool keep) {
       hopper::wgmma_begin();
 #pragma unroll
       for (int i = 0; i < kRunsPerStep; ++i) {
-        hopper::WgmmaFromRegisters<Element::fp8, Count>::issue(sums, operands[tile][i],
-                                                               tokens_ + i * kSliceBytes, keep || i > 0);
+        hopper::WgmmaFromRegisters<Element::fp8, Count>::issue(
+            sums, operands[tile][i], tokens_ + i * kSliceBytes, keep || i > 0);
       }
       hopper::wgmma_commit();
     };
@@ -271,26 +299,18 @@ class Mainloop {
   // has the tensor cores. All else is done while this warpgroup's own products are under way.
   template <bool StepScales, int Count>
   __device__ __forceinline__ void multiply_fp8(Fragment (&first)[Count], Fragment (&second)[Count],
-                                  const ExpertMatrix& matrix, const Job& job, int steps) {
-    // The byte that holds each tile's next UE8M0 scale, in bits 0 and 8.
-    uint32_t places = 0;
-    if (matrix.byte_scales) {
-      const int slab = min(job.slab + warp_, matrix.slabs - 1);
-      places = block_scales_at(matrix, job.expert, slab, 0) % 4 +
-               block_scales_at(matrix, job.expert, slab, 1) % 4 * 256;
-    }
-    const bool in_blocks = matrix.scaling == Scaling::blocks;
-    const bool in_bytes = matrix.byte_scales;
+                                               const ExpertMatrix& matrix, const Job& job,
+                                               int steps) {
+    BlockScales block_scales(matrix, job.expert, min(job.slab + warp_, matrix.slabs - 1));
 #pragma unroll
     for (int i = 0; i < 4 * Count; ++i) first[i / 4][i % 4] = second[i / 4][i % 4] = 0;
     await_stage();
 
-    int stage;
+    int stage = 0;
 #pragma unroll 1
-    for (int left = steps; left > 0; --left, places = (places + 0x0101) & 0x0303) {
-      stage = at_.stage;
+    for (int left = steps; left > 0; --left) {
       uint32_t pairs[Count];
-      uint2 words;
+      float2 of_tiles;
 #pragma unroll
       for (int tile = 0; tile < 2; ++tile) {
         Fragment products[Count];
@@ -299,17 +319,18 @@ class Mainloop {
         hopper::wgmma_commit();
 
         if (tile == 0) {
-          words = reinterpret_cast<const uint2*>(shared_.scales(stage) + Config::tokens / 2)[warp_];
+          const int previous = stage;
+          stage = at_.stage;
+          of_tiles = block_scales.next(
+              reinterpret_cast<const uint2*>(shared_.scales(stage) + Config::tokens / 2)[warp_]);
           if (StepScales) read_token_scales(pairs, stage);
+          if (left < steps) release(previous);
         } else {
           advance();
           if (left > 1) await_stage();
         }
-        const uint32_t word = tile == 0 ? words.x : words.y;
-        const uint32_t byte = permute(word, 0, 0x4440 | (places >> 8 * tile & 3));
-        const float of_weights = !in_blocks ? 1 : in_bytes ? from_ue8m0(byte) : __uint_as_float(word);
+        const float of_weights = tile == 0 ? of_tiles.x : of_tiles.y;
         hopper::wgmma_wait<0>();
-        if (tile == 1 && (StepScales || left > 1)) release(stage);
         hopper::pin(products);
         auto& sums = tile == 0 ? first : second;
 #pragma unroll
@@ -317,10 +338,10 @@ class Mainloop {
           float2 factors{of_weights, of_weights};
           if constexpr (StepScales) {
             // Two ways to unpack them, or the compiler would keep the first tile's for the second.
-            const float2 of_tokens =
-                tile == 0 ? unpack<Element::bf16>(pairs[i])
-                          : float2{__uint_as_float(permute(pairs[i], 0, 0x1044)),
-                                   __uint_as_float(permute(pairs[i], 0, 0x3244))};
+            const float2 of_tokens = tile == 0
+                                         ? unpack<Element::bf16>(pairs[i])
+                                         : float2{__uint_as_float(permute(pairs[i], 0, 0x1044)),
+                                                  __uint_as_float(permute(pairs[i], 0, 0x3244))};
             factors = {of_weights * of_tokens.x, of_weights * of_tokens.y};
           }
           sums[i][0] += factors.x * products[i][0];
@@ -331,7 +352,12 @@ class Mainloop {
         hopper::pin(sums);
       }
     }
-    if constexpr (!StepScales) finish_scaled(first, second, stage);
+    if constexpr (!StepScales) {  // the sums are still in units of x's scales
+      uint32_t pairs[Count];
+      read_token_scales(pairs, stage);
+      scale_tokens(first, second, pairs);
+    }
+    release(stage);
   }
 
   Shared<Config>& shared_;

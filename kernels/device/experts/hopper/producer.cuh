@@ -59,22 +59,18 @@ __device__ void schedule_tasks(const HopperExperts& experts, Shared<Config>& sha
 #pragma unroll 1
   for (int gemm = kGateUp; gemm <= kDown; ++gemm) {
     const ExpertMatrix& matrix = experts.gemms[gemm].matrix;
-    Schedule schedule(experts.sorted, experts.gemms[gemm]);
+    Schedule schedule(experts.sorted, matrix);
     for (int index; (index = from_lane(claim) - earlier) < schedule.size();) {
       Job job = schedule[index];
       job.expert = from_lane(job.expert);  // which lets the copies use uniform registers
       job.slab = from_lane(job.slab);
-      const int end = min(job.slab + kTileSlabs * experts.gemms[gemm].repeat, matrix.slabs);
-      for (; job.slab < end; job.slab += kTileSlabs) {
-        announce({job, gemm});
-        // Late, so that the blocks end together, but in time to hide the claim's latency.
-        const int claim_at = job.slab + kTileSlabs >= end ? max(matrix.steps - 2, 0) : -1;
+      announce({job, gemm});
 #pragma unroll 1
-        for (int step = 0; step < matrix.steps; ++step, at.advance()) {
-          shared.empty[at.stage].wait(at.parity ^ 1);
-          if (hopper::elect_one()) load_weights(experts, shared, gemm, job, step, at.stage);
-          if (step == claim_at) claim_next();
-        }
+      for (int step = 0; step < matrix.steps; ++step, at.advance()) {
+        shared.empty[at.stage].wait(at.parity ^ 1);
+        if (hopper::elect_one()) load_weights(experts, shared, gemm, job, step, at.stage);
+        // Late, so that the blocks end together, but in time to hide the claim's latency.
+        if (step == max(matrix.steps - 2, 0)) claim_next();
       }
     }
     earlier += schedule.size();
@@ -134,7 +130,8 @@ class Gather {
     }
   }
 
-  __device__ void copy_next_step(const HopperExperts& experts, Shared<Config>& shared, int stage, bool last) {
+  __device__ void copy_next_step(const HopperExperts& experts, Shared<Config>& shared, int stage,
+                                 bool last) {
     const uint32_t tile = shared.tokens(stage) + tile_offset_;
 #pragma unroll
     for (int i = 0; i < Config::fragments; ++i) {
@@ -142,19 +139,22 @@ class Gather {
       const uint4* source = chunks_ + (sources_[i] + chunk_);
 #pragma unroll
       for (int panel = 0; panel < Config::row_bytes / kStepBytes; ++panel) {
-        copy_chunk(tile + panel * Config::panel_bytes + 8 * i * kStepBytes,
-                     source + 8 * panel, chunk_ + 8 * panel < length_);
+        copy_chunk(tile + panel * Config::panel_bytes + 8 * i * kStepBytes, source + 8 * panel,
+                   chunk_ + 8 * panel < length_);
       }
     }
     chunk_ += Config::row_bytes / 16;
-    if constexpr (Config::fp8_rows) copy_scales(shared.scales(stage), experts.scales_per_step, last);
+    if constexpr (Config::fp8_rows)
+      copy_scales(shared.scales(stage), experts.scales_per_step, last);
   }
 
  private:
   static constexpr int kHeld = ceil_div(Config::tokens, 64);  // tokens that a lane looks up
 
   __device__ int row() const { return 4 * warp_ + lane() / 8; }
-  __device__ int token(int held) const { return 64 * held + lane() / 4 * 8 + 4 * warp_ + lane() % 4; }
+  __device__ int token(int held) const {
+    return 64 * held + lane() / 4 * 8 + 4 * warp_ + lane() % 4;
+  }
 
   // x's scales are needed only after the last step.
   __device__ void copy_scales(uint32_t* scales, int64_t per_step, bool last) {
@@ -165,14 +165,16 @@ class Gather {
     } else if (last) {
 #pragma unroll
       for (int i = 0; i < kHeld; ++i) {
-        if (token(i) < rows_) reinterpret_cast<uint16_t*>(scales)[scale_place(token(i))] = x_scales_[i];
+        if (token(i) < rows_)
+          reinterpret_cast<uint16_t*>(scales)[scale_place(token(i))] = x_scales_[i];
       }
       __threadfence_block();  // the arrival that follows waits only for copies
     }
     if constexpr (Config::weights == Element::fp8) {
       // A UE8M0 scale comes with the bytes before it in its word.
       if (block_scale_size_ != 0) {
-        copy_word(scales + Config::tokens / 2 + lane(), reinterpret_cast<const void*>(block_scale_ / 4 * 4),
+        copy_word(scales + Config::tokens / 2 + lane(),
+                  reinterpret_cast<const void*>(block_scale_ / 4 * 4),
                   block_scale_ % 4 + block_scale_size_);
       }
       block_scale_ += block_scale_size_;
