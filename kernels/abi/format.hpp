@@ -25,6 +25,7 @@ struct Format {
 
 inline constexpr Format kBf16{Element::bf16, 16};
 inline constexpr Format kFp16{Element::fp16, 16};
+inline constexpr Format kFp32{Element::fp32, 32};
 inline constexpr Format kFp8Rows{Element::fp8, 8, Element::fp32, 1, kScaleBlock};
 inline constexpr Format kFp8Blocks{Element::fp8, 8, Element::fp32, kScaleBlock, kScaleBlock};
 

@@ -7,6 +7,8 @@ namespace cubinet::kernels {
 
 enum class Layout : int32_t { dense, offsets, segments, masked };
 enum class Epilogue : int32_t { none, swiglu, dglu };
+// What becomes of a result: it is rounded to D's 16 bits, or D is FP32 and takes it or adds it.
+enum class Store : int32_t { rounded, fp32, fp32_sum };
 
 // Every kernel walks K in steps of this many bytes.
 inline constexpr int kStepBytes = 128;
@@ -26,19 +28,31 @@ struct GemmProblem {
   int32_t groups;
   int32_t steps;  // along K
   int32_t band;   // tiles down that are visited before the next one across
+  // In the offsets layout, a group starts at the first row from the end of the one before it that
+  // has none of these bits.
+  int32_t start_mask;
   const int32_t* index;
 
+  // The scales for each step. A stride of 0 repeats one.
   const float* a_scale;
   int64_t a_scale_row_stride;
   int64_t a_scale_step_stride;
   int64_t a_scale_group_gap;  // what a group adds besides its rows' strides
   const float* b_scale;
+  int64_t b_scale_row_stride;  // between blocks of rows
+  int64_t b_scale_step_stride;
+  int64_t b_scale_group_stride;
+  // FP32, or UE8M0 in spite of the pointer's type. B has none if it has a scale for each row. Those
+  // are FP32 and contiguous, and multiply the finished sums.
+  Element a_scale_type;
+  Element b_scale_type;
 
   const uint16_t* bias;
   const uint16_t* saved;
   int64_t saved_stride;
   uint16_t* d;
   int64_t d_stride;
+  Store store;
 };
 
 // A problem whose operands are given by address.

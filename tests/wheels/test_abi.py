@@ -59,4 +59,5 @@ def test_a_gemm_is_packed_in_the_order_of_its_fields():
     calls = [node for node in ast.walk(source) if isinstance(node, ast.Call)]
     (call,) = [call for call in calls if ast.unparse(call.func) == "_pack"]
     given = [re.sub("_(address|code)$", "", ast.unparse(argument)) for argument in call.args]
-    assert ["size", *given] == [field for field, _ in _ops_abi.GemmArgs._fields_]
+    fields = [field for field, _ in _ops_abi.GemmArgs._fields_]
+    assert given == [*fields[: fields.index("a_scaling")], "options"]

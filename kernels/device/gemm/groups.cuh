@@ -19,7 +19,8 @@ __device__ inline int2 group_span(const GemmProblem& problem, int group) {
   if (group >= problem.groups) return {0, 0};
   const int value = min(max(problem.index[group], 0), problem.m);
   if (problem.layout == Layout::masked) return {group * problem.m, value};
-  const int first = group == 0 ? 0 : min(max(problem.index[group - 1], 0), value);
+  const unsigned end = group == 0 ? 0 : max(problem.index[group - 1], 0);
+  const int first = min((end + problem.start_mask) & ~problem.start_mask, unsigned(value));
   return {first, value - first};
 }
 
@@ -39,18 +40,6 @@ __device__ void read_segment(const GemmProblem& problem, Tile& tile) {
   }
   tile.group = __reduce_max_sync(kWholeWarp, group);
   tile.rows = __reduce_max_sync(kWholeWarp, rows);
-}
-
-// The first scale of a tile's row, and that of its column. Both stay inside their arrays.
-__device__ inline const float* a_scales(const GemmProblem& problem, const Tile& tile, int row) {
-  return problem.a_scale + (tile.row + min(row, tile.rows - 1)) * problem.a_scale_row_stride +
-         tile.group * problem.a_scale_group_gap;
-}
-
-__device__ inline const float* b_scales(const GemmProblem& problem, const Tile& tile, int column) {
-  const int64_t block = int64_t{tile.group} * ceil_div(problem.n, kScaleBlock) +
-                        min(tile.column + column, problem.n - 1) / kScaleBlock;
-  return problem.b_scale + block * problem.steps;
 }
 
 }  // namespace cubinet::kernels

@@ -3,6 +3,7 @@
 
 #include "../../abi/format.hpp"
 #include "../common/numeric.cuh"
+#include "scales.cuh"
 #include "schedule.cuh"
 
 namespace cubinet::kernels {
@@ -24,6 +25,24 @@ using Fragment = float[4];
 __device__ inline int fragment_row() { return lane() / 4; }
 __device__ inline int fragment_column() { return lane() % 4 * 2; }
 
+// Stores a pair of floats if `column` is below `store_below`, and has memory add them if it is
+// below `add_below`. Written with branches, this would double the size of a wide tile's epilogue.
+__device__ inline void put_pair(float* to, float x, float y, int column, int store_below,
+                                int add_below) {
+  asm volatile(
+      "{ .reg .pred store, add;\n"
+      "setp.lt.s32 store, %3, %4; setp.lt.s32 add, %3, %5;\n"
+      "@store st.global.v2.f32 [%0], {%1, %2};\n"
+#if __CUDA_ARCH__ >= 900
+      "@add red.global.add.v2.f32 [%0], {%1, %2}; }"
+#else
+      "@add red.global.add.f32 [%0], %1; @add red.global.add.f32 [%0 + 4], %2; }"
+#endif
+      ::"l"(to),
+      "f"(x), "f"(y), "r"(column), "r"(store_below), "r"(add_below)
+      : "memory");
+}
+
 // Rows and columns count from the tile's corner.
 template <typename Config>
 class Output {
@@ -36,6 +55,20 @@ class Output {
     return Config::can_backward && problem_.epilogue == Epilogue::dglu;
   }
   __device__ bool biased() const { return problem_.bias != nullptr; }
+  __device__ bool scaled() const {
+    return __builtin_expect(Config::scaled && scales_columns(problem_), false);
+  }
+  __device__ bool in_fp32() const {
+    return __builtin_expect(problem_.store != Store::rounded, false);
+  }
+
+  __device__ void scale(Fragment& values, int column) const {
+    const float* scales =
+        problem_.b_scale + tile_.group * problem_.b_scale_group_stride + fragment_column();
+    scales += min(tile_.column + column, problem_.n - 8);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) values[i] *= scales[i % 2];
+  }
 
   __device__ void add_bias(Fragment& values, int column, bool of_up = false) const {
     // Clamped and not skipped, so that a tile's loads can all be in flight at once.
@@ -47,11 +80,15 @@ class Output {
     for (int i = 0; i < 4; ++i) values[i] += i % 2 == 0 ? pair.x : pair.y;
   }
 
-  // Adds the bias to a row of fragments that starts at `column`. If gated, its first half holds
-  // gates and its second their ups, and the results replace the gates.
+  // Scales a row of fragments that starts at `column`, and adds the bias. If gated, its first half
+  // holds gates and its second their ups, and the results replace the gates.
   template <int Count>
   __device__ void activate(Fragment (&values)[Count], int column) const {
     constexpr int kHalf = Count / 2;
+    if (scaled()) {
+#pragma unroll
+      for (int i = 0; i < Count; ++i) scale(values[i], column + 8 * i);
+    }
     if (biased()) {
 #pragma unroll
       for (int i = 0; i < Count; ++i) {
@@ -63,6 +100,25 @@ class Output {
 #pragma unroll
     for (int i = 0; i < 4 * kHalf; ++i) {
       values[i / 4][i % 4] = swiglu(values[i / 4][i % 4], values[kHalf + i / 4][i % 4]);
+    }
+  }
+
+  // A row of fragments. Only one thread adds to each element, so the sums are repeatable.
+  template <int Count>
+  __device__ void write_fp32(const Fragment* values, int row, int column) const {
+    const bool adds = problem_.store == Store::fp32_sum;
+    column += tile_.column + fragment_column();
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int own = row + fragment_row() + 8 * half;
+      const int room = own < tile_.rows ? problem_.n - column : 0;
+      float* d =
+          reinterpret_cast<float*>(problem_.d) + (tile_.row + own) * problem_.d_stride + column;
+#pragma unroll
+      for (int i = 0; i < Count; ++i) {
+        put_pair(d + 8 * i, values[i][2 * half], values[i][2 * half + 1], 8 * i, adds ? 0 : room,
+                 adds ? room : 0);
+      }
     }
   }
 

@@ -67,9 +67,11 @@ class Schedule {
     int row = int(top + index % height) * Config::rows;
     int column = int(index / height) * width_;
     // TMA is slow to fill rows past the end of an operand, so the last tile backs up and repeats
-    // some results, to the bit.
-    if (!Config::grouped) row = max(min(row, rows - Config::rows), 0);
-    if (Config::plain) column = max(min(column, n_ - Config::columns), 0);
+    // some results, to the bit. It must not where they are added to D.
+    if (!Config::grouped && problem_.store != Store::fp32_sum) {
+      row = max(min(row, rows - Config::rows), 0);
+      if (Config::plain) column = max(min(column, n_ - Config::columns), 0);
+    }
     return {group, first_row + row, min(Config::rows, rows - row), column};
   }
 

@@ -10,9 +10,6 @@ namespace {
 
 using std::to_string;
 
-// TMA's limit.
-constexpr int64_t kMaxStrideBytes = (int64_t{1} << 40) - 1;
-
 constexpr auto kGemmTypes = [] {
   std::array<cubinet_type, std::size(kernels::kGemmFormats)> types{};
   std::ranges::transform(kernels::kGemmFormats, types.begin(), in_api, &kernels::GemmFormat::type);
@@ -27,12 +24,7 @@ void Validator::refuse(const std::string& problem) const {
   throw Error(CUBINET_INVALID_ARGUMENT, operation_ + (": " + problem));
 }
 
-Element Validator::type(const char* name, cubinet_type given,
-                        std::span<const cubinet_type> allowed) const {
-  if (given == CUBINET_DEFAULT_TYPE) return static_cast<Element>(allowed.front());
-  if (std::find(allowed.begin(), allowed.end(), given) != allowed.end()) {
-    return static_cast<Element>(given);
-  }
+void Validator::refuse_type(const char* name, std::span<const cubinet_type> allowed) const {
   std::string names;
   for (const cubinet_type each : allowed) {
     names += (names.empty() ? "" : ", ") + std::string(name_of(static_cast<Element>(each)));
@@ -44,26 +36,18 @@ const kernels::GemmFormat& Validator::format(cubinet_type given) const {
   return kernels::format_of(type("type", given, kGemmTypes));
 }
 
-int32_t Validator::within(const char* name, int64_t value, int64_t least, int64_t most) const {
-  if (value < least || value > most) {
-    refuse(is(name, value) + "; it must be from " + to_string(least) + " to " + to_string(most));
-  }
-  return static_cast<int32_t>(value);
+void Validator::refuse_range(const char* name, int64_t value, int64_t least, int64_t most) const {
+  refuse(is(name, value) + "; it must be from " + to_string(least) + " to " + to_string(most));
 }
 
-int32_t Validator::multiple(const char* name, int64_t value, int64_t factor, int64_t least) const {
-  if (value % factor != 0) {
-    refuse(is(name, value) + "; it must be a multiple of " + to_string(factor) + ". Pad it.");
-  }
-  return within(name, value, least);
+void Validator::refuse_remainder(const char* name, int64_t value, int64_t factor) const {
+  refuse(is(name, value) + "; it must be a multiple of " + to_string(factor) + ". Pad it.");
 }
 
-void Validator::check_pointer(const char* name, const void* address, size_t alignment) const {
+void Validator::refuse_pointer(const char* name, const void* address, size_t alignment) const {
   if (address == nullptr) refuse(name + std::string(" must not be NULL"));
-  if (reinterpret_cast<uintptr_t>(address) % alignment != 0) {
-    refuse(name + (" must start at a multiple of " + to_string(alignment)) +
-           " bytes. Copy it to an array of its own.");
-  }
+  refuse(name + (" must start at a multiple of " + to_string(alignment)) +
+         " bytes. Copy it to an array of its own.");
 }
 
 const float* Validator::scales(const char* name, const float* given,
@@ -79,21 +63,13 @@ void Validator::workspace(size_t size, size_t needed, const char* ask) const {
          ". Ask " + ask + '.');
 }
 
-int64_t Validator::stride(const char* name, int64_t given, int64_t packed) const {
-  if (given < 0 || given > kMaxStrideBytes) {
-    refuse(is(name, given) + "; a stride must be positive and below 2^40");
-  }
-  return given == 0 ? packed : given;
+void Validator::refuse_stride(const char* name, int64_t value) const {
+  refuse(is(name, value) + "; a stride must be positive and below 2^40");
 }
 
-int64_t Validator::row_stride(const char* name, int64_t given, int64_t packed,
-                              const kernels::Format& format) const {
-  const int64_t value = stride(name, given, packed);
+void Validator::refuse_row_stride(const char* name, int64_t value, int64_t packed) const {
   if (value < packed) refuse(is(name, value) + "; it must be at least " + to_string(packed));
-  if (format.bytes(value) > kMaxStrideBytes || value * format.bits % (8 * kRowAlignment) != 0) {
-    refuse(is(name, value) + "; it must be a multiple of 16 bytes, and below 2^40 bytes");
-  }
-  return value;
+  refuse(is(name, value) + "; it must be a multiple of 16 bytes, and below 2^40 bytes");
 }
 
 }  // namespace cubinet::ops

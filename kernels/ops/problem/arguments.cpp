@@ -1,11 +1,13 @@
 #include "ops/problem/arguments.hpp"
 
 #include "ops/problem/epilogue.hpp"
+#include "ops/problem/scales.hpp"
 
 namespace cubinet::ops {
 namespace {
 
 using kernels::Format;
+using kernels::Store;
 
 static_assert(Layout{CUBINET_OFFSETS} == Layout::offsets &&
               Layout{CUBINET_SEGMENTS} == Layout::segments &&
@@ -32,21 +34,24 @@ int expected_rows(const cubinet_gemm_args& args, const Shape& shape) {
                                         : static_cast<int>(ceil_div(shape.m, shape.groups));
 }
 
-void read_scales(const cubinet_gemm_args& args, const Shape& shape, kernels::GemmProblem& problem) {
-  const kernels::GemmFormat& format = shape.format();
-  problem.a_scale = validate.scales("a_scale", args.a_scale, format.a);
-  problem.b_scale = validate.scales("b_scale", args.b_scale, format.b);
-  if (!format.a.scaled()) return;
-  const int64_t blocks = ceil_div(args.k, format.a.block_columns);
-  problem.a_scale_row_stride =
-      validate.stride("a_scale_row_stride", args.a_scale_row_stride, blocks);
-  problem.a_scale_step_stride =
-      validate.stride("a_scale_block_stride", args.a_scale_block_stride, 1);
-  if (shape.layout != Layout::masked) return;
-  const int64_t of_rows = shape.m * problem.a_scale_row_stride;
-  const int64_t packed = std::max(of_rows, blocks * problem.a_scale_step_stride);
-  problem.a_scale_group_gap =
-      validate.stride("a_scale_group_stride", args.a_scale_group_stride, packed) - of_rows;
+bool has_fp32_result(const cubinet_gemm_args& args, const kernels::GemmFormat& format) {
+  const bool fp32 = validate.type("d_type", args.d_type,
+                                  {in_api(format.d.element), CUBINET_FP32}) == Element::fp32;
+  if (fp32 && args.epilogue != CUBINET_NO_EPILOGUE) {
+    validate.refuse("an epilogue cannot write FP32. Leave `d_type` out.");
+  }
+  if (!fp32 && args.accumulate != 0) validate.refuse("`accumulate` needs an FP32 D. Set `d_type`.");
+  return fp32;
+}
+
+int start_mask(const cubinet_gemm_args& args, const Shape& shape) {
+  if (args.group_alignment == 0) return 0;
+  const int mask = validate.within("group_alignment", args.group_alignment, 1) - 1;
+  if (shape.layout != Layout::offsets || (args.group_alignment & mask) != 0) {
+    validate.refuse("group_alignment is " + std::to_string(args.group_alignment) +
+                    "; it must be a power of 2, and is only for the offsets layout");
+  }
+  return mask;
 }
 
 Tensor tensor(const void* data, const Format& format, std::array<int64_t, 3> extents,
@@ -75,17 +80,20 @@ Shape shape_of(const cubinet_gemm_args& args) {
   if (shape.layout == Layout::masked) validate.within("groups * m", args.groups * args.m, 0);
   shape.expected_rows = expected_rows(args, shape);
   shape.has_workspace = args.workspace != nullptr;
+  shape.fp32_result = has_fp32_result(args, format);
+  shape.other_scales = has_other_scales(args, shape);
   return shape;
 }
 
 Operands operands_of(const cubinet_gemm_args& args, const Shape& shape) {
   const kernels::GemmFormat& format = shape.format();
+  const Format& result = shape.fp32_result ? kernels::kFp32 : format.d;
   const EpilogueInfo& epilogue = kEpilogues[args.epilogue];
   const int64_t rows = shape.layout == Layout::masked ? args.groups * args.m : args.m;
   const int64_t width = epilogue.width(args.n);
   const int64_t a_stride = validate.row_stride("a_stride", args.a_stride, args.k, format.a);
   const int64_t b_stride = validate.row_stride("b_stride", args.b_stride, args.k, format.b);
-  const int64_t d_stride = validate.row_stride("d_stride", args.d_stride, width, format.d);
+  const int64_t d_stride = validate.row_stride("d_stride", args.d_stride, width, result);
   const int64_t group_stride =
       shape.groups == 1
           ? b_stride
@@ -100,6 +108,7 @@ Operands operands_of(const cubinet_gemm_args& args, const Shape& shape) {
   problem.n = shape.n;
   problem.groups = shape.groups;
   problem.steps = shape.steps;
+  problem.start_mask = start_mask(args, shape);
   if (!shape.dense()) problem.index = validate.pointer("index", args.index, 4);
   read_scales(args, shape, problem);
   if (args.bias != nullptr) {
@@ -112,12 +121,13 @@ Operands operands_of(const cubinet_gemm_args& args, const Shape& shape) {
   }
   problem.d = static_cast<uint16_t*>(validate.pointer("d", args.d, kRowAlignment));
   problem.d_stride = d_stride;
+  if (shape.fp32_result) problem.store = args.accumulate != 0 ? Store::fp32_sum : Store::fp32;
   validate.pointer("a", args.a, kRowAlignment);
   validate.pointer("b", args.b, kRowAlignment);
   return {problem,
           tensor(args.a, format.a, {args.k, rows, 1}, a_stride, a_stride),
           tensor(args.b, format.b, {args.k, args.n, shape.groups}, b_stride, group_stride),
-          tensor(args.d, format.d, {width, rows, 1}, d_stride, d_stride),
+          tensor(args.d, result, {width, rows, 1}, d_stride, d_stride),
           args.workspace,
           args.workspace_size};
 }

@@ -30,6 +30,8 @@ struct Shape {
   bool capped = false;  // `sms` is the caller's limit, not the whole GPU
   bool portable_only = false;
   bool has_workspace = false;
+  bool fp32_result = false;
+  bool other_scales = false;  // than the format's own, with B's packed
 
   const kernels::GemmFormat& format() const { return kernels::format_of(type); }
   bool dense() const { return layout == Layout::dense; }

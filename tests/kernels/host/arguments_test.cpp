@@ -48,6 +48,10 @@ TEST_CASE("a dense GEMM names the rule that an argument breaks") {
           {[](auto& g) { g.d_stride = 580; }, "d_stride is 580; it must be a multiple of 16 bytes"},
           {[](auto& g) { g.bias = somewhere(2); }, "bias must start"},
           {[](auto& g) { g.a_scale = somewhere<float>(); }, "scales are only for FP8"},
+          {[](auto& g) { g.b_scaling = CUBINET_PER_ROW; }, "scales are only for FP8"},
+          {[](auto& g) { g.d_type = CUBINET_FP16; }, "d_type must be one of bf16, fp32"},
+          {[](auto& g) { g.accumulate = 1; }, "`accumulate` needs an FP32 D"},
+          {[](auto& g) { g.group_alignment = 128; }, "only for the offsets layout"},
           {[](auto& g) { g.groups = 4; }, "Set `layout`"},
           {[](auto& g) { g.epilogue = CUBINET_SWIGLU; }, "SwiGLU needs a grouped layout"},
           {[](auto& g) { g.plan = 1000; }, "plan is 1000"},
@@ -66,6 +70,28 @@ TEST_CASE("a grouped FP8 GEMM does too") {
                      {[](auto& g) { g.epilogue = CUBINET_DGLU; }, "saved must not be NULL"},
                      {[](auto& g) { g.epilogue = CUBINET_SWIGLU; }, "For FP8, quantize applies it"},
                  });
+}
+
+TEST_CASE("so does one with other scales, aligned groups and an FP32 result") {
+  cubinet_gemm_args good = gemm_of(CUBINET_FP8, 512, 256, 512, CUBINET_OFFSETS, 4);
+  good.a_scale = somewhere<float>(1);
+  good.a_scale_type = CUBINET_UE8M0;
+  good.b_scaling = CUBINET_PER_ROW;
+  good.d_type = CUBINET_FP32;
+  good.accumulate = 1;
+  good.group_alignment = 64;
+  check_refusals(
+      cubinet_gemm, good,
+      {
+          {[](auto& g) { g.a_scale_type = CUBINET_FP32; }, "a_scale must start at a multiple of 4"},
+          {[](auto& g) { g.a_scale_type = CUBINET_INT32; }, "must be one of fp32, ue8m0"},
+          {[](auto& g) { g.a_scaling = cubinet_scaling(3); }, "a_scaling is 3"},
+          {[](auto& g) { g.b_scale_type = CUBINET_UE8M0; }, "per row must be FP32 and contiguous"},
+          {[](auto& g) { g.b_scale_row_stride = 2; }, "per row must be FP32 and contiguous"},
+          {[](auto& g) { g.b_scale_group_stride = -1; }, "b_scale_group_stride is -1"},
+          {[](auto& g) { g.epilogue = CUBINET_DGLU; }, "an epilogue cannot write FP32"},
+          {[](auto& g) { g.group_alignment = 48; }, "is 48; it must be a power of 2"},
+      });
 }
 
 TEST_CASE("an empty GEMM needs no pointers and launches nothing") {

@@ -23,6 +23,22 @@ stand_in::Launch launch_of(const Kernel& kernel, const std::vector<stand_in::Lau
 
 }  // namespace
 
+TEST_CASE("other scales and FP32 results are left to the portable kernels") {
+  Operators ops("test-archives/sm_100a", kB200);
+  ops.start();
+  const auto runs_on = [&](const auto& change) {
+    auto args = gemm_of(CUBINET_FP8, 999, 2048, 1024);
+    change(args);
+    return implementation(ops.plan(args));
+  };
+  CHECK(runs_on([](auto& g) { g.b_scale_row_stride = 8; }) == "blackwell");
+  CHECK(runs_on([](auto& g) { g.b_scale_row_stride = 9; }) == "portable");
+  CHECK(runs_on([](auto& g) { g.b_scale_block_stride = 16; }) == "portable");
+  CHECK(runs_on([](auto& g) { g.a_scaling = CUBINET_PER_ROW; }) == "portable");
+  CHECK(runs_on([](auto& g) { g.b_scale_type = CUBINET_UE8M0; }) == "portable");
+  CHECK(runs_on([](auto& g) { g.d_type = CUBINET_FP32; }) == "portable");
+}
+
 // Both sides work these out for themselves: the host from its own instance of the kernel's type.
 TEST_CASE("each launch has the parameter size, shared memory, threads and cluster of its cubin") {
   const auto [capability, target] =

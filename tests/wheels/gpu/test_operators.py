@@ -27,6 +27,53 @@ def test_gemm_fp8_with_scales_in_either_order(m):
         assert_near(ops.gemm_fp8(a, held, *b), real_a @ real_b.T)
 
 
+@pytest.mark.parametrize("of_a", [(), (1,), (70,), (70, 1), (70, 3)], ids=str)
+@pytest.mark.parametrize("of_b", [(), (1, 1), (200,), (200, 1), (2, 3)], ids=str)
+def test_the_shapes_of_scales_say_what_they_are_for(of_a, of_b):
+    (a, _), (b, _) = scaled(70, 320)[0], scaled(200, 320)[0]
+    a_scale, b_scale = (torch.rand(shape, device="cuda") + 0.5 for shape in (of_a, of_b))
+
+    def real(values, scale, block):
+        if scale.dim() == 2 and scale.shape[1] == 3:
+            return dequantized(values, scale, block)
+        return values.float() * scale.view(-1, 1)
+
+    reference = real(a, a_scale, 1) @ real(b, b_scale, 128).T
+    assert_near(ops.gemm_fp8(a, a_scale, b, b_scale), reference)
+
+
+@pytest.mark.parametrize("of_b", [(3,), (3, 1, 1), (3, 200), (3, 200, 1)], ids=str)
+def test_masked_groups_with_scales_per_row_or_expert(of_b):
+    (a, _), (b, _) = scaled(3, 20, 320)[0], scaled(3, 200, 320)[0]
+    a_scale = (torch.rand(3, 25, 2, device="cuda") + 0.5)[:, :20, :1]
+    b_scale = torch.rand(of_b, device="cuda") + 0.5
+    reference = (a.float() * a_scale) @ (b.float() * b_scale.view(3, -1, 1)).mT
+    assert_near(ops.grouped_gemm_fp8(a, a_scale, b, b_scale, ints([20] * 3), "masked"), reference)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float8_e8m0fnu])
+def test_ue8m0_scales_in_either_order(dtype):
+    (a, _), (b, _) = scaled(70, 320)[0], scaled(200, 320)[0]
+    of_a, of_b = (torch.randint(120, 130, (3, rows), device="cuda").byte().T for rows in (70, 2))
+    real_a = dequantized(a, (of_a.float() - 127).exp2())
+    real_b = dequantized(b, (of_b.float() - 127).exp2(), 128)
+    for held in (of_a, of_b), (of_a.contiguous(), of_b.contiguous()):
+        result = ops.gemm_fp8(a, held[0].view(dtype), b, held[1].view(dtype))
+        assert_near(result, real_a @ real_b.T)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_an_fp32_result_and_adding_to_it(compiled):
+    a, b, out = normal(100, 192), normal(72, 192), torch.full((100, 72), torch.nan, device="cuda")
+
+    def twice(a, b, out):
+        ops.gemm(a, b, out=out)
+        ops.gemm(a, b, out=out, accumulate=True)
+
+    (torch.compile(twice, fullgraph=True, backend="aot_eager") if compiled else twice)(a, b, out)
+    assert_near(out, 2 * a.double() @ b.double().T, 1e-5)
+
+
 def test_offsets_with_swiglu_and_strided_groups():
     a, b, bias = normal(50, 64), normal(3, 160, 64)[:, :96], normal(3, 96)
     owner = torch.tensor([0] * 20 + [2] * 30, device="cuda")

@@ -73,9 +73,38 @@ def test_deep_gemm_options_that_cannot_be_honoured():
     for option in {"c": d}, {"alpha": 2.0}, {"recipe": (1, 1, 128)}, {"recipe_b": (1, 32)}:
         with pytest.raises(NotImplementedError, match=r"no (c|alpha|recipe)\b"):
             deep_gemm.fp8_gemm_nt(a, b, d, **option)
-    with pytest.raises(NotImplementedError, match="use_psum_layout"):
-        deep_gemm.m_grouped_fp8_gemm_nt_contiguous(a, b, d, ENDS, use_psum_layout=True)
-    with pytest.raises(ValueError, match="out is torch.float32"):
-        deep_gemm.fp8_gemm_nt(a, b, labelled(meta(24, 64, dtype=FP32)))
-    with pytest.raises(ValueError, match="a_scale is torch.int32"):
+    with pytest.raises(ValueError, match="a_scale is torch.int32, as DeepGEMM packs"):
         deep_gemm.fp8_gemm_nt((a[0], labelled(meta(24, 2, dtype=INT32))), b, d)
+    with pytest.raises(NotImplementedError, match="no FP4 operands"):
+        deep_gemm.fp8_fp4_gemm_nt(a, (labelled(meta(64, 128, dtype=torch.int8)), b_scale), d)
+
+
+def test_deep_gemm_alignments_that_cannot_be_honoured(monkeypatch):
+    monkeypatch.setattr(deep_gemm, "_alignment", 128)  # so that it is put back
+    with pytest.raises(ValueError, match="is 240; it must be a power of 2"):
+        deep_gemm.set_mk_alignment_for_contiguous_layout(240)
+    deep_gemm.set_mk_alignment_for_contiguous_layout(64)
+    with pytest.raises(NotImplementedError, match="alignment of 64"):
+        deep_gemm.m_grouped_bf16_gemm_nt_contiguous(A, A[None], A, ENDS)
+
+
+@pytest.mark.parametrize(
+    ("of_a", "of_b", "message"),
+    [
+        (meta(24, 3, dtype=FP32), meta(1, 2, dtype=FP32), r"\[24, 2\] for a scale per block"),
+        (meta(24, 2, dtype=FP32), meta(1, 64, dtype=FP32), r"b_scale .* \[64, 1\] for one per row"),
+        (meta(24, 1), meta(1, 2, dtype=FP32), "a_scale is torch.bfloat16"),
+        (meta(1, 1, dtype=FP32).expand(24, 2), meta(1, dtype=FP32), "a_scale is expanded"),
+    ],
+)
+def test_wrong_scales(of_a, of_b, message):
+    a, _, b, _ = operands("gemm_fp8")
+    with pytest.raises(ValueError, match=message):
+        ops.gemm_fp8(*converted(labelled, (a, of_a, b, of_b)), out=labelled(meta(24, 64)))
+
+
+def test_accumulating_needs_an_fp32_out():
+    with pytest.raises(ValueError, match="out is None"):
+        ops.gemm(A, A, accumulate=True)
+    with pytest.raises(ValueError, match="out is torch.bfloat16 .* must be torch.float32"):
+        ops.gemm(labelled(A), labelled(A), out=labelled(A), accumulate=True)

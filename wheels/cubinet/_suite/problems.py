@@ -3,7 +3,7 @@
 import ctypes
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -45,6 +45,36 @@ def worst_error(result: Tensor, reference: Tensor) -> float:
     return ((result.double() - reference).abs() / size).max().item() if result.numel() else 0.0
 
 
+class Scaling(NamedTuple):
+    """How one FP8 operand is scaled."""
+
+    per: int = abi.PER_BLOCK
+    type: int = abi.FP32
+    column_major: bool = False
+
+    def draw(
+        self, stacks: int, rows: int, steps: int, block: int, size: float = 1, whole: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """The scales as they are stored, and as they apply to each row and step.
+
+        With `whole`, a scale per tensor is one for all stacks.
+        """
+        shape = {
+            abi.PER_BLOCK: (stacks, -(-rows // block), steps),
+            abi.PER_ROW: (stacks, rows, 1),
+            abi.PER_TENSOR: (1 if whole else stacks, 1, 1),
+        }[self.per]
+        held = real = scales(*shape) * size
+        if self.type == abi.UE8M0:
+            held = (real.log2().round() + 127).to(torch.uint8)
+            real = held.view(torch.float8_e8m0fnu).float()
+        if self.per == abi.PER_BLOCK:
+            real = real.repeat_interleave(block, 1)[:, :rows]
+        if self.column_major:
+            held = held.mT.contiguous().mT
+        return held, real.expand(stacks, rows, steps)
+
+
 class Gemm:
     """Padding rows hold NaN. With `pad`, so do gaps between rows, and scales are row-major."""
 
@@ -59,8 +89,11 @@ class Gemm:
         *,
         bias: bool = False,
         pad: int = 0,
+        alignment: int = 0,
     ) -> None:
         self.layout, self.epilogue, self.counts, self.pad = layout, epilogue, counts, pad
+        self.alignment = alignment
+        self.before: Tensor | None = None  # what D holds in its real rows, if the GEMM adds to it
         self._lay_out()
         groups, rows = len(counts), len(self.owner)
         result = torch.bfloat16 if dtype == FP8 else dtype
@@ -83,6 +116,7 @@ class Gemm:
     def _lay_out(self) -> None:
         room = {
             abi.SEGMENTS: [blocks(max(count, 1)) * 128 for count in self.counts],
+            abi.OFFSETS: [count + -count % (self.alignment or 1) for count in self.counts],
             abi.MASKED: [max(self.counts) + self.pad] * len(self.counts),
         }.get(self.layout, self.counts)
         self.starts = [0, *itertools.accumulate(room)]
@@ -92,7 +126,8 @@ class Gemm:
             owner[self.starts[group] :][:count] = group
         self.owner = owner.cuda()
         self.m = room[0] if self.layout == abi.MASKED else len(owner)
-        listed = self.counts if self.layout == abi.MASKED else self.starts[1:]
+        ends = [start + count for start, count in zip(self.starts, self.counts, strict=False)]
+        listed = self.counts if self.layout == abi.MASKED else ends
         self.index: Any = {abi.DENSE: None, abi.SEGMENTS: self.owner}.get(
             self.layout, torch.tensor(listed, dtype=torch.int32, device="cuda")
         )
@@ -132,8 +167,41 @@ class Gemm:
             groups=groups,
             index=self.index,
             expected_rows=-(-sum(self.counts) // groups),
+            group_alignment=self.alignment,
             **fields,
         )
+
+    def write_fp32(self, accumulate: bool) -> None:
+        self.canvas = self.canvas.float()
+        self.d = self.canvas[: len(self.d), : self.d.shape[1]]
+        self.args.d, self.args.d_type, self.args.accumulate = (
+            self.d.data_ptr(),
+            abi.FP32,
+            accumulate,
+        )
+        if accumulate:
+            self.before = torch.randn_like(self.d[self.owner >= 0])
+
+    def rescale(self, of_a: Scaling, of_b: Scaling) -> None:
+        """Draws other scales. The reference gets them for each row, and each step along K."""
+        (groups, n, k), args = self.b.shape, self.args
+        stacks = len(self.a) // self.m
+        held, real = of_a.draw(stacks, self.m, blocks(k), 1, whole=True)
+        self.a_scale = real.reshape(-1, blocks(k))
+        self.held_scale, args.a_scale = held, held.data_ptr()
+        args.a_scaling, args.a_scale_type = of_a.per, of_a.type
+        args.a_scale_group_stride, args.a_scale_row_stride, args.a_scale_block_stride = (
+            held.stride()
+        )
+        held, self.b_scale = of_b.draw(groups, n, blocks(k), 128, size=k**-0.5)
+        self.held_b_scale, args.b_scale = held, held.data_ptr()
+        args.b_scaling, args.b_scale_type = of_b.per, of_b.type
+        args.b_scale_group_stride, args.b_scale_row_stride, args.b_scale_block_stride = (
+            held.stride()
+        )
+        if not self.pad and not (of_a.column_major or of_b.column_major):
+            for operand, part in itertools.product("ab", ("group", "row", "block")):
+                setattr(args, f"{operand}_scale_{part}_stride", 0)
 
     def reference(self) -> Tensor:
         """The rows that belong to a group, in order."""
@@ -141,13 +209,15 @@ class Gemm:
         for group, count in enumerate(self.counts):
             rows = slice(self.starts[group], self.starts[group] + count)
             a = scaled(self.a[rows], None if self.a_scale is None else self.a_scale[rows])
-            b = scaled(self.b[group], None if self.b_scale is None else self.b_scale[group], 128)
+            of_b = None if self.b_scale is None else self.b_scale[group]
+            by_rows = of_b is not None and len(of_b) == self.b.shape[1]
+            b = scaled(self.b[group], of_b, 1 if by_rows else 128)
             part = a @ b.T + (0 if self.bias is None else self.bias[group].double())
             if self.saved is not None:
                 saved = self.saved[rows].double().requires_grad_()
                 (part,) = torch.autograd.grad(swiglu(saved), saved, part)
             parts.append(swiglu(part) if self.epilogue == abi.SWIGLU else part)
-        return torch.cat(parts)
+        return torch.cat(parts) + (0 if self.before is None else self.before)
 
     def run(self, ops: Ops, rank: int = 0) -> None:
         ops.give_workspace(self.args)

@@ -11,7 +11,7 @@ import torch
 
 from cubinet import _ops_abi as abi
 from cubinet._suite.library import FP8, Ops, Plan, filled
-from cubinet._suite.problems import NAN, Gemm, normal, worst_error
+from cubinet._suite.problems import NAN, Gemm, Scaling, normal, worst_error
 
 BF16, FP16 = torch.bfloat16, torch.float16
 # About twice the rounding of the result. FP8 tensor cores also add with fewer bits than FP32's.
@@ -30,12 +30,14 @@ def check_plans(ops: Ops, gemm: Gemm, plans: list[Plan] | None = None) -> list[P
         results = []
         for _ in range(2):
             gemm.canvas.fill_(-7)
-            gemm.d[real] = NAN
+            gemm.d[real] = NAN if gemm.before is None else gemm.before
             gemm.run(ops, plan.rank)
             results.append(gemm.d[real])
         # On Blackwell, SwiGLU's gates are rounded too.
         roundings = 2 if plan.implementation == "blackwell" and gemm.epilogue == abi.SWIGLU else 1
-        assert worst_error(results[0], reference) < roundings * TOLERANCE[gemm.a.dtype], plan
+        exact = gemm.d.dtype == torch.float32 and gemm.a.dtype != FP8
+        tolerance = 1e-4 if exact else roundings * TOLERANCE[gemm.a.dtype]
+        assert worst_error(results[0], reference) < tolerance, plan
         assert torch.equal(*results), plan
         gemm.d[real] = -7
         assert (gemm.canvas == -7).all(), plan
@@ -83,6 +85,74 @@ def test_grouped(
 ) -> None:
     epilogue = (abi.DGLU if dtype == FP8 else abi.SWIGLU) if fused else abi.NO_EPILOGUE
     check_plans(ops, Gemm(dtype, counts, n, k, layout, epilogue, bias=extras, pad=16 * extras))
+
+
+SCALINGS = {
+    "rows": (Scaling(abi.PER_ROW), Scaling(abi.PER_ROW)),
+    "tensors": (Scaling(abi.PER_TENSOR), Scaling(abi.PER_TENSOR)),
+    "blocks-rows": (Scaling(), Scaling(abi.PER_ROW)),
+    "column-major": (Scaling(column_major=True), Scaling(column_major=True)),
+    "ue8m0": (Scaling(type=abi.UE8M0), Scaling(type=abi.UE8M0)),
+    "ue8m0-mixed": (Scaling(abi.PER_ROW, abi.UE8M0), Scaling(column_major=True)),
+    "mixed-ue8m0": (Scaling(column_major=True), Scaling(abi.PER_TENSOR, abi.UE8M0)),
+}
+RAGGED = [0, 1, 300, 0, 17, 128, 65]
+
+
+@pytest.mark.parametrize("scaling", SCALINGS)
+@pytest.mark.parametrize(
+    ("counts", "layout", "epilogue", "extras"),
+    [
+        ([141], abi.DENSE, abi.NO_EPILOGUE, True),
+        (RAGGED, abi.OFFSETS, abi.DGLU, False),
+        (RAGGED, abi.SEGMENTS, abi.NO_EPILOGUE, True),
+        (RAGGED, abi.MASKED, abi.NO_EPILOGUE, False),
+    ],
+    ids=["dense", "offsets", "segments", "masked"],
+)
+def test_other_scales(
+    ops: Ops, scaling: str, counts: list[int], layout: int, epilogue: int, extras: bool
+) -> None:
+    gemm = Gemm(FP8, counts, 328, 2448, layout, epilogue, bias=extras, pad=16 * extras)
+    gemm.rescale(*SCALINGS[scaling])
+    check_plans(ops, gemm)
+
+
+def test_the_ends_of_ue8m0(ops: Ops) -> None:
+    """0 stands for 2^-127, which is a subnormal float, and 255 for NaN."""
+    gemm = Gemm(FP8, [2], 64, 128)
+    gemm.rescale(Scaling(type=abi.UE8M0), Scaling(type=abi.UE8M0))
+    gemm.held_scale[0, :, 0] = torch.tensor([0, 255])
+    gemm.held_b_scale.fill_(127 + 100)
+    product = gemm.a[:1].double() @ gemm.b[0].double().T * 2.0**-27
+    for plan in ops.plans(gemm.args):
+        gemm.run(ops, plan.rank)
+        assert worst_error(gemm.d[:1], product) < TOLERANCE[FP8], plan
+        assert gemm.d[1].isnan().all(), plan
+
+
+@every_type
+@pytest.mark.parametrize("accumulate", [False, True])
+@pytest.mark.parametrize(
+    ("counts", "layout"),
+    [([141], abi.DENSE), (RAGGED, abi.OFFSETS), (RAGGED, abi.MASKED)],
+    ids=["dense", "offsets", "masked"],
+)
+def test_fp32_results(
+    ops: Ops, dtype: torch.dtype, accumulate: bool, counts: list[int], layout: int
+) -> None:
+    """No tile fits these sizes, so a tile that overlapped another would add twice."""
+    gemm = Gemm(dtype, counts, 328, 1168, layout, bias=not accumulate, pad=16)
+    if dtype == FP8 and accumulate:
+        gemm.rescale(*SCALINGS["rows"])
+    gemm.write_fp32(accumulate)
+    check_plans(ops, gemm)
+
+
+@pytest.mark.parametrize("dtype", [BF16, FP8], ids=["bf16", "fp8"])
+@pytest.mark.parametrize("alignment", [16, 128])
+def test_aligned_groups(ops: Ops, dtype: torch.dtype, alignment: int) -> None:
+    check_plans(ops, Gemm(dtype, RAGGED, 328, 272, abi.OFFSETS, pad=16, alignment=alignment))
 
 
 def test_those_plans_cover_every_variant(ops: Ops, command: Path) -> None:

@@ -1,5 +1,5 @@
 // Turns the counts or ids on the device into the table that CUTLASS's grouped kernels read.
-#include "../groups.cuh"
+#include "../scales.cuh"
 #include "operands.hpp"
 
 namespace cubinet::kernels::blackwell {
@@ -55,8 +55,8 @@ __device__ void write_entry(const GroupSetUp& set_up, int entry, const Tile& gro
   table.d_stride[entry] = {problem.d_stride, {}, {}};
   table.swapped_d_stride[entry] = {{}, problem.d_stride, {}};
   if (!scaled) return;
-  table.a_scale[entry] = a_scales(problem, group, 0);
-  table.b_scale[entry] = b_scales(problem, group, 0);
+  table.a_scale[entry] = problem.a_scale + a_scale_index(problem, group, 0);
+  table.b_scale[entry] = problem.b_scale + b_scale_index(problem, group, 0);
   table.a_scale_layout[entry] = a_scale_layout(problem, group.rows);
   table.b_scale_layout[entry] = b_scale_layout(problem);
 }

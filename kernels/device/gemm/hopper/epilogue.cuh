@@ -25,7 +25,9 @@ class Writer {
     }
     const Output<Config> output(gemm_.problem, tile);
     output.activate(sums, 0);
-    if (output.gated()) {
+    if (output.in_fp32()) {
+      output.template write_fp32<Config::fragments>(sums, row(), 0);
+    } else if (output.gated()) {
       write_first<Config::fragments / 2>(sums, tile, output);
     } else {
       write_first<Config::fragments>(sums, tile, output);

@@ -103,39 +103,84 @@ __device__ void load_operand(const HopperGemm& gemm, Shared<Config>& shared, boo
   shared.full[at.stage].arrive_expecting(0);
 }
 
-// Scales come by 4-byte copies and not by TMA, so that they may have any strides.
+// FP32 scales come by 4-byte copies and not by TMA, so that they may have any strides.
 template <typename Config>
-__device__ void load_scales(const HopperGemm& gemm, Shared<Config>& shared) {
+__device__ void copy_scales(const HopperGemm& gemm, Shared<Config>& shared, const Tile& tile,
+                            Cursor<Config::stages>& at) {
   constexpr int kPerLane = ceil_div(Config::rows, 32);
   const GemmProblem& problem = gemm.problem;
   const ClusterPosition<Config> position(gemm);
-  Cursor<Config::stages> at;
-
-  for_each_job<Config>(gemm, [&](const Job& job) {
-    const float* a[kPerLane];
+  const float* a[kPerLane];
+#pragma unroll
+  for (int i = 0; i < kPerLane; ++i) {
+    a[i] = problem.a_scale + a_scale_index(problem, tile, 32 * i + lane()) +
+           position.first_step * problem.a_scale_step_stride;
+  }
+  const float* b = problem.b_scale + b_scale_index(problem, tile, lane() * Config::scale_columns) +
+                   position.first_step * problem.b_scale_step_stride;
+  await_predecessor();
+#pragma unroll 1
+  for (int left = position.steps; left > 0; --left, at.advance()) {
+    shared.empty[at.stage].wait(at.parity ^ 1);
+    float* scales = shared.scales(at.stage) + lane();
 #pragma unroll
     for (int i = 0; i < kPerLane; ++i) {
-      a[i] = a_scales(problem, job.tile, 32 * i + lane()) +
-             position.first_step * problem.a_scale_step_stride;
+      if (32 * i + lane() >= Config::rows) continue;
+      copy_async(scales + 32 * i, a[i]);
+      a[i] += problem.a_scale_step_stride;
     }
-    const float* b = b_scales(problem, job.tile, lane() * Config::scale_columns);
-    await_predecessor();
+    if (lane() < Config::b_scale_count) copy_async(scales + Config::rows, b);
+    b += problem.b_scale_step_stride;
+    shared.full[at.stage].arrive_after_copies();
+  }
+}
+
+// Others pass through registers, and are loaded while the stage is awaited.
+template <typename Config>
+__device__ void convert_scales(const HopperGemm& gemm, Shared<Config>& shared, const Tile& tile,
+                               Cursor<Config::stages>& at) {
+  constexpr int kPerLane = ceil_div(Config::rows, 32);
+  const GemmProblem& problem = gemm.problem;
+  const ClusterPosition<Config> position(gemm);
+  int64_t of_a =
+      a_scale_index(problem, tile, 0) + position.first_step * problem.a_scale_step_stride;
+  int64_t of_b = b_scale_index(problem, tile, lane() * Config::scale_columns) +
+                 position.first_step * problem.b_scale_step_stride;
+  await_predecessor();
 #pragma unroll 1
-    for (int step = position.first_step; step < position.first_step + position.steps;
-         ++step, at.advance()) {
-      shared.empty[at.stage].wait(at.parity ^ 1);
-      float* scales = shared.scales(at.stage) + lane();
+  for (int left = position.steps; left > 0; --left, at.advance()) {
+    // The shuffle keeps the compiler from holding each row's offset, for which there is no room.
+    const int last = from_lane(tile.rows - 1);
+    StoredScale a[kPerLane];
 #pragma unroll
-      for (int i = 0; i < kPerLane; ++i) {
-        if (32 * i + lane() >= Config::rows) continue;
-        copy_async(scales + 32 * i, a[i]);
-        a[i] += problem.a_scale_step_stride;
-      }
-      if (lane() < Config::b_scale_count) copy_async(scales + Config::rows, b + step);
-      shared.full[at.stage].arrive_after_copies();
+    for (int i = 0; i < kPerLane; ++i) {
+      a[i] = {problem.a_scale, problem.a_scale_type,
+              of_a + min(32 * i + lane(), last) * problem.a_scale_row_stride};
+    }
+    const StoredScale b(problem.b_scale, problem.b_scale_type, of_b);
+    of_a += problem.a_scale_step_stride;
+    of_b += problem.b_scale_step_stride;
+    shared.empty[at.stage].wait(at.parity ^ 1);
+    float* scales = shared.scales(at.stage) + lane();
+#pragma unroll
+    for (int i = 0; i < kPerLane; ++i) {
+      if (32 * i + lane() < Config::rows) scales[32 * i] = a[i].value(problem.a_scale_type);
+    }
+    if (lane() < Config::b_scale_count) scales[Config::rows] = b.value(problem.b_scale_type);
+    shared.full[at.stage].arrive();
+  }
+}
+
+template <typename Config>
+__device__ void load_scales(const HopperGemm& gemm, Shared<Config>& shared) {
+  Cursor<Config::stages> at;
+  for_each_job<Config>(gemm, [&](const Job& job) {
+    if (__builtin_expect(copies_scales(gemm.problem), true)) {
+      copy_scales(gemm, shared, job.tile, at);
+    } else {
+      convert_scales(gemm, shared, job.tile, at);
     }
   });
-
   shared.empty[at.stage].wait(at.parity ^ 1);
   shared.full[at.stage].arrive_after_copies();
   await_all_copies();

@@ -66,8 +66,13 @@ __device__ void write_split(const HopperGemm& gemm, Shared<Config>& shared, int 
     if (is_swapped<Config>(gemm)) {
       SwappedOutput<Config>(gemm.problem, tile, row).write(sum, column);
     } else {
+      if (output.scaled()) output.scale(sum, column);
       if (output.biased()) output.add_bias(sum, column);
-      output.write(sum, row, column);
+      if (output.in_fp32()) {
+        output.template write_fp32<1>(&sum, row, column);
+      } else {
+        output.write(sum, row, column);
+      }
     }
   }
 }

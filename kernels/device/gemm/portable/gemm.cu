@@ -50,6 +50,10 @@ class Patch {
 #pragma unroll
     for (int i = 0; i < kDown; ++i) {
       output.activate(sums_[i], column);
+      if (output.in_fp32()) {
+        output.template write_fp32<kAcross>(sums_[i], row_ + 16 * i, column);
+        continue;
+      }
 #pragma unroll
       for (int j = 0; j < kAcross; j += 2) {
         const int wanted = output.gated() ? kAcross / 2 - j : 2;

@@ -19,8 +19,8 @@ class Loader {
     rows_left_ = tile.rows - row;
     columns_left_ = (gated_ ? problem.n / 2 : problem.n) - tile.column - column(row);
     if constexpr (Config::scaled) {
-      a_scales_ = a_scales(problem, tile, threadIdx.x);
-      b_scales_ = b_scales(problem, tile, 0);
+      a_scale_ = a_scale_index(problem, tile, threadIdx.x);
+      b_scale_ = b_scale_index(problem, tile, 0);
     }
   }
 
@@ -43,10 +43,15 @@ class Loader {
     if (part < kParts - 1) return;
     if (Config::scaled && step < gemm_.problem.steps) {
       float* scales = reinterpret_cast<float*>(base + Config::tile_bytes);
+      const GemmProblem& problem = gemm_.problem;
       if (threadIdx.x < Config::rows) {
-        copy_async(scales + threadIdx.x, a_scales_ + step * gemm_.problem.a_scale_step_stride);
+        fetch_scale(scales + threadIdx.x, problem.a_scale, problem.a_scale_type,
+                    a_scale_ + step * problem.a_scale_step_stride);
       }
-      if (threadIdx.x == 0) copy_async(scales + Config::rows, b_scales_ + step);
+      if (threadIdx.x == 0) {
+        fetch_scale(scales + Config::rows, problem.b_scale, problem.b_scale_type,
+                    b_scale_ + step * problem.b_scale_step_stride);
+      }
     }
     asm volatile("cp.async.commit_group;" ::: "memory");
   }
@@ -67,6 +72,14 @@ class Loader {
   static constexpr int kHalf = Config::warp_columns / 2;
 
   __device__ static int chunk() { return threadIdx.x % 8; }
+
+  __device__ static void fetch_scale(float* to, const float* array, Element type, int64_t index) {
+    if (type == Element::fp32) {
+      copy_async(to, array + index);
+    } else {
+      *to = StoredScale(array, type, index).value(type);
+    }
+  }
 
   // Unless `wanted`, this reads nothing and writes zeros.
   __device__ static void copy_chunk(uint32_t destination, const char* source, bool wanted) {
@@ -93,8 +106,8 @@ class Loader {
   const char* b_;
   int rows_left_;
   int columns_left_;
-  const float* a_scales_ = nullptr;
-  const float* b_scales_ = nullptr;
+  int64_t a_scale_ = 0;  // the index of the first
+  int64_t b_scale_ = 0;
 };
 
 }  // namespace cubinet::kernels::portable

@@ -41,6 +41,7 @@ class BlackwellVariant final : public Variant {
       : Variant(family, kernel), launcher_(launcher), helpers_(helpers) {}
 
   void add_plans(const Shape& shape, std::vector<Plan>& plans) const override {
+    if (shape.fp32_result || shape.other_scales) return;  // CUTLASS compiles those choices in
     const PersistentGrid grid(shape, tile, 1);
     const int64_t room = std::min<int64_t>(grid.slots(), kMaxBlocks) / cluster_;
     // CUTLASS gives a grouped GEMM every SM, since it cannot see the counts.

@@ -58,12 +58,12 @@ class HopperVariant final : public Variant {
   }
 
  private:
-  // The kernel can swap only unscaled operands of one format. From a few thousand rows up, any M
-  // fits the usual tiles closely.
+  // The kernel can swap only unscaled operands of one format, for a 16-bit result. From a few
+  // thousand rows up, any M fits the usual tiles closely.
   bool may_swap(const Shape& shape) const {
     const kernels::GemmFormat& format = shape.format();
-    return shape.dense() && !format.scaled() && format.a == format.b && tile.rows >= 64 &&
-           shape.m <= 4096 && tile.columns < shape.m + 64;
+    return shape.dense() && !format.scaled() && format.a == format.b && !shape.fp32_result &&
+           tile.rows >= 64 && shape.m <= 4096 && tile.columns < shape.m + 64;
   }
 
   // If `swapped`, the shape is already transposed.
