@@ -4,6 +4,8 @@ import argparse
 import csv
 import importlib
 import math
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,18 @@ from timing import microseconds
 from work import Case, GemmWork, LayerWork, built_ops, recorded
 
 COLUMNS = ["cubinet", "no_overlap", "portable", "pytorch", "deep_gemm", "deep_gemm_recorded"]
+
+
+def import_deep_gemm() -> Any:
+    module = importlib.import_module("deep_gemm")
+    module.set_pdl(True)  # as vLLM does
+    return module
+
+
+def compile_deep_gemm(case: Case) -> None:
+    if call := GemmWork(case).deep_gemm(import_deep_gemm()):
+        call(0)
+    torch.cuda.empty_cache()
 
 
 def measure(case: Case, ops: Ops, deep_gemm: Any) -> dict[str, float]:
@@ -42,21 +56,30 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     parser.add_argument("--only", default="", help="time only operators whose name has this")
     parser.add_argument("--deep-gemm", action="store_true", help="time DeepGEMM's FP8 too")
+    parser.add_argument(
+        "--compile", type=int, metavar="PROCESSES", help="only fill DeepGEMM's cache of kernels"
+    )
     arguments = parser.parse_args()
-    deep_gemm = importlib.import_module("deep_gemm") if arguments.deep_gemm else None
     torch.cuda.set_stream(torch.cuda.Stream())
     ops, card = built_ops(), torch.cuda.get_device_name()
     listed = recorded(card)
+    sets = {"listed": list(listed)} | model_cases()
+    cases = [(name, case) for name in sets for case in sets[name] if arguments.only in case.op]
+    if arguments.compile:
+        fp8 = [case for _, case in cases if case.op.endswith("_fp8")]
+        with ProcessPoolExecutor(arguments.compile, multiprocessing.get_context("spawn")) as pool:
+            list(pool.map(compile_deep_gemm, fp8))
+        return
 
+    deep_gemm = import_deep_gemm() if arguments.deep_gemm else None
     with arguments.output.open("w", newline="", buffering=1) as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(["card", "set", *Case._fields, *COLUMNS])
-        for name, cases in ({"listed": list(listed)} | model_cases()).items():
-            for case in (case for case in cases if arguments.only in case.op):
-                times = {"deep_gemm_recorded": listed.get(case), **measure(case, ops, deep_gemm)}
-                figures = [f"{time:.2f}" if (time := times.get(key)) else "" for key in COLUMNS]
-                table.writerow([card, name, *case, *figures])
-                torch.cuda.empty_cache()
+        for name, case in cases:
+            times = {"deep_gemm_recorded": listed.get(case), **measure(case, ops, deep_gemm)}
+            figures = [f"{time:.2f}" if (time := times.get(key)) else "" for key in COLUMNS]
+            table.writerow([card, name, *case, *figures])
+            torch.cuda.empty_cache()
 
 
 if __name__ == "__main__":

@@ -60,14 +60,14 @@ def _humming_table(rows: Sequence[int], layer: Any, sublayer_name: str, **option
 
     The whole table takes seconds to work out, and a minute to compile, for each layer.
     """
-    table = []
-    for count in rows:
+    table: list[Any] = []
+    for count in sorted(set(rows)):
         # The table is filled in at these steps, and a count takes the next entry.
         steps = (2, 1), (4, 4), (1024, 8), (2048, 16), (4096, 32), (16384, 64), (math.inf, 128)
         step = next(step for most, step in steps if count <= most)
         entry = min(-(-count // step) * step, 65536 - 128)
         kernel = get_heuristics_config(layer.humming_metas[sublayer_name], entry, **options)
-        table.append([count - 1, count, kernel])
+        table.append([table[-1][1] if table else 0, count, kernel])
     return table
 
 

@@ -1,6 +1,7 @@
 """Device time per call: the median of several replays of a CUDA graph of several calls."""
 
 import functools
+import gc
 import itertools
 import statistics
 import time
@@ -37,11 +38,13 @@ class Graph:
     def __init__(self, call: Call, count: int) -> None:
         self._graph, self._count = torch.cuda.CUDAGraph(), count
         self._graph.capture_begin(_first_graph().pool())
+        gc.disable()  # collecting an earlier graph would spoil the capture
         try:
             for turn in range(count):
                 call(turn)
         finally:
             self._graph.capture_end()
+            gc.enable()
         (self._milliseconds,) = self._replay(1)
 
     def _replay(self, times: int) -> list[float]:

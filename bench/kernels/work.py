@@ -110,7 +110,7 @@ class GemmWork:
             return lambda _: grouped(a, b, gemm.d, gemm.index, **options)
         if gemm.layout == abi.MASKED:
             a, d = (gemm.a.view(groups, -1, k), gemm.held_scale), gemm.d.view(groups, -1, n)
-            masked = module.fp8_m_grouped_gemm_nt_masked
+            masked = module.m_grouped_fp8_gemm_nt_masked
             return lambda _: masked(a, b, d, gemm.index, self.case.m, **options)
         return lambda turn: module.fp8_gemm_nt(a, (self.b(turn)[0], b[1][0]), gemm.d, **options)
 

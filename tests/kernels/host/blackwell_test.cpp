@@ -27,7 +27,7 @@ TEST_CASE("other scales and FP32 results are left to the portable kernels") {
   Operators ops("test-archives/sm_100a", kB200);
   ops.start();
   const auto runs_on = [&](const auto& change) {
-    auto args = gemm_of(CUBINET_FP8, 999, 2048, 1024);
+    auto args = with_workspace(ops, gemm_of(CUBINET_FP8, 999, 2048, 1024, CUBINET_OFFSETS, 4));
     change(args);
     return implementation(ops.plan(args));
   };
