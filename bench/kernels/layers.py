@@ -56,7 +56,7 @@ def cubinet_layer(experts: Experts) -> Layer:
     if model.gpt_oss:
         options |= {"activation": "gpt_oss", "limit": GPT_OSS_LIMIT}
         options |= {"gate_up_bias": gate_up.bias, "down_bias": down.bias}
-    pairs = (gate_up, options["gating"]), (down, "none")
+    pairs: Any = (gate_up, options["gating"]), (down, "none")
     arrays: list[Any]
     if format == "int4":
         arrays = [ops.pack_int4(each.values, each.scales, gating=how) for each, how in pairs]

@@ -10,13 +10,13 @@ from unittest import mock
 
 import torch
 from experts import GROUP, Batch, Experts, Matrices
-from humming.layer import HummingMethod
-from humming.tune import get_heuristics_config
+from humming.tune import get_heuristics_config  # type: ignore[import-not-found]
 from torch import Tensor
 from vllm.config import VllmConfig, set_current_vllm_config
 from vllm.forward_context import set_forward_context
 from vllm.model_executor.layers.fused_moe import FusedMoE
 from vllm.model_executor.layers.quantization import auto_gptq, fp8, mxfp4
+from vllm.utils.humming import HummingMethod
 from vllm.v1.worker.workspace import init_workspace_manager
 
 

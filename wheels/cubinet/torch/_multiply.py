@@ -32,7 +32,7 @@ _SCALE_TYPES = {float32: abi.FP32, torch.uint8: abi.UE8M0, torch.float8_e8m0fnu:
 
 # The fields that every call sets come first. The rest are `options`, and are zero if it is empty.
 _SIZE, _OPTIONS_AT = ctypes.sizeof(abi.GemmArgs), abi.GemmArgs.a_scaling.offset
-_FIELDS: list[Any] = abi.GemmArgs._fields_  # type: ignore[assignment]
+_FIELDS: Any = abi.GemmArgs._fields_
 _USUAL = [kind._type_ for name, kind in _FIELDS if getattr(abi.GemmArgs, name).offset < _OPTIONS_AT]
 _pack = struct.Struct(f"{''.join(_USUAL)}{_SIZE - _OPTIONS_AT}s").pack
 
