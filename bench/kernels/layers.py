@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import csv
 import gc
-import math
 import multiprocessing
 import statistics
 import sys
@@ -113,7 +112,7 @@ def require_close(result: Tensor, wanted: Tensor, format: str, what: str) -> Non
 
 
 def measure(name: str, experts: Experts, layers: dict[str, Layer], tokens: int) -> dict[str, float]:
-    turns, replays = (16, 5) if tokens <= 8 else (8, 5) if tokens <= 512 else (3, 3)
+    turns, replays = (16, 5) if tokens <= 8 else (8, 5) if tokens <= 512 else (2, 3)
     batches = routed_batches(experts.model, tokens, turns)
     reference, first = last_row(experts, batches[0]), None
     calls = {}
@@ -130,12 +129,14 @@ def measure(name: str, experts: Experts, layers: dict[str, Layer], tokens: int) 
     for rival, bound in calls.items():
         with going_on(name, experts.format, tokens, rival):
             graphs[rival] = Graph(lambda turn, bound=bound: bound[turn](), turns)  # type: ignore[misc]
-    times = {"floor": floor_microseconds(experts, batches, torch.cuda.get_device_name())}
     # Once in each order, keeping each rival's better time, since the first to run is disturbed.
-    for rival in [*graphs, *reversed(graphs)]:
-        time = graphs[rival].microseconds(replays, rest=0, idle=1)
-        times[rival] = min(times.get(rival, math.inf), time)
-    return times
+    # That is a matter of a few percent, so a peer that is far behind another runs only once.
+    times = {rival: graph.microseconds(replays, 0, idle=1) for rival, graph in graphs.items()}
+    best = min((times[peer] for peer in PEERS if peer in times), default=0)
+    for rival in reversed(graphs):
+        if rival not in PEERS or times[rival] < 1.2 * best:
+            times[rival] = min(times[rival], graphs[rival].microseconds(replays, 0, idle=1))
+    return times | {"floor": floor_microseconds(experts, batches, torch.cuda.get_device_name())}
 
 
 def measure_model(name: str, format: str, rivals: list[str], tokens: list[int]) -> Iterator[Row]:
@@ -211,6 +212,7 @@ def main() -> None:
         for name in arguments.models
         for format in arguments.formats
         if MODELS[name].exists_in(format)
+        and any(format in RIVALS[rival] for rival in arguments.rivals)
     ]
     if arguments.compile:
         with ProcessPoolExecutor(arguments.compile, multiprocessing.get_context("spawn")) as pool:
