@@ -25,6 +25,14 @@ using Fragment = float[4];
 __device__ inline int fragment_row() { return lane() / 4; }
 __device__ inline int fragment_column() { return lane() % 4 * 2; }
 
+// A copy of a sum, for a store that takes neighbouring registers. Were the sums themselves held in
+// such, half of those that FP8 scales would share a bank with their product and its factor.
+template <typename Config>
+__device__ float for_vector(float sum) {
+  if constexpr (Config::scaled) asm("add.f32 %0, %0, 0f00000000;" : "+f"(sum));
+  return sum;
+}
+
 // Stores a pair of floats if `column` is below `store_below`, and has memory add them if it is
 // below `add_below`. Written with branches, this would double the size of a wide tile's epilogue.
 __device__ inline void put_pair(float* to, float x, float y, int column, int store_below,
@@ -116,7 +124,8 @@ class Output {
           reinterpret_cast<float*>(problem_.d) + (tile_.row + own) * problem_.d_stride + column;
 #pragma unroll
       for (int i = 0; i < Count; ++i) {
-        put_pair(d + 8 * i, values[i][2 * half], values[i][2 * half + 1], 8 * i, adds ? 0 : room,
+        put_pair(d + 8 * i, for_vector<Config>(values[i][2 * half]),
+                 for_vector<Config>(values[i][2 * half + 1]), 8 * i, adds ? 0 : room,
                  adds ? room : 0);
       }
     }

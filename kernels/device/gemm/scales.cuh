@@ -17,7 +17,7 @@ __device__ inline int64_t b_scale_index(const GemmProblem& problem, const Tile& 
 }
 
 __device__ inline bool copies_scales(const GemmProblem& problem) {
-  return problem.a_scale_type == Element::fp32 && problem.b_scale_type == Element::fp32;
+  return problem.a_scale_type != Element::ue8m0 && problem.b_scale_type != Element::ue8m0;
 }
 
 __device__ inline bool scales_columns(const GemmProblem& problem) {

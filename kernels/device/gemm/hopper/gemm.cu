@@ -15,6 +15,7 @@ __device__ void consume(const HopperGemm& gemm, Shared<Config>& shared, int warp
     Fragment sums[Config::fragments];
     if (warp / 4 * 64 < tile.rows) {
       mainloop.multiply(sums);
+      if constexpr (Config::scaled) steer_banks(sums, gemm.problem);
     } else {
       mainloop.skip();
     }
@@ -52,6 +53,9 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
     }
     shared.delivered.init(1);
     Barrier::publish_inits();
+  }
+  if constexpr (Config::scaled) {
+    if (producer == 2) preset_scales(gemm, shared);
   }
   __syncthreads();
   if (gemm.paired) {

@@ -7,6 +7,19 @@
 
 namespace cubinet::kernels::hopper {
 
+// Even and odd registers are two banks, and scaling a product takes a cycle more if it, its factor
+// and its sum are all in one. The assembler avoids that only by chance. These stores never run, but
+// they take each pair of sums in reverse, which puts every sum in the other bank from its product.
+template <int Count>
+__device__ void steer_banks(const Fragment (&sums)[Count], const GemmProblem& problem) {
+  if (__builtin_expect(problem.steps != 0, true)) return;
+#pragma unroll
+  for (const Fragment& sum : sums) {
+    asm volatile("st.volatile.shared.v4.f32 [%4], {%1, %0, %3, %2};" ::"f"(sum[0]), "f"(sum[1]),
+                 "f"(sum[2]), "f"(sum[3]), "r"(0));
+  }
+}
+
 template <typename Config>
 class Mainloop {
  public:
@@ -19,7 +32,7 @@ class Mainloop {
         warp_(warp),
         tells_partner_(gemm.paired && lane() == 0) {
     const ClusterPosition<Config> position(gemm);
-    partner_ = position.rank ^ 1;
+    partner_ = from_lane(position.rank ^ 1);
     steps_ = position.steps;
     __builtin_assume(steps_ > 0);
   }
@@ -124,12 +137,16 @@ class Mainloop {
       for (int pass = 0; pass < kPasses; ++pass) {
         Fragment products[kWidth];
         issue(products, b_ + pass * kWidth * 8 * kStepBytes, false);
-        float factors[kWidth][2];
+        // Pinned, or they are worked out after the wait, from copies of scales that `next`
+        // replaces.
+        const auto scale_of = [&](int fragment) {
+          return 8 * (pass * kWidth + fragment) / Config::scale_columns;
+        };
+        float factors[Config::b_scale_count][2];
 #pragma unroll
-        for (int i = 0; i < 2 * kWidth; ++i) {
-          const int column = 8 * (pass * kWidth + i / 2);
-          factors[i / 2][i % 2] =
-              scales.of_row[i % 2] * scales.of_column[column / Config::scale_columns];
+        for (int i = 2 * scale_of(0); i < 2 * scale_of(kWidth - 1) + 2; ++i) {
+          factors[i / 2][i % 2] = scales.of_row[i % 2] * scales.of_column[i / 2];
+          asm volatile("" : "+f"(factors[i / 2][i % 2]));
         }
         if (pass < kPasses - 1) {
           wgmma_wait<0>();
@@ -146,7 +163,8 @@ class Mainloop {
         pin(products);
 #pragma unroll
         for (int i = 0; i < 4 * kWidth; ++i) {
-          sums[pass * kWidth + i / 4][i % 4] += factors[i / 4][i % 4 / 2] * products[i / 4][i % 4];
+          sums[pass * kWidth + i / 4][i % 4] +=
+              factors[scale_of(i / 4)][i % 4 / 2] * products[i / 4][i % 4];
         }
       }
     }

@@ -103,6 +103,17 @@ __device__ void load_operand(const HopperGemm& gemm, Shared<Config>& shared, boo
   shared.full[at.stage].arrive_expecting(0);
 }
 
+// If B's scales are applied to the finished sums, the stages hold 1 for them throughout. This goes
+// before the block's first barrier.
+template <typename Config>
+__device__ void preset_scales(const HopperGemm& gemm, Shared<Config>& shared) {
+  if (!scales_columns(gemm.problem) || lane() >= Config::b_scale_count) return;
+#pragma unroll 1
+  for (int stage = 0; stage < Config::stages; ++stage) {
+    shared.scales(stage)[Config::rows + lane()] = 1;
+  }
+}
+
 // FP32 scales come by 4-byte copies and not by TMA, so that they may have any strides.
 template <typename Config>
 __device__ void copy_scales(const HopperGemm& gemm, Shared<Config>& shared, const Tile& tile,
@@ -118,6 +129,7 @@ __device__ void copy_scales(const HopperGemm& gemm, Shared<Config>& shared, cons
   }
   const float* b = problem.b_scale + b_scale_index(problem, tile, lane() * Config::scale_columns) +
                    position.first_step * problem.b_scale_step_stride;
+  const bool copies_b = lane() < Config::b_scale_count && !scales_columns(problem);
   await_predecessor();
 #pragma unroll 1
   for (int left = position.steps; left > 0; --left, at.advance()) {
@@ -129,13 +141,13 @@ __device__ void copy_scales(const HopperGemm& gemm, Shared<Config>& shared, cons
       copy_async(scales + 32 * i, a[i]);
       a[i] += problem.a_scale_step_stride;
     }
-    if (lane() < Config::b_scale_count) copy_async(scales + Config::rows, b);
+    if (copies_b) copy_async(scales + Config::rows, b);
     b += problem.b_scale_step_stride;
     shared.full[at.stage].arrive_after_copies();
   }
 }
 
-// Others pass through registers, and are loaded while the stage is awaited.
+// UE8M0 scales pass through registers, and are loaded while the stage is awaited.
 template <typename Config>
 __device__ void convert_scales(const HopperGemm& gemm, Shared<Config>& shared, const Tile& tile,
                                Cursor<Config::stages>& at) {

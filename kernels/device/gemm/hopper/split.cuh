@@ -39,7 +39,10 @@ __device__ void write_split(const HopperGemm& gemm, Shared<Config>& shared, int 
 #pragma unroll
     for (int i = 0; i < Config::fragments; ++i) {
       const int rank = position.rank_of(owner, position.side());
-      send(sums[i], in_block(place, rank), in_block(shared.delivered.address(), rank));
+      Fragment part;
+#pragma unroll
+      for (int j = 0; j < 4; ++j) part[j] = for_vector<Config>(sums[i][j]);
+      send(part, in_block(place, rank), in_block(shared.delivered.address(), rank));
       const bool dealt_round = ++owner == position.split;
       place += dealt_round ? warps * item_bytes : 0;
       owner = dealt_round ? 0 : owner;
