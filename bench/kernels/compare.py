@@ -1,4 +1,4 @@
-"""Times the operators beside PyTorch and, if it is installed, DeepGEMM. Writes a CSV."""
+"""Times the GEMMs beside PyTorch and, if it is installed, DeepGEMM. Writes a CSV."""
 
 import argparse
 import csv
@@ -13,10 +13,10 @@ import torch
 from cubinet import _ops_abi as abi
 from cubinet._suite.library import Ops
 from models import model_cases
-from timing import microseconds
-from work import Case, GemmWork, LayerWork, built_ops, recorded
+from timing import Graph
+from work import Case, GemmWork, built_ops
 
-COLUMNS = ["cubinet", "no_overlap", "portable", "pytorch", "deep_gemm", "deep_gemm_recorded"]
+COLUMNS = ["cubinet", "no_overlap", "portable", "pytorch", "deep_gemm"]
 
 
 def import_deep_gemm() -> Any:
@@ -33,7 +33,7 @@ def compile_deep_gemm(case: Case) -> None:
 
 def measure(case: Case, ops: Ops, deep_gemm: Any) -> dict[str, float]:
     torch.manual_seed(0)
-    work = LayerWork(case, ops) if case.op.startswith("moe") else GemmWork(case)
+    work = GemmWork(case)
     rivals = {
         "cubinet": (work.ours(ops), 0),
         "no_overlap": (work.ours(ops), abi.NO_OVERLAP),
@@ -42,12 +42,18 @@ def measure(case: Case, ops: Ops, deep_gemm: Any) -> dict[str, float]:
     }
     if case.op.startswith("gemm") and case.m == 4096:
         rivals["portable"] = work.ours(ops), abi.PORTABLE
+    # A call of many microseconds needs few repeats to hide the gaps between replays.
+    count = 3 if case.groups * case.m * case.n * case.k > 5e10 else work.count
+    graphs = {}
+    for name, (call, flags) in rivals.items():
+        if call:
+            ops.flags = flags
+            call(0)
+            graphs[name] = Graph(call, count)
     # Once in each order, keeping each rival's better time, since the first to run is disturbed.
     times: dict[str, float] = {}
-    for name in [*rivals, *reversed(rivals)]:
-        call, ops.flags = rivals[name]
-        if call:
-            times[name] = min(times.get(name, math.inf), microseconds(call, work.count))
+    for name in [*graphs, *reversed(graphs)]:
+        times[name] = min(times.get(name, math.inf), graphs[name].microseconds(5, 0.003, idle=2))
     return times
 
 
@@ -62,8 +68,7 @@ def main() -> None:
     arguments = parser.parse_args()
     torch.cuda.set_stream(torch.cuda.Stream())
     ops, card = built_ops(), torch.cuda.get_device_name()
-    listed = recorded(card)
-    sets = {"listed": list(listed)} | model_cases()
+    sets = model_cases()
     cases = [(name, case) for name in sets for case in sets[name] if arguments.only in case.op]
     if arguments.compile:
         fp8 = [case for _, case in cases if case.op.endswith("_fp8")]
@@ -76,7 +81,7 @@ def main() -> None:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(["card", "set", *Case._fields, *COLUMNS])
         for name, case in cases:
-            times = {"deep_gemm_recorded": listed.get(case), **measure(case, ops, deep_gemm)}
+            times = measure(case, ops, deep_gemm)
             figures = [f"{time:.2f}" if (time := times.get(key)) else "" for key in COLUMNS]
             table.writerow([card, name, *case, *figures])
             torch.cuda.empty_cache()

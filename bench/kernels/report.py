@@ -10,32 +10,24 @@ from matplotlib import pyplot
 
 Row = dict[str, str]
 
-PEERS = {
-    "pytorch": "PyTorch",
-    "deep_gemm": "DeepGEMM",
-    "deep_gemm_recorded": "DeepGEMM, recorded",
-}
+PEERS = {"pytorch": "PyTorch", "deep_gemm": "DeepGEMM"}
 
 
-def rows_of(*ops: str, listed: bool = True, most_m: float = float("inf")) -> Callable[[Row], bool]:
-    return lambda row: (
-        row["op"].startswith(ops) and (row["set"] == "listed") == listed and int(row["m"]) <= most_m
-    )
+def rows_of(op: str, model: str, most_m: float = float("inf")) -> Callable[[Row], bool]:
+    return lambda row: row["op"] == op and row["set"] == model and int(row["m"]) <= most_m
 
 
 WORK = {
-    "dense FP8": rows_of("gemm_fp8"),
-    "dense FP8, M ≤ 128": rows_of("gemm_fp8", most_m=128),
-    "dense BF16": rows_of("gemm_bf16"),
-    "grouped FP8": rows_of("grouped_fp8"),
-    "masked FP8": rows_of("masked_fp8"),
-    "grouped BF16": rows_of("grouped_bf16"),
-    "BF16 MoE layer": rows_of("moe"),
-    "other models: dense FP8": rows_of("gemm_fp8", listed=False),
-    "other models: dense BF16": rows_of("gemm_bf16", listed=False),
-    "other models: grouped FP8": rows_of("grouped_fp8", listed=False),
-    "other models: grouped BF16": rows_of("grouped_bf16", listed=False),
-    "other models: BF16 MoE layer": rows_of("moe", listed=False),
+    "DeepSeek-V3, FP8": rows_of("gemm_fp8", "DeepSeek-V3"),
+    "DeepSeek-V3, FP8, M ≤ 128": rows_of("gemm_fp8", "DeepSeek-V3", most_m=128),
+    "DeepSeek-V3, BF16": rows_of("gemm_bf16", "DeepSeek-V3"),
+    "Llama-3, FP8": rows_of("gemm_fp8", "Llama-3"),
+    "Llama-3, BF16": rows_of("gemm_bf16", "Llama-3"),
+    "Even groups, FP8": rows_of("grouped_fp8", "even groups"),
+    "Even groups, FP8, masked": rows_of("masked_fp8", "even groups"),
+    "Even groups, BF16": rows_of("grouped_bf16", "even groups"),
+    "Skewed groups, FP8": rows_of("grouped_fp8", "skewed groups"),
+    "Skewed groups, BF16": rows_of("grouped_bf16", "skewed groups"),
 }
 
 
@@ -59,7 +51,7 @@ def print_tables(rows: list[Row]) -> None:
         print("|", " | ".join(map(str, cells)), "|")
 
     line("Work", "Shapes", *PEERS.values(), "Gain from overlap")
-    line(*["---"] * 6)
+    line(*["---"] * 5)
     for name, covers in WORK.items():
         part = list(filter(covers, rows))
         ratios = [spread(speedups(part, peer)) for peer in PEERS]
@@ -71,43 +63,35 @@ def print_tables(rows: list[Row]) -> None:
         )
     for kind in "bf16", "fp8":
         ratios_portable = speedups(
-            list(filter(rows_of(f"gemm_{kind}"), rows)), "pytorch", "portable"
+            list(filter(rows_of(f"gemm_{kind}", "DeepSeek-V3"), rows)), "pytorch", "portable"
         )
-        line(
-            f"portable {kind.upper()}, M = 4096",
-            len(ratios_portable),
-            spread(ratios_portable),
-            "",
-            "",
-            "",
-        )
+        name = f"Portable {kind.upper()}, M = 4096"
+        line(name, len(ratios_portable), spread(ratios_portable), "", "")
 
     print()
     line("Operator", "Groups", "M", "N", "K", "cubinet, µs", "Peer", "Peer, µs", "Ratio")
     line(*["---"] * 9)
     for row in rows:
         for ratio in speedups([row], rival(row)):
-            if ratio < 0.95:
+            if ratio < 0.97:
                 sizes = (row[key] for key in ("op", "groups", "m", "n", "k", "cubinet"))
                 line(*sizes, PEERS[rival(row)], row[rival(row)], f"{ratio:.2f}")
 
 
 def plot(rows: list[Row], path: Path) -> None:
-    figure, panels = pyplot.subplots(1, 3, figsize=(11, 3.4), sharey=True, layout="constrained")
+    figure, panels = pyplot.subplots(1, 2, figsize=(9, 3.4), sharey=True, layout="constrained")
     titles = {
-        "FP8 GEMMs, against DeepGEMM": (("gemm_fp8", "grouped_fp8", "masked_fp8"), "deep_gemm"),
-        "BF16 GEMMs, against PyTorch": (("gemm_bf16", "grouped_bf16"), "pytorch"),
-        "BF16 MoE layer, against transformers": (("moe",), "pytorch"),
+        "FP8 GEMMs, against DeepGEMM": ("fp8", "deep_gemm"),
+        "BF16 GEMMs, against PyTorch": ("bf16", "pytorch"),
     }
-    for panel, (title, (ops, peer)) in zip(panels, titles.items(), strict=True):
-        for listed, label, marker in (True, "listed shapes", "o"), (False, "other models", "x"):
-            part = [row for row in filter(rows_of(*ops, listed=listed), rows) if row[peer]]
+    for panel, (title, (kind, peer)) in zip(panels, titles.items(), strict=True):
+        timed = [row for row in rows if row["op"].endswith(kind) and row[peer]]
+        for dense, label, marker in (True, "dense", "o"), (False, "grouped", "x"):
+            part = [row for row in timed if row["op"].startswith("gemm") == dense]
             sizes = [int(row["m"]) for row in part]
             panel.scatter(sizes, speedups(part, peer), marker=marker, label=label, s=22)
         panel.axhline(1, color="gray", linewidth=1)
-        panel.set(
-            title=title, xscale="log", xlabel="tokens" if ops == ("moe",) else "rows per group"
-        )
+        panel.set(title=title, xscale="log", xlabel="rows per group")
     panels[0].set_ylabel(f"peer's time / cubinet's\n{rows[0]['card']}")
     panels[0].legend()
     figure.savefig(path, dpi=100)

@@ -1,6 +1,5 @@
 """The benchmarks' problems, as calls to cubinet and to its peers."""
 
-import csv
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from cubinet import _ops_abi as abi
 from cubinet._suite.library import FP8, Ops
-from cubinet._suite.problems import Gemm, Layer, blocks, choices
+from cubinet._suite.problems import Gemm, blocks, choices
 from timing import Call, copies_of
 
 BUILD = Path(os.environ.get("CUBINET_BUILD_DIR", Path(__file__).parents[2] / "build"))
@@ -26,7 +25,7 @@ def built_ops() -> Ops:
 
 
 class Case(NamedTuple):
-    """`m` is rows per group. For a layer, it is tokens, `n` intermediate and `k` hidden."""
+    """`m` is rows per group."""
 
     op: str
     groups: int
@@ -41,18 +40,6 @@ class Case(NamedTuple):
         ids, _ = choices(self.m * self.groups // 4, self.groups, min(4, self.groups), self.skew)
         counts: list[int] = ids.flatten().bincount(minlength=self.groups).tolist()
         return counts
-
-
-def recorded(card: str) -> dict[Case, float | None]:
-    """The listed shapes, with DeepGEMM's recorded time on this model of card, if any."""
-    cases: dict[Case, float | None] = {}
-    with (Path(__file__).parent / "recorded.csv").open() as file:
-        for row in csv.DictReader(file):
-            case = Case(row["op"], *(int(row[key]) for key in ("groups", "m", "n", "k")))
-            cases.setdefault(case, None)
-            if row["card"] in card and row["deepgemm_us"]:
-                cases[case] = float(row["deepgemm_us"])
-    return cases
 
 
 class GemmWork:
@@ -113,37 +100,3 @@ class GemmWork:
             masked = module.m_grouped_fp8_gemm_nt_masked
             return lambda _: masked(a, b, d, gemm.index, self.case.m, **options)
         return lambda turn: module.fp8_gemm_nt(a, (self.b(turn)[0], b[1][0]), gemm.d, **options)
-
-
-class LayerWork:
-    count = 8
-
-    def __init__(self, case: Case, ops: Ops) -> None:
-        _, kind, top = case.op.split("_")
-        self.layer = Layer(FP8 if kind == "fp8" else torch.bfloat16, case.groups, case.k, case.n)
-        ids, weights = choices(case.m, case.groups, int(top.removeprefix("top")), case.skew)
-        self.layer.feed(ops, ids, weights.bfloat16())
-
-    def ours(self, ops: Ops) -> Call:
-        return lambda _: self.layer.run(ops)
-
-    def pytorch(self) -> Call | None:
-        """transformers' experts, on grouped_mm."""
-        from transformers.models.qwen3_moe import modeling_qwen3_moe as qwen
-
-        layer = self.layer
-        if layer.dtype == FP8:
-            return None
-        experts, hidden, intermediate = layer.sizes
-        config = qwen.Qwen3MoeConfig(
-            num_experts=experts, hidden_size=hidden, moe_intermediate_size=intermediate
-        )
-        config._experts_implementation = "grouped_mm"
-        with torch.device("meta"):
-            module = qwen.Qwen3MoeExperts(config)
-        module.gate_up_proj = torch.nn.Parameter(layer.gate_up, requires_grad=False)
-        module.down_proj = torch.nn.Parameter(layer.down, requires_grad=False)
-        return lambda _: module(layer.x, layer.ids, layer.weights)
-
-    def deep_gemm(self, module: Any) -> None:
-        return None
