@@ -104,13 +104,16 @@ typedef struct cubinet_gemm_args {
   size_t workspace_size;
 
   /* FP8 with other scales than FP32 blocks. Per row, a_scale is [m] and b_scale [groups, n]; per
-   * tensor, they are [1] and [groups]. */
+   * tensor, they are [1] and [groups]. B's scales per row must be FP32 and contiguous. */
   cubinet_scaling a_scaling, b_scaling;
   cubinet_type a_scale_type, b_scale_type; /* FP32 or UE8M0 */
   int64_t b_scale_row_stride, b_scale_block_stride, b_scale_group_stride;
 
   cubinet_type d_type; /* default: as under `type`; or FP32 */
   int32_t accumulate;  /* add the product to what D holds, which must be FP32 */
+
+  /* Offsets: a group starts where the one before it ends, rounded up to this power of 2. */
+  int64_t group_alignment;
 } cubinet_gemm_args;
 
 /* The bytes of workspace that this GEMM can use, often 0. Needs only its type, layout and sizes. */

@@ -34,7 +34,7 @@ def kernels_advice() -> str:
 
 class Engine:
     def __init__(self, current_stream: Callable[[int], int]) -> None:
-        self.max_sms = 0
+        self.max_sms = self.flags = 0
         self._current_stream = current_stream
         self._handle: ctypes.c_void_p | None = None
         self._opening = threading.Lock()
@@ -42,7 +42,7 @@ class Engine:
 
     def run(self, function: str, device: int, args: object) -> None:
         handle = self._handle or self._open()
-        queue = _pack_queue(self._current_stream(device), device, self.max_sms, 0)
+        queue = _pack_queue(self._current_stream(device), device, self.max_sms, self.flags)
         if status := getattr(self._library, function)(handle, queue, args):
             self._check(status)
 
