@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cubinet import _ops_abi as abi
+from cubinet._abi import KernelInfo
 from cubinet._files import OPS_LIBRARY
 from cubinet._native import call, failure, library, options_for
 from cubinet._set import search_path
@@ -70,6 +71,16 @@ class Engine:
         # A GEMM with nothing to do, so that the check at start-up is over too.
         nothing = abi.GemmArgs(ctypes.sizeof(abi.GemmArgs), k=8)
         self.run("cubinet_gemm", device, ctypes.byref(nothing))
+
+    def implementation(self, device: int) -> str:
+        """Whose kernels run an ordinary GEMM on this device: "hopper", "portable" and so on."""
+        handle, info = self._open(), KernelInfo()
+        args = abi.GemmArgs(ctypes.sizeof(abi.GemmArgs), m=128, n=128, k=128)
+        plan = abi.Plan(ctypes.sizeof(abi.Plan))
+        ask, queue = self._library.cubinet_gemm_plan, _pack_queue(0, device, 0, 0)
+        self._check(ask(handle, queue, ctypes.byref(args), ctypes.byref(plan)))
+        call("describe", ctypes.c_void_p(plan.kernel), ctypes.byref(info))
+        return str(info.implementation.decode())
 
     def _open(self) -> ctypes.c_void_p:
         with self._opening:

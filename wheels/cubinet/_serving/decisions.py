@@ -1,0 +1,65 @@
+"""Which of a model's layers cubinet takes, and why it leaves the others."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+
+import torch
+
+from cubinet._native import Error
+from cubinet._serving import VARIABLE, allows_any_kernel
+from cubinet.torch._backend import engine
+
+
+class Declined(Exception):
+    """A layer stays with its framework. The message completes "it is left because"."""
+
+
+def decline_if(condition: object, reason: str) -> None:
+    if condition:
+        raise Declined(reason)
+
+
+class Decisions:
+    """Counts the layers of one model. As text, it is the line for the log."""
+
+    def __init__(self) -> None:
+        self.taken: Counter[str] = Counter()
+        self.left: Counter[tuple[str, str]] = Counter()
+
+    @contextlib.contextmanager
+    def deciding(self, kind: str) -> Iterator[None]:
+        """The layer counts as taken, unless the block raises `Declined`."""
+        try:
+            yield
+        except Declined as reason:
+            self.left[kind, str(reason)] += 1
+        else:
+            self.taken[kind] += 1
+
+    def __str__(self) -> str:
+        taken = " and ".join(_layers(count, kind) for kind, count in self.taken.items())
+        left = [f"left {_layers(n, kind)} ({reason})" for (kind, reason), n in self.left.items()]
+        if not taken and not left:
+            return "cubinet: took no layer; this model has no experts and no FP8 linear layer"
+        return "; ".join([f"cubinet: took {taken or 'no layer'}", *left])
+
+
+def _layers(count: int, kind: str) -> str:
+    return f"{count} {kind} layer{'' if count == 1 else 's'}"
+
+
+def load_kernels(device: torch.device) -> str | None:
+    """Raises if no kernel is usable. Otherwise gives the reason, if any, not to use them."""
+    if device.type != "cuda" or torch.version.cuda is None:
+        raise Error(f"{VARIABLE} is set, but the model is not on an NVIDIA GPU. Unset it.")
+    ordinal = torch.cuda.current_device() if device.index is None else device.index
+    try:
+        engine.preload(ordinal)
+        implementation = engine.implementation(ordinal)
+    except Error as error:
+        raise Error(f"{VARIABLE} is set, but no kernel of cubinet is usable: {error}") from None
+    if implementation == "hopper" or allows_any_kernel():
+        return None
+    fault = "are slower" if implementation == "portable" else "have never been measured"
+    return f"the {implementation} kernels {fault}; {VARIABLE}=all uses them"

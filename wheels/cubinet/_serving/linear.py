@@ -1,0 +1,17 @@
+"""The dense FP8 layers that `gemm_fp8` runs."""
+
+from collections.abc import Sequence
+
+import torch
+
+from cubinet._serving.decisions import decline_if
+
+
+def check_blocks(block: Sequence[int] | None) -> None:
+    decline_if(tuple(block or ()) != (128, 128), "the scales are not for 128x128 blocks")
+
+
+def check_linear(shape: Sequence[int], dtype: torch.dtype) -> None:
+    n, k = shape
+    decline_if(dtype != torch.bfloat16, f"FP8 layers do not take {dtype} tokens")
+    decline_if(n % 8 or k % 128, f"{n} x {k} is no multiple of 8 x 128")

@@ -1,0 +1,106 @@
+"""Reads the format of a layer's experts from the quantisation method that vLLM gave it.
+
+Methods are known by their exact names, since a subclass may compute anything.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from cubinet._serving.decisions import Declined, decline_if
+from cubinet._serving.experts import Weights
+from cubinet._serving.linear import check_blocks
+from cubinet._vllm import versions
+
+
+def _unquantized(layer: Any, method: Any) -> Weights:
+    return Weights("16-bit")
+
+
+def _fp8(layer: Any, method: Any) -> Weights:
+    check_blocks(versions.expert_blocks_of(method))
+    return Weights("FP8", scales="weight_scale_inv")
+
+
+def _compressed_fp8(layer: Any, method: Any) -> Weights:
+    decline_if(method.static_input_scales, "tokens have static scales")
+    if method.weight_quant.strategy != "channel":
+        check_blocks(versions.expert_blocks_of(method))
+    return Weights("FP8", scales="weight_scale")
+
+
+def _mxfp4(layer: Any, method: Any) -> Weights:
+    # One method's kernels have gpt-oss's activation built in, and the other's expect stacked gates.
+    decline_if(
+        (method.weight_dtype == "gpt_oss_mxfp4") != (layer.activation.value == "swigluoai"),
+        f"{type(method).__name__} has the activation {layer.activation.value}",
+    )
+    return Weights("MXFP4", scales="weight_scale")
+
+
+def _compressed_mxfp4(layer: Any, method: Any) -> Weights:
+    decline_if(method.use_cutlass_mxfp4, "vLLM would quantise tokens to four bits")
+    return Weights("MXFP4", "weight_packed", "weight_scale")
+
+
+def _compressed_int4(layer: Any, method: Any) -> Weights:
+    scheme = method.weight_quant
+    _check_int4(scheme.num_bits, scheme.actorder in ("group", "dynamic"))
+    decline_if(method.input_quant is not None, "tokens are quantised too")
+    return Weights(
+        "INT4",
+        "weight_packed",
+        "weight_scale",
+        None if scheme.symmetric else "weight_zero_point",
+        versions.compressed_layout_of(layer),
+        -1 if scheme.strategy == "channel" else scheme.group_size,
+        ("weight_g_idx", "g_idx_sort_indices"),
+    )
+
+
+def _gptq(layer: Any, method: Any) -> Weights:
+    config = method.quant_config
+    _check_int4(config.quant_type.size_bits, config.desc_act)
+    decline_if(not config.is_sym, "GPTQ's zero points are not symmetric")
+    unused = "qzeros", "g_idx", "g_idx_sort_indices"
+    return Weights("INT4", "qweight", "scales", None, "gptq", config.group_size, unused)
+
+
+def _awq(layer: Any, method: Any) -> Weights:
+    config = method.quant_config
+    decline_if(not config.zero_point, "AWQ has no zero points")
+    return Weights("INT4", "qweight", "scales", "qzeros", "awq", config.group_size)
+
+
+def _check_int4(bits: int, reordered: bool) -> None:
+    decline_if(bits != 4, f"the weights have {bits} bits")
+    decline_if(reordered, "the groups are in activation order")
+
+
+_METHODS: dict[str, tuple[str, Callable[[Any, Any], Weights]]] = {
+    "UnquantizedFusedMoEMethod": ("", _unquantized),
+    "Fp8MoEMethod": ("FP8", _fp8),
+    "CompressedTensorsW8A8Fp8MoEMethod": ("FP8", _compressed_fp8),
+    "Mxfp4MoEMethod": ("MXFP4", _mxfp4),
+    "GptOssMxfp4MoEMethod": ("MXFP4", _mxfp4),
+    "CompressedTensorsW4A4Mxfp4MoEMethod": ("MXFP4", _compressed_mxfp4),
+    **dict.fromkeys(versions.COMPRESSED_INT4_METHODS, ("INT4", _compressed_int4)),
+    "AutoGPTQMoEMethod": ("INT4", _gptq),
+    "AutoAWQMoEMethod": ("INT4", _awq),
+}
+_TYPES = {torch.bfloat16: "BF16", torch.float16: "FP16"}
+
+
+def name_of(layer: Any) -> str:
+    """For the log."""
+    name, _ = _METHODS.get(type(layer.quant_method).__name__, ("other", None))
+    return name or _TYPES.get(layer.params_dtype, "other")
+
+
+def weights_of(layer: Any) -> Weights:
+    method = layer.quant_method
+    name = type(method).__name__
+    if name not in _METHODS:
+        raise Declined(f"{name} is unknown")
+    return _METHODS[name][1](layer, method)
