@@ -148,3 +148,47 @@ print(out._version, wide._version, a._version)
 def test_a_call_that_skips_the_dispatcher_counts_as_a_write_too(stand_in):
     done = python(DIRECT_CALLS, Path(__file__).parent, LD_LIBRARY_PATH=stand_in)
     assert done.stdout.split() == ["2", "1", "0"]
+
+
+# Host memory that says it is a GPU's cannot be allocated by PyTorch, so this operator only reports.
+SHORT_CALLS = """
+import sys, torch
+from cubinet.torch._dispatch import register
+from samples import labelled, meta
+from torch.utils._python_dispatch import TorchDispatchMode
+
+def run(b, a, scale=2.0):
+    frame, wrapped = sys._getframe(), False
+    while frame := frame.f_back:
+        wrapped |= "_library" in frame.f_code.co_filename
+    print("wrapped" if wrapped else "short", a.shape[0], b.shape[0], scale)
+    return torch.zeros(1)
+
+class Watching(TorchDispatchMode):
+    def __torch_dispatch__(self, function, types, arguments=(), named=None):
+        print(function)
+        return function(*arguments)
+
+probe = register("probe", "(Tensor a, Tensor b, float scale=2.) -> Tensor", run, lambda **_: None)
+a, b = labelled(meta(3)), labelled(meta(5))
+probe(a, b)
+with torch.inference_mode():
+    probe(a, b, 4.0)
+with Watching():
+    probe(a, b)
+a.requires_grad_()
+with torch.no_grad():
+    probe(a, b)
+with torch.inference_mode():
+    uncompiled = torch.compiler.disable(lambda: probe(a, b), recursive=False)
+    torch.compile(lambda: uncompiled(), backend="eager")()
+"""
+
+
+def test_torch_ops_skips_custom_ops_wrappers_only_where_they_do_nothing(stand_in):
+    done = python(SHORT_CALLS, Path(__file__).parent, LD_LIBRARY_PATH=stand_in)
+    assert done.stdout.splitlines() == [
+        *("short 3 5 2.0", "short 3 5 4.0"),
+        *("cubinet.probe.default", "wrapped 3 5 2.0"),
+        *("short 3 5 2.0", "wrapped 3 5 2.0"),
+    ]

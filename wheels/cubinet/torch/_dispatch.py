@@ -1,12 +1,13 @@
 """Registers operators with torch.library, and skips its dispatcher where that changes nothing."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
 from torch._C import (
+    DispatchKey,
     _any_requires_grad,
     _are_functorch_transforms_active,
     _increment_version,
@@ -21,6 +22,11 @@ from torch.compiler import is_dynamo_compiling
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
+_CUDA = torch._C.DispatchKeySet(DispatchKey.CUDA)
+_shortcuts = torch.library.Library("cubinet", "IMPL")
+# Not None below torch.compile, where Dynamo would try to compile a kernel's own Python.
+_watching_frames = torch._C._dynamo.eval_frame.get_eval_frame_callback
+
 
 def _refuse_tangents(*values: object) -> None:
     """PyTorch would take the tangent of a custom operator's result for zero."""
@@ -33,7 +39,7 @@ def _refuse_tangents(*values: object) -> None:
 
 
 def _is_tracing_before_dispatch() -> bool:
-    return bool(torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.PreDispatch))
+    return bool(torch._C._dispatch_tls_is_dispatch_key_included(DispatchKey.PreDispatch))
 
 
 def is_direct(out: Tensor | None, first: Tensor, *others: object) -> bool:
@@ -79,7 +85,49 @@ def register(name: str, schema: str, run: Callable[..., Any], fake: Callable[...
         f"cubinet::{name}", by_name(run), mutates_args=written, schema=schema
     )
     made.register_fake(by_name(fake))
-    return getattr(torch.ops.cubinet, name).default
+    registered = getattr(torch.ops.cubinet, name).default
+    if hasattr(torch.library, "get_kernel"):  # from PyTorch 2.9
+        _shorten(registered, _by_position(run, arguments))
+    return registered
+
+
+def _by_position(run: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
+    """Written out for each schema, since building a dictionary for each call takes 0.7 us."""
+    parameters = ", ".join(
+        f"{each.name}={each.default_value!r}" if each.has_default_value() else each.name
+        for each in arguments
+    )
+    passed = ", ".join(f"{each.name}={each.name}" for each in arguments)
+    function: Callable[..., Any] = eval(f"lambda {parameters}: run({passed})", {"run": run})
+    return function
+
+
+def _shorten(registered: Any, run: Callable[..., Any]) -> None:
+    """Lets a call on plain CUDA tensors enter Python once. Compiled code makes such calls.
+
+    `custom_op` enters it for autograd and again for the device, through several wrappers each time.
+    Its kernels still get every call in which autograd or Dynamo has something to do.
+    """
+    on_device = torch.library.get_kernel(registered, "CUDA")
+    in_autograd = torch.library.get_kernel(registered, "AutogradCUDA")
+    ends_on_device: dict[int, bool] = {}
+
+    def device_kernel(*given: Any) -> Any:
+        if _watching_frames():
+            return on_device.call_boxed(_CUDA, *given)
+        return run(*given)
+
+    def autograd_kernel(keys: Any, *given: Any) -> Any:
+        plain = ends_on_device.get(bits := keys.raw_repr())
+        if plain is None:
+            following = (keys & torch._C._after_autograd_keyset).highestPriorityTypeId()
+            plain = ends_on_device[bits] = following == DispatchKey.CUDA
+        if not plain or _watching_frames() or (is_grad_enabled() and _any_requires_grad(*given)):
+            return in_autograd.call_boxed(keys, *given)
+        return run(*given)
+
+    _shortcuts.impl(registered, device_kernel, "CUDA")
+    _shortcuts.impl(registered, autograd_kernel, "AutogradCUDA", with_keyset=True)
 
 
 def operator(fake: Callable[..., Any]) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
