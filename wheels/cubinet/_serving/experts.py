@@ -5,6 +5,7 @@ vLLM and SGLang both keep a layer's weights as the parameters `w13_*` (gates and
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -58,20 +59,21 @@ def check_shard(weights: Weights, dtype: torch.dtype, hidden: int, intermediate:
     step = max(group, 32 if weights.is_packed else 16)
     for name, size, unit in ("hidden", hidden, max(step, 32)), ("intermediate", intermediate, step):
         decline_if(size % unit, f"the {name} size, {size}, is no multiple of {unit}")
-        decline_if(size == group < 128, f"the {name} size, {size}, is a single group")
+        # Packing would take such a row's one scale for a group's, unlike the other matrix's.
+        is_short = weights.format == "INT4" and group == -1 and size <= 64
+        decline_if(is_short, f"the {name} size, {size}, is too small for one scale a row")
 
 
 class Experts:
-    def __init__(self, weights: Weights, function: Function, has_bias: bool) -> None:
+    def __init__(self, weights: Weights, function: Function, bias: str | None) -> None:
+        """`bias` follows `w13_` and `w2_` in the names of the biases, if there are any."""
         self.weights = weights
         self.function = function
         self._values = [matrix + weights.values for matrix in _MATRICES]
         self._packings: list[tuple[int, ...]] = []
         scales = weights.scales if weights.format == "FP8" else None
         self._others = [
-            suffix and matrix + suffix
-            for suffix in (scales, "bias" if has_bias else None)
-            for matrix in _MATRICES
+            suffix and matrix + suffix for suffix in (scales, bias) for matrix in _MATRICES
         ]
 
     def prepare(self, layer: Any, replace: Callable[[Any, str, Tensor | None], None]) -> None:
@@ -103,7 +105,13 @@ class Experts:
         return pack_int4(values, scales, zero_points, gating=gating, checkpoint=weights.checkpoint)
 
     def run(
-        self, layer: Any, x: Tensor, ids: Tensor, weights: Tensor, expert_map: Tensor | None
+        self,
+        layer: Any,
+        x: Tensor,
+        ids: Tensor,
+        weights: Tensor,
+        expert_map: Tensor | None = None,
+        out: Tensor | None = None,
     ) -> Tensor:
         held = layer._parameters
         gate_up, down = held[self._values[0]], held[self._values[1]]
@@ -128,4 +136,21 @@ class Experts:
             function.activation,
             function.gating,
             function.limit,
+            out=out,
         )
+
+
+@functools.cache
+def _overridden(method: type, overrides: type) -> type:
+    # They are copied in, since an object's class can only change to one with the same first base.
+    members = {name: value for name, value in vars(overrides).items() if name[0] != "_"}
+    return type(method.__name__, (method,), members | {"__module__": overrides.__module__})
+
+
+def take_over(method: Any, overrides: type, experts: Experts) -> None:
+    """Gives a layer's quantisation method the members of `overrides`, and `experts` as `cubinet`.
+
+    It keeps its class's name and bases, from which loaders tell how to read new weights into it.
+    """
+    method.__class__ = _overridden(method.__class__, overrides)
+    method.cubinet = experts

@@ -1,6 +1,5 @@
 """Layers of experts. vLLM still routes, runs the shared experts, and sums over the GPUs."""
 
-import functools
 from typing import Any
 
 from torch import Tensor
@@ -8,7 +7,7 @@ from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
 from vllm.model_executor.utils import replace_parameter
 
 from cubinet._serving.decisions import Declined, decline_if
-from cubinet._serving.experts import Experts, Function, check_shard
+from cubinet._serving.experts import Experts, Function, check_shard, take_over
 from cubinet._vllm import formats, versions
 
 _FUNCTIONS = {
@@ -47,14 +46,6 @@ class _OnCubinet:
         return self.cubinet.run(layer, x, topk_ids, topk_weights, layer.expert_map)
 
 
-@functools.cache
-def _on_cubinet(method: type) -> type:
-    """It keeps the name, from which vLLM's loader tells how to read new weights into the layer."""
-    # An object's class can only be changed for one with the same first base.
-    overrides = {key: value for key, value in vars(_OnCubinet).items() if key[0] != "_"}
-    return type(method.__name__, (method,), overrides | {"__module__": __name__})
-
-
 def kind_of(module: Any) -> str | None:
     if not isinstance(module, MoERunner):
         return None
@@ -76,10 +67,10 @@ def take(runner: Any, config: Any) -> None:
     versions.check_settings(layer)
 
     weights, function = formats.weights_of(layer), _function_of(layer)
+    versions.check_padding(moe, weights)
     check_shard(weights, moe.in_dtype, moe.hidden_dim, moe.intermediate_size_per_partition)
-    has_bias = versions.has_bias(layer)
-    method.__class__ = _on_cubinet(type(method))
-    method.cubinet = Experts(weights, function, has_bias)
+    bias = "bias" if versions.has_bias(layer) else None
+    take_over(method, _OnCubinet, Experts(weights, function, bias))
 
 
 def _check_parallelism(parallel: Any) -> None:

@@ -69,7 +69,9 @@ def take(layer: Any, config: Any) -> None:
         f"vLLM chose {type(stock).__name__}, which quantises tokens differently",
     )
     tokens = stock.config.activation_quant_key.scale
-    decline_if(tokens.static or tuple(tokens.group_shape) != (1, 128), "tokens' scales are not 1x128")
+    decline_if(
+        tokens.static or tuple(tokens.group_shape) != (1, 128), "tokens' scales are not 1x128"
+    )
     decline_if(getattr(layer, "is_bmm", False), "attention multiplies by the weights itself")
     check_linear(layer.weight.shape, stock.config.out_dtype)
     owner.fp8_linear = CubinetFp8BlockKernel(stock)

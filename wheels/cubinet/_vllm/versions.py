@@ -3,10 +3,14 @@
 from typing import Any
 
 from cubinet._serving.decisions import decline_if
+from cubinet._serving.experts import Weights
 from cubinet.torch._packing import Checkpoint
 
 # Runners and layers that compute as their base classes do. 0.35 gives gpt-oss a loader of its own.
-PLAIN_CLASSES = "MoERunner", "RoutedExperts", "GptOssRoutedExperts"
+PLAIN_CLASSES = (
+    *("MoERunner", "TransformersMoERunner"),
+    *("RoutedExperts", "TransformersRoutedExperts", "GptOssRoutedExperts"),
+)
 
 # 0.35 merges the first into the second.
 COMPRESSED_INT4_METHODS = "CompressedTensorsWNA16MarlinMoEMethod", "CompressedTensorsWNA16MoEMethod"
@@ -35,6 +39,13 @@ def check_settings(layer: Any) -> None:
         decline_if(getattr(layer.moe_config, name, None), meaning)
     loader = getattr(layer, "shared_expert_online_loader", None)
     decline_if(loader is not None, "shared experts are quantised into the layer")
+
+
+def check_padding(moe: Any, weights: Weights) -> None:
+    """Only MXFP4's padding starts as zeros. 0.35 clears the others' as it converts them."""
+    sizes = moe.hidden_dim, moe.intermediate_size_per_partition
+    unpadded = moe.hidden_dim_unpadded, moe.intermediate_size_per_partition_unpadded
+    decline_if(weights.format != "MXFP4" and sizes != unpadded, "vLLM has padded the sizes")
 
 
 def has_bias(layer: Any) -> bool:
