@@ -46,6 +46,11 @@ class Function:
     limit: float = 0.0
 
 
+def check_routing(experts: int, top_k: int) -> None:
+    decline_if(experts > 4096, f"this GPU has {experts} experts, more than 4096")
+    decline_if(top_k > 32, f"each token has {top_k} experts, more than 32")
+
+
 def check_shard(weights: Weights, dtype: torch.dtype, hidden: int, intermediate: int) -> None:
     """Declines a layer that the tuned kernels do not run. The sizes are this GPU's."""
     wide = weights.format in ("16-bit", "INT4")

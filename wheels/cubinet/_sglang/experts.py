@@ -11,7 +11,14 @@ from sglang.srt.layers.moe.token_dispatcher.standard import StandardCombineInput
 from torch import Tensor
 
 from cubinet._serving.decisions import Declined, decline_if
-from cubinet._serving.experts import Experts, Function, Weights, check_shard, take_over
+from cubinet._serving.experts import (
+    Experts,
+    Function,
+    Weights,
+    check_routing,
+    check_shard,
+    take_over,
+)
 from cubinet._serving.linear import check_blocks
 
 _FORMATS = {"Fp8MoEMethod": "FP8", "Mxfp4MoEMethod": "MXFP4"}
@@ -93,6 +100,7 @@ def take(layer: Any) -> None:
     intermediate *= 2 if weights.is_packed else 1
     decline_if(hidden != layer.hidden_size, "the hidden size is padded")
     decline_if(weights.format == "FP8" and intermediate % 128, "a shard ends inside a block")
+    check_routing(config.num_local_experts, config.top_k or 0)
     check_shard(weights, layer.params_dtype, hidden, intermediate)
     bias = "weight_bias" if layer.with_bias else None
     take_over(method, _OnCubinet, Experts(weights, function, bias))

@@ -7,7 +7,7 @@ from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
 from vllm.model_executor.utils import replace_parameter
 
 from cubinet._serving.decisions import Declined, decline_if
-from cubinet._serving.experts import Experts, Function, check_shard, take_over
+from cubinet._serving.experts import Experts, Function, check_routing, check_shard, take_over
 from cubinet._vllm import formats, versions
 
 _FUNCTIONS = {
@@ -68,6 +68,7 @@ def take(runner: Any, config: Any) -> None:
 
     weights, function = formats.weights_of(layer), _function_of(layer)
     versions.check_padding(moe, weights)
+    check_routing(moe.num_local_experts, moe.experts_per_token)
     check_shard(weights, moe.in_dtype, moe.hidden_dim, moe.intermediate_size_per_partition)
     bias = "bias" if versions.has_bias(layer) else None
     take_over(method, _OnCubinet, Experts(weights, function, bias))

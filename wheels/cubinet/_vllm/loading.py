@@ -54,6 +54,9 @@ def _obstacle(model: torch.nn.Module, config: Any) -> str | None:
         return "LoRA is enabled"
     if envs.VLLM_BATCH_INVARIANT:
         return "VLLM_BATCH_INVARIANT is set"
+    offload = config.offload_config
+    if offload.uva.cpu_offload_gb or offload.prefetch.offload_group_size:
+        return "weights are offloaded to the CPU"
     if versions.has_own_kernels(model):
         return "the model has kernels of its own that read the weights"
     return None
