@@ -20,3 +20,15 @@ jobs:
       # The tests of full disks mount small ones in user namespaces, which Ubuntu forbids by default.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: ci/${{ matrix.script }}
+
+  frameworks:
+    runs-on: ubuntu-24.04
+    strategy:
+      fail-fast: false
+      matrix:
+        framework: [vllm==0.26.0, vllm==0.35.0, sglang==1.0.1]
+    steps:
+      - uses: actions/checkout@v4
+      # A framework with its CUDA libraries does not fit beside the image's other tools.
+      - run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
+      - run: ci/frameworks ${{ matrix.framework }}

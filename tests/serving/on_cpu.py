@@ -1,0 +1,92 @@
+"""What cubinet's operators are documented to compute, in PyTorch, for tests with no GPU."""
+
+import torch
+from cubinet._serving import experts
+from cubinet.torch import PackedExperts
+from torch.nn import functional
+
+ACTIVATIONS = {
+    "silu": functional.silu,
+    "gelu": functional.gelu,
+    "gelu_tanh": lambda gates: functional.gelu(gates, approximate="tanh"),
+    "relu2": lambda gates: gates.relu() ** 2,
+    "gpt_oss": lambda gates: gates * torch.sigmoid(1.702 * gates),
+}
+PACKING = (0,) * 7
+
+
+def nibbles(words, order=range(8)):
+    return torch.stack([words >> 4 * place & 15 for place in order], -1).flatten(-2)
+
+
+def spread(scales, like):
+    for dimension in -2, -1:
+        scales = scales.repeat_interleave(
+            like.shape[dimension] // scales.shape[dimension], dimension
+        )
+    return scales
+
+
+def pack_mxfp4(values, scales, *, gating):
+    codes = nibbles(values, range(2)).long()
+    sizes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes & 7] * (1 - 2 * (codes >> 3))
+    return PackedExperts(sizes * spread(2.0 ** (scales.int() - 127), sizes), PACKING)
+
+
+def pack_int4(values, scales, zero_points, *, gating, checkpoint):
+    order = [0, 4, 1, 5, 2, 6, 3, 7] if checkpoint == "awq" else range(8)
+    if checkpoint == "compressed-tensors":
+        values, scales = values.mT, scales.mT
+        zero_points = None if zero_points is None else zero_points.mT
+    values = nibbles(values, order).mT if checkpoint == "awq" else nibbles(values.mT)
+    zeros = 8
+    if zero_points is not None:
+        zeros = spread(nibbles(zero_points, order).mT, values) + (checkpoint == "gptq")
+    return PackedExperts((values - zeros) * spread(scales.mT.float(), values), PACKING)
+
+
+def expanded(matrices, scales):
+    values = (matrices.data if isinstance(matrices, PackedExperts) else matrices).float()
+    return values if scales is None else values * spread(scales, values)
+
+
+def moe(x, ids, weights, gate_up, down, *others, out=None):
+    *scales, up_bias, down_bias, expert_map, activation, gating, limit = others
+    gate_up, down = map(expanded, (gate_up, down), scales)
+    ids = ids if expert_map is None else expert_map[ids]
+    weights, ids = weights * (ids >= 0), ids.long()
+    both = torch.einsum("th,tcnh->tcn", x.float(), gate_up[ids])
+    for bias in up_bias, down_bias:
+        assert bias is None or bias.dtype == x.dtype
+    both = both if up_bias is None else both + up_bias[ids]
+    gates, ups = {
+        "stacked": both.chunk(2, -1),
+        "interleaved": (both[..., ::2], both[..., 1::2]),
+        "none": (both, 1),
+    }[gating]
+    if limit:
+        gates, ups = gates.clamp(max=limit), ups.clamp(-limit, limit)
+    hidden = ACTIVATIONS[activation](gates) * (ups + (activation == "gpt_oss"))
+    rows = torch.einsum("tcn,tchn->tch", hidden, down[ids])
+    rows = rows if down_bias is None else rows + down_bias[ids]
+    result = torch.einsum("tch,tc->th", rows, weights.float()).to(x.dtype)
+    return result if out is None else out.copy_(result)
+
+
+def gemm_fp8(a, a_scale, b, b_scale, bias=None):
+    assert a_scale.dtype == b_scale.dtype == torch.float32 and bias is None
+    return (expanded(a, a_scale) @ expanded(b, b_scale).T).bfloat16()
+
+
+def quantize_fp8(x):
+    scales = x.float().unflatten(1, (-1, 128)).abs().amax(2) / 448
+    return (x / spread(scales, x)).to(torch.float8_e4m3fn), scales
+
+
+def replace_experts_operators(monkeypatch):
+    for operator in moe, pack_int4, pack_mxfp4:
+        monkeypatch.setattr(experts, operator.__name__, operator)
+
+
+def distance(result, exact):
+    return float((result.float() - exact).norm() / exact.norm())
