@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.integrations.finegrained_fp8 import FP8ExpertsInterface
+from transformers.integrations import finegrained_fp8
 from transformers.integrations.moe import ExpertsInterface
 
 from cubinet.torch import moe
@@ -35,5 +35,6 @@ def _forward(
 
 
 ExpertsInterface.register("cubinet", _forward)
-FP8ExpertsInterface.register("cubinet", _forward)
+if hasattr(finegrained_fp8, "FP8ExpertsInterface"):
+    finegrained_fp8.FP8ExpertsInterface.register("cubinet", _forward)
 _gpt_oss.install()

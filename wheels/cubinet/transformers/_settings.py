@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 from transformers.activations import SiLUActivation
+from transformers.integrations import finegrained_fp8
 from transformers.integrations import moe as stock
-from transformers.integrations.finegrained_fp8 import FP8Experts
 from transformers.models.gpt_oss.modeling_gpt_oss import GptOssExperts
 
 from cubinet.torch._layer import Activation
@@ -36,6 +36,8 @@ _OF_FP8 = {
     *("limit", "swiglu_limit", "swiglu_alpha"),
 }
 _GPT_OSS_ALPHA = 1.702
+# In early releases FP8 experts ask for no backend.
+_FP8_GATE = getattr(getattr(finegrained_fp8, "FP8Experts", None), "_apply_gate", None)
 
 
 def _unknown_defaults() -> dict[str, object]:
@@ -116,7 +118,7 @@ def function_of(experts: Any) -> tuple[Activation, Gating, float]:
     if gate is GptOssExperts._apply_gate:
         function = "gpt_oss", "interleaved", gpt_oss_limit(experts, experts.alpha)
         own = _OF_GPT_OSS
-    elif gate is FP8Experts._apply_gate:
+    elif gate is _FP8_GATE:
         _check_fp8(experts)
         function, own = ("silu", "stacked", _limit_of(experts)), _OF_FP8
         if experts.swiglu_alpha is not None:
