@@ -97,6 +97,7 @@ void Archive::read_directory(std::string_view directory) {
       case SectionTag::shard: shard_ = decode<Shard>(section.payload); break;
       case SectionTag::parts: parts_ = decode<std::vector<Part>>(section.payload); break;
       case SectionTag::cache_entries: cache_entries_.assign(section.payload); break;
+      case SectionTag::launch_rules: break;
       default:
         if (!section.optional) {
           fail(CUBINET_UNKNOWN_FORMAT, "needs section ", static_cast<uint32_t>(section.tag),

@@ -42,6 +42,9 @@ enum class SectionTag : uint32_t {
   shard = 5,
   parts = 6,  // this and the next are in recordings alone
   cache_entries = 7,
+  // Empty. It keeps out the first release, which would launch entries wrongly if they have a
+  // `module` or `hidden_arguments`.
+  launch_rules = 16,
 };
 
 struct Section {
@@ -143,6 +146,9 @@ struct Compiled {
   uint32_t toolkit = 0;
   uint32_t ptx_version = 0;
   bool debug = false;
+  std::vector<std::string> argument_types;   // as C++ spells them; empty if they are not known
+  std::vector<uint32_t> argument_multiples;  // a power of two that divides each value; or empty
+  uint32_t hidden_arguments = 0;             // null pointers that the loader adds after the others
 
   std::optional<int64_t> constant(std::string_view name) const;
 
@@ -150,6 +156,7 @@ struct Compiled {
   static void fields(auto& s, auto& io) {
     io(s.symbol, s.argument_sizes, s.constants, s.registers, s.stack_bytes, s.spill_bytes,
        s.static_shared, s.toolkit, s.ptx_version, s.debug);
+    io.added(s.argument_types, s.argument_multiples, s.hidden_arguments);
   }
 };
 
@@ -161,10 +168,12 @@ struct Entry {
   Digest fingerprint{};
   Compiled compiled;
   uint32_t blob = 0;
+  std::string module;  // entries with the same module, parameters and target are loaded as one
 
   bool operator==(const Entry&) const = default;
   static void fields(auto& s, auto& io) {
     io(s.variant, s.target, s.supports, s.fingerprint, s.compiled, s.blob);
+    io.added(s.module);
   }
 };
 

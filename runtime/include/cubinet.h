@@ -46,6 +46,18 @@ typedef struct cubinet_image {
   size_t size;
 } cubinet_image;
 
+typedef struct cubinet_param {
+  const char* name; /* "axis" or "axis.field" */
+  const char* value;
+} cubinet_param;
+
+/* Gets the arguments of a cubinet_find that no archive can serve. It returns the path of an archive
+ * that can, or NULL. The file is opened before that cubinet_find returns, and may then be removed.
+ * Several threads may be in it at once. */
+typedef const char* (*cubinet_miss_handler)(void* user, int device, const char* name,
+                                            const char* implementation, const cubinet_param* params,
+                                            size_t param_count);
+
 /* Archives are searched in this order: CUBINET_PATH, `paths`, `images`. */
 typedef struct cubinet_options {
   size_t size;
@@ -60,6 +72,8 @@ typedef struct cubinet_options {
   uint32_t flags;
   void (*warn)(void* user, const char* message); /* default: stderr; must not call the set */
   void* warn_user;
+  cubinet_miss_handler miss; /* with one, `required` defaults to none */
+  void* miss_user;
 } cubinet_options;
 
 /* Reads the archives' directories. Does not touch CUDA. */
@@ -96,11 +110,6 @@ CUBINET_API cubinet_status cubinet_get_profile(cubinet_set* set, int device,
 /* One variant on one device. It belongs to its set. */
 typedef struct cubinet_kernel cubinet_kernel;
 
-typedef struct cubinet_param {
-  const char* name; /* "axis" or "axis.field" */
-  const char* value;
-} cubinet_param;
-
 /* Loads the one variant that has these parameters. `implementation` may be NULL, and parameters
  * may be left out, as long as only one usable variant matches. Numbers compare by value. */
 CUBINET_API cubinet_status cubinet_find(cubinet_set* set, int device, const char* name,
@@ -127,6 +136,7 @@ typedef struct cubinet_kernel_info {
   int loaded;
   double read_seconds;
   double driver_seconds;
+  const char* const* argument_types; /* as C++ spells them; NULL if the archive has none */
 } cubinet_kernel_info;
 
 CUBINET_API cubinet_status cubinet_describe(const cubinet_kernel* kernel,
@@ -139,14 +149,31 @@ CUBINET_API cubinet_status cubinet_constant(const cubinet_kernel* kernel, const 
 /* Loads the kernel. `function`, unless NULL, receives its CUfunction. */
 CUBINET_API cubinet_status cubinet_function(cubinet_kernel* kernel, void** function);
 
-/* The device address and size of a __device__ or __constant__ variable that the kernel uses. */
+/* The device address and size of a __device__ or __constant__ variable that the kernel uses.
+ * `symbol` is its name in the source, as in "sums::total", or its mangled name. */
 CUBINET_API cubinet_status cubinet_global(cubinet_kernel* kernel, const char* symbol,
                                           void** address, size_t* size);
 
+/* A tensor and the box that one TMA copy moves. Axes are outermost first, as in C and PyTorch. */
+typedef struct cubinet_tiling {
+  size_t size;
+  const void* address;
+  const char* type; /* of an element: "float16", "bfloat16", "float32", "uint8" and so on */
+  uint32_t rank;
+  uint64_t shape[5];
+  uint64_t strides[5]; /* in elements; default: contiguous */
+  uint32_t box[5];
+  uint32_t swizzle; /* 32, 64 or 128 bytes; default: none */
+} cubinet_tiling;
+
+/* Writes the 128 bytes of a CUtensorMap for the kernel's device to `map`. */
+CUBINET_API cubinet_status cubinet_tensor_map(cubinet_kernel* kernel, const cubinet_tiling* tiling,
+                                              void* map);
+
 typedef struct cubinet_launch_config {
   size_t size;
-  uint32_t grid[3]; /* in each triple, y and z default to 1 */
-  uint32_t block[3];
+  uint32_t grid[3];  /* in each triple, y and z default to 1 */
+  uint32_t block[3]; /* x defaults to the kernel's `threads` constant */
   uint32_t cluster[3];
   uint32_t shared_memory; /* default: the kernel's `shared_memory` constant */
   int dependent;          /* programmatic dependent launch; ignored for targets below 9.0 */

@@ -9,6 +9,14 @@
 #include <string>
 #include <vector>
 
+// Marks inline functions that launch. A program may have code with both kinds of default stream,
+// and the linker must not take one kind for the other.
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+#define CUBINET_LAUNCHES [[gnu::abi_tag("per_thread")]]
+#else
+#define CUBINET_LAUNCHES
+#endif
+
 namespace cubinet {
 
 class Error : public std::runtime_error {
@@ -32,6 +40,16 @@ Struct defaults() {
   value.size = sizeof value;
   return value;
 }
+
+struct DeviceVariable {
+  void* address = nullptr;
+  size_t size = 0;
+};
+
+// A CUtensorMap, for code that does not include cuda.h.
+struct alignas(64) EncodedTensorMap {
+  unsigned char bytes[128];
+};
 
 // Valid for as long as its Set.
 class Kernel {
@@ -57,13 +75,22 @@ class Kernel {
     return function;
   }
 
+  DeviceVariable variable(const char* name) const {
+    DeviceVariable found;
+    check(cubinet_global(handle_, name, &found.address, &found.size));
+    return found;
+  }
+
+  EncodedTensorMap tensor_map(const cubinet_tiling& tiling) const {
+    EncodedTensorMap map;
+    check(cubinet_tensor_map(handle_, &tiling, &map));
+    return map;
+  }
+
+  // Checks the arguments' sizes. The launchers of `cubinet header` check their types too.
   template <typename... Arguments>
-#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
-  // A program may have code of both kinds, and the linker must not take one for the other.
-  [[gnu::abi_tag("per_thread")]]
-#endif
-  void
-  launch(const cubinet_launch_config& config, const Arguments&... arguments) const {
+  CUBINET_LAUNCHES void launch(const cubinet_launch_config& config,
+                               const Arguments&... arguments) const {
     const void* const pointers[] = {&arguments..., nullptr};
     const size_t sizes[] = {sizeof(Arguments)..., 0};
     check(cubinet_launch(handle_, &config, pointers, sizes, sizeof...(Arguments)));

@@ -5,6 +5,8 @@
 
 #include "load/device_set.hpp"
 #include "load/stopwatch.hpp"
+#include "load/supplements.hpp"
+#include "load/tensor_map.hpp"
 
 using namespace cubinet;
 using boundary::guard;
@@ -29,7 +31,8 @@ std::vector<std::string> strings_of(const char* const* items, size_t count, cons
 
 struct cubinet_set {
  public:
-  explicit cubinet_set(const cubinet_options& options) : warnings_(options) {
+  explicit cubinet_set(const cubinet_options& options)
+      : warnings_(options), miss_(options.miss), miss_user_(options.miss_user) {
     Stopwatch watch;
     if (options.name != nullptr) catalog_.name = options.name;
     if (options.lock != nullptr) catalog_.lock = Lock::parse(options.lock);
@@ -40,6 +43,7 @@ struct cubinet_set {
       catalog_.required = strings_of(options.required, options.required_count, "required");
     }
     catalog_.allow_debug = (options.flags & CUBINET_ALLOW_DEBUG) != 0;
+    catalog_.open_ended = miss_ != nullptr;
     std::vector<std::string_view> images;
     for (const cubinet_image& image : array_of(options.images, options.image_count, "images")) {
       images.emplace_back(static_cast<const char*>(not_null(image.data, "image data")), image.size);
@@ -51,14 +55,33 @@ struct cubinet_set {
 
   void warn(const std::string& message) { warnings_.give({{message, message}}); }
 
-  // Devices start side by side: each has a lock of its own.
-  DeviceSet& on(int ordinal) {
-    std::unique_lock all(mutex_);
-    Slot& slot = devices_[ordinal];
-    all.unlock();
-    const std::lock_guard one(slot.mutex);
-    if (!slot.started) slot.started = std::make_unique<DeviceSet>(catalog_, warnings_, ordinal);
-    return *slot.started;
+  DeviceSet& on(int ordinal) { return *started(ordinal).kernels; }
+
+  cubinet_kernel& find(int ordinal, const char* name, const char* implementation,
+                       std::span<const cubinet_param> params) {
+    Slot& slot = started(ordinal);
+    const auto find_in = [&](DeviceSet& kernels) -> cubinet_kernel& {
+      return kernels.find(name, implementation, params);
+    };
+    if (miss_ == nullptr) return find_in(*slot.kernels);
+    const Variant request = request_of(name, implementation, params);
+    if (cubinet_kernel* earlier = slot.supplements->earlier(request)) return *earlier;
+    try {
+      return find_in(*slot.kernels);
+    } catch (const Error& error) {
+      if (error.status() != CUBINET_NO_KERNEL) throw;
+      // No lock is held, since the handler may take minutes.
+      const char* path =
+          miss_(miss_user_, ordinal, name, implementation, params.data(), params.size());
+      if (path == nullptr) throw;
+      return slot.supplements->take(path, request, find_in);
+    }
+  }
+
+  std::string profile(int ordinal, cubinet_profile& totals) {
+    Slot& slot = started(ordinal);
+    const std::string skipped = slot.kernels->profile(totals);
+    return skipped + slot.supplements->profile(totals);
   }
 
   double open_seconds = 0;
@@ -66,11 +89,27 @@ struct cubinet_set {
  private:
   struct Slot {
     std::mutex mutex;
-    std::unique_ptr<DeviceSet> started;
+    std::optional<DeviceSet> kernels;
+    std::optional<Supplements> supplements;
   };
+
+  // Devices start side by side: each has a lock of its own.
+  Slot& started(int ordinal) {
+    std::unique_lock all(mutex_);
+    Slot& slot = devices_[ordinal];
+    all.unlock();
+    const std::lock_guard one(slot.mutex);
+    if (!slot.kernels) {
+      slot.supplements.emplace(catalog_, warnings_, ordinal);
+      slot.kernels.emplace(catalog_, warnings_, ordinal);
+    }
+    return slot;
+  }
 
   Catalog catalog_;
   Warnings warnings_;
+  cubinet_miss_handler miss_;
+  void* miss_user_;
   std::mutex mutex_;
   std::map<int, Slot> devices_;
 };
@@ -107,7 +146,7 @@ cubinet_status cubinet_get_profile(cubinet_set* set, int device, cubinet_profile
     thread_local std::string skipped;
     cubinet_profile totals{};
     totals.open_seconds = not_null(set, "set")->open_seconds;
-    skipped = set->on(device).profile(totals);
+    skipped = set->profile(device, totals);
     totals.skipped = skipped.c_str();
     boundary::write(totals, profile, "profile");
   });
@@ -123,7 +162,7 @@ cubinet_status cubinet_find(cubinet_set* set, int device, const char* name,
       not_null(param.value, "a parameter's value");
     }
     *not_null(kernel, "kernel") =
-        &not_null(set, "set")->on(device).find(not_null(name, "name"), implementation, wanted);
+        &not_null(set, "set")->find(device, not_null(name, "name"), implementation, wanted);
   });
 }
 
@@ -164,6 +203,14 @@ cubinet_status cubinet_global(cubinet_kernel* kernel, const char* symbol, void**
   return guard([&] {
     std::tie(*not_null(address, "address"), *not_null(size, "size")) =
         not_null(kernel, "kernel")->global(not_null(symbol, "symbol"));
+  });
+}
+
+cubinet_status cubinet_tensor_map(cubinet_kernel* kernel, const cubinet_tiling* tiling, void* map) {
+  return guard([&] {
+    const EncodedTensorMap encoded =
+        encode_tensor_map(not_null(kernel, "kernel")->gpu(), boundary::read(tiling, "tiling"));
+    std::memcpy(not_null(map, "map"), &encoded, sizeof encoded);
   });
 }
 

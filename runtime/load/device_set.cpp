@@ -27,6 +27,13 @@ std::vector<cubinet_kernel*> start_order(std::vector<cubinet_kernel*> kernels) {
 
 }  // namespace
 
+Variant request_of(const std::string& name, const char* implementation,
+                   std::span<const cubinet_param> params) {
+  Variant wanted{name, implementation == nullptr ? "" : implementation, {}};
+  for (const cubinet_param& param : params) wanted.params.push_back({param.name, param.value});
+  return wanted;
+}
+
 Selection DeviceSet::Family::selection() const {
   Selection all = rest;
   for (const cubinet_kernel* kernel : usable) all.choices.push_back(kernel->choice());
@@ -35,12 +42,13 @@ Selection DeviceSet::Family::selection() const {
 
 DeviceSet::DeviceSet(const Catalog& catalog, Warnings& warnings, int ordinal)
     : catalog_(catalog), warnings_(warnings), gpu_(ordinal) {
+  if (catalog_.open_ended && (!catalog_.required || catalog_.required->empty())) return;
   std::vector<cubinet_kernel*> firsts;
   for (const std::string& name : required_kernels(catalog_, gpu_.device)) {
     const std::vector<cubinet_kernel*> order = start_order(family(name).usable);
     if (!order.empty()) firsts.push_back(order[0]);
   }
-  read_ahead(firsts);
+  load_reading_ahead(firsts);
   require_kernels(catalog_, gpu_.device, [&](const std::string& name) { return load_one(name); });
   if (!catalog_.lock && !catalog_.required) warn_of_index_damage();
 }
@@ -62,7 +70,7 @@ DeviceSet::Family& DeviceSet::family(const std::string& name) {
       continue;
     }
     made.owned.push_back(
-        std::make_unique<cubinet_kernel>(std::move(choice), catalog_, gpu_, warnings_));
+        std::make_unique<cubinet_kernel>(std::move(choice), catalog_, gpu_, libraries_, warnings_));
     made.usable.push_back(made.owned.back().get());
   }
   return families_[name] = std::move(made);
@@ -98,8 +106,7 @@ void DeviceSet::refuse_kernel(const Variant& wanted) {
 
 cubinet_kernel& DeviceSet::find(const std::string& name, const char* implementation,
                                 std::span<const cubinet_param> params) {
-  Variant wanted{name, implementation == nullptr ? "" : implementation, {}};
-  for (const cubinet_param& param : params) wanted.params.push_back({param.name, param.value});
+  const Variant wanted = request_of(name, implementation, params);
   const Family& variants = family(name);
   const auto& usable = variants.usable;
 
@@ -155,18 +162,14 @@ std::vector<cubinet_kernel*> DeviceSet::preload(const char* name) {
       std::ranges::copy(family(each).usable, std::back_inserter(kernels));
     }
   }
-  // In storage order, so that each block is decompressed once.
+  // In storage order, which is the order in which they load.
   std::ranges::sort(kernels, {}, [](const cubinet_kernel* kernel) {
     return std::pair(reinterpret_cast<uintptr_t>(kernel->current().archive),
                      kernel->current().entry->blob);
   });
   const Gpu::Scope scope(gpu_);
   // A variant that cannot load is reported once the others have loaded.
-  for (std::span<cubinet_kernel* const> rest = kernels; !rest.empty();) {
-    const size_t ready = read_ahead(rest);
-    for (cubinet_kernel* kernel : rest.first(ready)) kernel->try_load();
-    rest = rest.subspan(ready);
-  }
+  load_reading_ahead(kernels);
   for (cubinet_kernel* kernel : kernels) kernel->load();
   return kernels;
 }

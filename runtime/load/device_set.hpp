@@ -9,6 +9,10 @@
 
 namespace cubinet {
 
+// What cubinet_find was given, as a usage record has it.
+Variant request_of(const std::string& name, const char* implementation,
+                   std::span<const cubinet_param> params);
+
 // A kernel set on one device. Constructing it is start-up.
 class DeviceSet {
  public:
@@ -40,6 +44,7 @@ class DeviceSet {
   const Catalog& catalog_;
   Warnings& warnings_;
   Gpu gpu_;
+  SharedLibraries libraries_;
   std::mutex mutex_;  // guards the map; a Family does not change once made
   std::map<std::string, Family> families_;
 };

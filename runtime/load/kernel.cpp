@@ -1,9 +1,11 @@
 #include "load/kernel.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "format/text.hpp"
 #include "load/stopwatch.hpp"
+#include "load/symbols.hpp"
 #include "load/usage_log.hpp"
 
 using namespace cubinet;
@@ -40,23 +42,35 @@ std::string size_list(const Sizes& sizes) {
   return concat(sizes.size(), " arguments of (", text, ") bytes");
 }
 
+// The candidate's code, if the driver can take it where it lies. PTX would need a terminator.
+const char* cubin_in(const UnpackedBlock& block, const Candidate& candidate) {
+  if (block.archive != candidate.archive || candidate.target.ptx) return nullptr;
+  try {
+    const Blob& blob = block.archive->blob(candidate.entry->blob);
+    const std::string& content = *block.content;
+    const bool inside = blob.block == block.index && blob.offset < content.size() &&
+                        blob.size <= content.size() - blob.offset;
+    return inside && blob.offset % alignof(uint64_t) == 0 ? &content[blob.offset] : nullptr;
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
 uint32_t or_one(uint32_t extent) { return std::max(extent, 1U); }
 
 }  // namespace
 
-cubinet_kernel::cubinet_kernel(Choice choice, const Catalog& catalog, Gpu& gpu, Warnings& warnings)
+cubinet_kernel::cubinet_kernel(Choice choice, const Catalog& catalog, Gpu& gpu,
+                               SharedLibraries& libraries, Warnings& warnings)
     : catalog_(catalog),
       gpu_(gpu),
+      libraries_(libraries),
       warnings_(warnings),
       choice_(std::move(choice)),
       current_(choice_.best()) {
   for (const Param& param : choice_.variant().params) {
     params_.push_back({param.name.c_str(), param.value.c_str()});
   }
-}
-
-cubinet_kernel::~cubinet_kernel() {
-  if (library_ != nullptr) gpu_.driver.library_unload(library_);
 }
 
 Choice cubinet_kernel::choice() const {
@@ -67,6 +81,11 @@ Choice cubinet_kernel::choice() const {
 cubinet_kernel_info cubinet_kernel::info() const {
   const std::lock_guard lock(mutex_);
   const Entry& entry = *current().entry;
+  const Compiled& compiled = entry.compiled;
+  std::vector<const char*>& types = argument_types_[&entry];
+  if (types.empty() && compiled.argument_types.size() == compiled.argument_sizes.size()) {
+    for (const std::string& type : compiled.argument_types) types.push_back(type.c_str());
+  }
   return {.size = sizeof(cubinet_kernel_info),
           .name = entry.variant.kernel.c_str(),
           .implementation = entry.variant.implementation.c_str(),
@@ -80,7 +99,8 @@ cubinet_kernel_info cubinet_kernel::info() const {
           .registers = entry.compiled.registers,
           .loaded = kernel_ != nullptr ? 1 : 0,
           .read_seconds = read_seconds_,
-          .driver_seconds = driver_seconds_};
+          .driver_seconds = driver_seconds_,
+          .argument_types = types.empty() ? nullptr : types.data()};
 }
 
 void cubinet_kernel::count_reading(double seconds) {
@@ -88,25 +108,34 @@ void cubinet_kernel::count_reading(double seconds) {
   read_seconds_ += seconds;
 }
 
-void cubinet_kernel::attempt(Candidate& candidate) {
+void cubinet_kernel::attempt(Candidate& candidate, const UnpackedBlock& ready) {
   Stopwatch watch;
-  const std::optional<std::string> code = read_code(candidate);
-  if (!code) return;
-  read_seconds_ += watch.lap();
-
   const Driver& driver = gpu_.driver;
+  const std::shared_ptr<LoadedLibrary> library = libraries_.library_for(candidate, driver);
+  const std::lock_guard loading(library->mutex);
+  const char* code = library->handle == nullptr ? cubin_in(ready, candidate) : nullptr;
+  std::optional<std::string> copy;
+  if (library->handle == nullptr && code == nullptr) {
+    copy = read_code(candidate);
+    if (!copy) return;
+    code = without_mark(*copy).data();
+    read_seconds_ += watch.lap();
+  }
+
   const Compiled& compiled = candidate.entry->compiled;
   const auto shared =
       static_cast<uint32_t>(shared_memory_needed(compiled) - compiled.static_shared);
   const Gpu::Scope scope(gpu_);
   watch.lap();
   // cuLibraryLoadData accepts nearly anything: the code is loaded only once it has a function.
-  void* library = nullptr;
   void* kernel = nullptr;
   void* function = nullptr;
-  int result = driver.library_load(&library, without_mark(*code).data(), nullptr, nullptr, 0,
-                                   nullptr, nullptr, 0);
-  if (result == 0) result = driver.library_get_kernel(&kernel, library, compiled.symbol.c_str());
+  int result = 0;
+  if (code != nullptr) {
+    result = driver.library_load(&library->handle, code, nullptr, nullptr, 0, nullptr, nullptr, 0);
+  }
+  if (result == 0)
+    result = driver.library_get_kernel(&kernel, library->handle, compiled.symbol.c_str());
   if (result == 0) result = driver.kernel_get_function(&function, kernel);
   if (result == 0 && shared > 0) {
     result = driver.kernel_set_attribute(KernelAttribute::max_dynamic_shared_memory,
@@ -114,7 +143,6 @@ void cubinet_kernel::attempt(Candidate& candidate) {
   }
   driver_seconds_ += watch.lap();
   if (result != 0) {
-    if (library != nullptr) driver.library_unload(library);
     if (!blames_artifact(result)) {
       driver.check(result, concat("loading ", choice_.variant().label()).c_str());
     }
@@ -123,12 +151,13 @@ void cubinet_kernel::attempt(Candidate& candidate) {
     return;
   }
   library_ = library;
+  default_threads_ = std::clamp<int64_t>(compiled.constant("threads").value_or(0), 0, UINT32_MAX);
   default_shared_memory_ = shared;
   allowed_shared_memory_ = shared;
   kernel_ = kernel;
 }
 
-bool cubinet_kernel::try_load() {
+bool cubinet_kernel::try_load(const UnpackedBlock& ready) {
   if (kernel_ != nullptr) return true;
   const std::lock_guard lock(mutex_);
   bool passed_damage = false;
@@ -138,7 +167,7 @@ bool cubinet_kernel::try_load() {
       if (passed_damage) warnings_.give(fallback_warnings({{choice_}, {}}, catalog_, gpu_.device));
       if (candidate.target.ptx) warnings_.give({ptx_warning(candidate, gpu_.device)});
       current_ = &candidate;
-      attempt(candidate);
+      attempt(candidate, ready);
     }
     passed_damage |= candidate.verdict == Verdict::damaged;
   }
@@ -167,25 +196,56 @@ void* cubinet_kernel::function() {
   return function;
 }
 
-std::pair<void*, size_t> cubinet_kernel::global(const char* symbol) {
+std::string cubinet_kernel::variable_symbol(const char* name) {
+  const auto is_variable = [&](const std::string& symbol) {
+    void* address = nullptr;
+    size_t size = 0;
+    return gpu_.driver.library_get_global(&address, &size, library_->handle, symbol.c_str()) == 0;
+  };
+  const std::lock_guard lock(mutex_);
+  if (const auto known = variable_symbols_.find(name); known != variable_symbols_.end())
+    return known->second;
+  if (is_variable(name)) return name;
+  const Candidate& loaded = current();
+  std::set<std::string> symbols = symbols_named(name, loaded.archive->read(loaded.entry->blob));
+  std::erase_if(symbols, std::not_fn(is_variable));
+  if (symbols.size() > 1) {
+    fail(CUBINET_INVALID_ARGUMENT, loaded.entry->variant.label(), " has several globals '", name,
+         "'. Give a mangled name, such as ", *symbols.begin(), " or ", *symbols.rbegin(), '.');
+  }
+  return symbols.empty() ? name : variable_symbols_[name] = *symbols.begin();
+}
+
+std::pair<void*, size_t> cubinet_kernel::global(const char* name) {
   use();
   const Gpu::Scope scope(gpu_);
   std::pair<void*, size_t> found;
-  if (const int result =
-          gpu_.driver.library_get_global(&found.first, &found.second, library_, symbol)) {
-    fail(CUBINET_INVALID_ARGUMENT, current().entry->variant.label(), " has no global '", symbol,
+  if (const int result = gpu_.driver.library_get_global(
+          &found.first, &found.second, library_->handle, variable_symbol(name).c_str())) {
+    fail(CUBINET_INVALID_ARGUMENT, current().entry->variant.label(), " has no global '", name,
          "': ", gpu_.driver.error_text(result),
-         ". Give the mangled name of a variable that this kernel uses.");
+         ". Name a variable that this kernel uses, with its namespaces.");
   }
   return found;
 }
 
-void cubinet_kernel::check_arguments(std::span<const size_t> sizes) const {
+void cubinet_kernel::check_arguments(const void* const* arguments,
+                                     std::span<const size_t> sizes) const {
   const Entry& entry = *current().entry;
-  if (std::ranges::equal(sizes, entry.compiled.argument_sizes)) return;
-  fail(CUBINET_INVALID_ARGUMENT, entry.variant.label(), " takes ",
-       size_list(entry.compiled.argument_sizes), ", but the launch gives ", size_list(sizes),
-       ". Fix the call, or use the archive that this program was built with.");
+  if (!std::ranges::equal(sizes, entry.compiled.argument_sizes)) {
+    fail(CUBINET_INVALID_ARGUMENT, entry.variant.label(), " takes ",
+         size_list(entry.compiled.argument_sizes), ", but the launch gives ", size_list(sizes),
+         ". Fix the call, or use the archive that this program was built with.");
+  }
+  const std::vector<uint32_t>& multiples = entry.compiled.argument_multiples;
+  for (size_t i = 0; i < std::min(multiples.size(), sizes.size()); ++i) {
+    uint32_t low = 0;
+    std::memcpy(&low, arguments[i], std::min(sizes[i], sizeof low));
+    if ((low & (multiples[i] - 1)) == 0) continue;
+    fail(CUBINET_INVALID_ARGUMENT, entry.variant.label(), " was compiled for an argument ", i + 1,
+         " that is a multiple of ", multiples[i],
+         ", and the launch gives one that is not. Align it, or use a variant without that hint.");
+  }
 }
 
 void cubinet_kernel::allow(uint32_t shared_memory, uint64_t cluster_size) {
@@ -224,13 +284,14 @@ bool cubinet_kernel::can_be_dependent(void* stream) const {
 void cubinet_kernel::launch(const cubinet_launch_config& config, const void* const* arguments,
                             std::span<const size_t> sizes) {
   use();
-  check_arguments(sizes);
-  if (config.grid[0] == 0 || config.block[0] == 0) {
+  check_arguments(arguments, sizes);
+  const uint32_t threads = config.block[0] != 0 ? config.block[0] : default_threads_;
+  if (config.grid[0] == 0 || threads == 0) {
     fail(CUBINET_INVALID_ARGUMENT, "the launch's grid[0] and block[0] must be at least 1");
   }
   LaunchAttribute attributes[2];
   LaunchConfig launch{{config.grid[0], or_one(config.grid[1]), or_one(config.grid[2])},
-                      {config.block[0], or_one(config.block[1]), or_one(config.block[2])},
+                      {threads, or_one(config.block[1]), or_one(config.block[2])},
                       config.shared_memory != 0 ? config.shared_memory : default_shared_memory_,
                       config.stream,
                       attributes,
@@ -251,6 +312,14 @@ void cubinet_kernel::launch(const cubinet_launch_config& config, const void* con
                                             {1}};
   }
   allow(launch.shared_memory, cluster_size);
+  std::vector<const void*> completed;
+  if (const uint32_t hidden = current().entry->compiled.hidden_arguments) {
+    static const void* const null_pointer = nullptr;
+    completed.reserve(sizes.size() + hidden);
+    completed.assign(arguments, arguments + sizes.size());
+    completed.resize(sizes.size() + hidden, static_cast<const void*>(&null_pointer));
+    arguments = completed.data();
+  }
   if (const int result = gpu_.driver.launch(&launch, kernel_, arguments, nullptr)) {
     fail(CUBINET_DRIVER, "launching ", current().entry->variant.label(), " failed with ",
          gpu_.driver.error_text(result), ". Check the grid, block, cluster and stream.");

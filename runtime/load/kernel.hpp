@@ -6,16 +6,27 @@
 #include <vector>
 
 #include "load/gpu.hpp"
+#include "load/library.hpp"
 #include "load/warnings.hpp"
+
+namespace cubinet {
+
+// A block that was read on a kernel's behalf.
+struct UnpackedBlock {
+  const Archive* archive = nullptr;
+  uint32_t index = 0;
+  Archive::Content content;
+};
+
+}  // namespace cubinet
 
 // One variant on one device. It loads on first use, trying its candidates in order.
 struct cubinet_kernel {
  public:
   // `choice` must have a usable candidate.
   cubinet_kernel(cubinet::Choice choice, const cubinet::Catalog& catalog, cubinet::Gpu& gpu,
-                 cubinet::Warnings& warnings);
+                 cubinet::SharedLibraries& libraries, cubinet::Warnings& warnings);
   cubinet_kernel(const cubinet_kernel&) = delete;
-  ~cubinet_kernel();
 
   const cubinet::Variant& variant() const { return choice_.variant(); }
   // The loaded artifact, or the one that will be tried next.
@@ -23,28 +34,32 @@ struct cubinet_kernel {
   // The candidates, with what loading has found out about them.
   cubinet::Choice choice() const;
   cubinet_kernel_info info() const;
+  bool loaded() const { return kernel_ != nullptr; }
+  cubinet::Gpu& gpu() const { return gpu_; }
   // For reading that was done on its behalf.
   void count_reading(double seconds);
 
   // False if every candidate is damaged or refused.
-  bool try_load();
+  bool try_load(const cubinet::UnpackedBlock& ready = {});
   void load();
   // Loads it for the program's own use, as opposed to preloading, and records that.
   void use();
 
   void* function();
-  std::pair<void*, size_t> global(const char* symbol);
+  std::pair<void*, size_t> global(const char* name);
   void launch(const cubinet_launch_config& config, const void* const* arguments,
               std::span<const size_t> sizes);
 
  private:
-  void attempt(cubinet::Candidate& candidate);
-  void check_arguments(std::span<const size_t> sizes) const;
+  void attempt(cubinet::Candidate& candidate, const cubinet::UnpackedBlock& ready);
+  void check_arguments(const void* const* arguments, std::span<const size_t> sizes) const;
+  std::string variable_symbol(const char* name);
   bool can_be_dependent(void* stream) const;
   void allow(uint32_t shared_memory, uint64_t cluster_size);
 
   const cubinet::Catalog& catalog_;
   cubinet::Gpu& gpu_;
+  cubinet::SharedLibraries& libraries_;
   cubinet::Warnings& warnings_;
   std::vector<cubinet_param> params_;
 
@@ -52,7 +67,10 @@ struct cubinet_kernel {
   cubinet::Choice choice_;
   std::atomic<const cubinet::Candidate*> current_;
   std::atomic<void*> kernel_ = nullptr;  // set last, once all below is
-  void* library_ = nullptr;
+  std::shared_ptr<cubinet::LoadedLibrary> library_;
+  mutable std::map<const cubinet::Entry*, std::vector<const char*>> argument_types_;
+  std::map<std::string, std::string> variable_symbols_;  // by name in the source
+  uint32_t default_threads_ = 0;
   uint32_t default_shared_memory_ = 0;
   std::atomic<uint32_t> allowed_shared_memory_ = 0;
   std::atomic<bool> large_clusters_ = false;

@@ -1,7 +1,9 @@
 #include "load/read_ahead.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <future>
+#include <map>
 
 #include "format/error.hpp"
 #include "load/stopwatch.hpp"
@@ -9,22 +11,20 @@
 namespace cubinet {
 namespace {
 
-struct Place {
-  const Archive* archive;
-  uint32_t block;
-  bool operator==(const Place&) const = default;
-};
+constexpr size_t kBlocksAhead = 8;
 
-void unpack(const Place& place) {
+using Place = std::pair<const Archive*, uint32_t>;  // of a block
+
+// A kernel meets any damage again when it reads for itself, and reports it then.
+UnpackedBlock unpack(Place place) {
   try {
-    place.archive->content(place.block);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    return {place.first, place.second, place.first->content(place.second)};
+  } catch (const Error&) {
+    return {};
   }
 }
 
-std::optional<Place> place_of(const cubinet_kernel& kernel) {
-  if (kernel.info().loaded != 0) return std::nullopt;
-  const Candidate& candidate = kernel.current();
+std::optional<Place> place_of(const Candidate& candidate) {
   try {
     return Place{candidate.archive, candidate.archive->blob(candidate.entry->blob).block};
   } catch (const Error&) {
@@ -34,25 +34,30 @@ std::optional<Place> place_of(const cubinet_kernel& kernel) {
 
 }  // namespace
 
-size_t read_ahead(std::span<cubinet_kernel* const> kernels) {
-  Stopwatch watch;
-  std::vector<Place> places;
-  cubinet_kernel* first = nullptr;
-  size_t covered = 0;
-  for (; covered < kernels.size(); ++covered) {
-    const std::optional<Place> place = place_of(*kernels[covered]);
-    if (!place || std::ranges::find(places, *place) != places.end()) continue;
-    if (places.size() == Archive::kRecentBlocks) break;
-    if (places.empty()) first = kernels[covered];
-    places.push_back(*place);
+void load_reading_ahead(const std::vector<cubinet_kernel*>& kernels) {
+  std::map<Place, std::vector<cubinet_kernel*>> blocks;
+  for (cubinet_kernel* kernel : kernels) {
+    if (kernel->loaded()) continue;
+    if (const auto place = place_of(kernel->current())) {
+      blocks[*place].push_back(kernel);
+    } else {
+      kernel->try_load();
+    }
   }
-  if (first == nullptr) return covered;
-  std::vector<std::future<void>> others;
-  for (size_t i = 1; i < places.size(); ++i) others.push_back(std::async(unpack, places[i]));
-  unpack(places[0]);
-  for (std::future<void>& other : others) other.get();
-  first->count_reading(watch.lap());
-  return covered;
+  std::deque<std::future<UnpackedBlock>> coming;
+  auto next = blocks.begin();
+  for (const auto& [place, waiting] : blocks) {
+    Stopwatch watch;
+    // This thread has nothing else to do until the first block is there.
+    if (next == blocks.begin())
+      coming.push_back(std::async(std::launch::deferred, unpack, next++->first));
+    while (next != blocks.end() && coming.size() < kBlocksAhead)
+      coming.push_back(std::async(unpack, next++->first));
+    const UnpackedBlock block = coming.front().get();
+    coming.pop_front();
+    waiting[0]->count_reading(watch.lap());
+    for (cubinet_kernel* kernel : waiting) kernel->try_load(block);
+  }
 }
 
 }  // namespace cubinet

@@ -1,14 +1,13 @@
 #pragma once
 
-#include <span>
+#include <vector>
 
 #include "load/kernel.hpp"
 
 namespace cubinet {
 
-// Decompresses the blocks of the first kernels side by side, as many as an archive keeps, and
-// returns how many kernels that covers: at least one, if there are any. No thread outlives the
-// call. Damage is left for the load itself to find and report.
-size_t read_ahead(std::span<cubinet_kernel* const> kernels);
+// Tries to load each kernel, in storage order. Other threads decompress the next few blocks while
+// the driver works on this one, and end before the call returns. Failures stay with the kernels.
+void load_reading_ahead(const std::vector<cubinet_kernel*>& kernels);
 
 }  // namespace cubinet

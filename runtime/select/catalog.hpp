@@ -24,6 +24,7 @@ struct Catalog {
   std::optional<Lock> lock;
   std::optional<std::vector<std::string>> required;
   bool allow_debug = false;
+  bool open_ended = false;  // variants may be supplied later, so start-up needs none by default
   std::vector<std::unique_ptr<Archive>> archives;
   std::vector<Unusable> unusable;
 

@@ -53,3 +53,7 @@ set_target_properties(runtime_probe PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_compile_options(runtime_probe PRIVATE -pedantic-errors)
 target_link_libraries(runtime_probe PRIVATE cubinet)
 cubinet_add_pytest(runtime.library test_library.py)
+
+cubinet_add_pytest(runtime.any_kernel any_kernel)
+set_tests_properties(runtime.any_kernel PROPERTIES FIXTURES_REQUIRED site
+  ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/tests/wheels/site)

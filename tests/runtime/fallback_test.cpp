@@ -1,6 +1,7 @@
 // Passing over artifacts that are stale, damaged, refused or unfit, and saying so.
 #include "format/wire.hpp"
 #include "runtime/hopper.hpp"
+#include "system/files.hpp"
 
 using namespace cubinet;
 using namespace cubinet::test;
@@ -190,4 +191,36 @@ TEST_CASE_METHOD(Hopper, "A debug build loads only if the program allows it", "[
       edited(built({"sm_90"}), "architecture", [](Artifact& a) { a.entry.compiled.debug = true; }));
   CHECK_THAT(Program({.images = {image}}).start_error(), has("debug") && has("--profile release"));
   CHECK(architecture_run_by(Program({.images = {image}, .flags = CUBINET_ALLOW_DEBUG})) == 900);
+}
+
+TEST_CASE_METHOD(Hopper, "A miss handler supplies what no archive holds", "[driver]") {
+  struct Handler {
+    std::string path;
+    int calls = 0;
+  } handler;
+  const std::string lock = built_lock();
+  auto options = defaults<cubinet_options>();
+  options.lock = lock.c_str();
+  options.miss_user = &handler;
+  options.miss = [](void* user, int, const char*, const char*, const cubinet_param*, size_t) {
+    Handler& own = *static_cast<Handler*>(user);
+    ++own.calls;
+    return own.path.empty() ? nullptr : own.path.c_str();
+  };
+  const Set set(options);
+  const auto find = [&] { return set.find(0, "architecture"); };
+  CHECK_THAT(error_of(CUBINET_NO_KERNEL, find), has("'architecture'"));
+
+  const Scratch scratch;
+  handler.path = scratch.path() / "supplied";
+  CHECK_THAT(error_of(CUBINET_NO_KERNEL, find), has("the miss handler gave"));
+  write_file(handler.path, pack(edited(built({"sm_90a"}), "architecture", make_stale)));
+  CHECK_THAT(error_of(CUBINET_NO_KERNEL, find), has("stale"));
+  write_file(handler.path, built_archive());
+  const Kernel kernel = find();
+  fs::remove(handler.path);
+  CHECK(find().handle() == kernel.handle());
+  CHECK(handler.calls == 4);
+  kernel.launch(shape(1, 1), out);
+  if (real) CHECK(results(1)[0] == 900);
 }

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <sstream>
 
-#include "toolchain/elf.hpp"
+#include "binary/elf.hpp"
 
 namespace stand_in {
 namespace {
