@@ -50,3 +50,7 @@ foreach(folder IN LISTS folders)
   get_property(targets DIRECTORY ${folder} PROPERTY BUILDSYSTEM_TARGETS)
   add_dependencies(product ${targets})
 endforeach()
+if(CUBINET_TESTS)
+  # clang-tidy needs the headers that these generate.
+  add_dependencies(product saxpy_kernels_archive launch_bench_kernels_archive)
+endif()

@@ -23,8 +23,13 @@ endif()
 install(TARGETS cubinet_command cubinet cubinet_ops EXPORT cubinet
   LIBRARY ${links}
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(FILES runtime/include/cubinet.h runtime/include/cubinet.hpp kernels/include/cubinet_ops.h
-  TYPE INCLUDE)
+if(TARGET cubinet_standalone)
+  add_library(cubinet::static ALIAS cubinet_standalone)
+  set_target_properties(cubinet_standalone PROPERTIES EXPORT_NAME static)
+  install(TARGETS cubinet_standalone EXPORT cubinet INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+endif()
+install(FILES runtime/include/cubinet.h runtime/include/cubinet.hpp
+  runtime/include/cubinet_launcher.hpp kernels/include/cubinet_ops.h TYPE INCLUDE)
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/cubinet)
 write_basic_package_version_file(cubinet-config-version.cmake COMPATIBILITY SameMajorVersion)

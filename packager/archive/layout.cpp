@@ -21,6 +21,10 @@ constexpr uint64_t kBlockBytes = 512 << 10;
 // worth it only while that is a minute or so.
 constexpr uint64_t kLargeImport = 128 << 20;
 constexpr int kQuickLevel = 9;
+// A library's images are few and large, and mostly have no near relative to be stored against. At
+// the quick level they would take more room than nvcc gave them.
+constexpr uint64_t kLargeFile = 1 << 20;
+constexpr int kLargeFileLevel = 16;
 // Recordings repeat themselves so much that the best level is several times as quick on them.
 constexpr uint64_t kLargeRecording = 256 << 20;
 
@@ -96,8 +100,10 @@ void place_imported(const Contents& contents, const std::vector<Entry*>& importe
       blob_of[{path, module->digest}] = layout.blobs.size();
       layout.blobs.push_back({static_cast<uint32_t>(layout.blocks.size()), 0, module->size, path});
     }
-    layout.blocks.push_back(
-        {{files[step.file]->begin()->second}, {}, total > kLargeImport ? kQuickLevel : kBestLevel});
+    const Module* module = files[step.file]->begin()->second;
+    const bool large = module->size > kLargeFile;
+    const int level = total <= kLargeImport ? kBestLevel : large ? kLargeFileLevel : kQuickLevel;
+    layout.blocks.push_back({{module}, {}, level, large});
     if (step.base) layout.blocks.back().base = first + *step.base;
   }
   for (Entry* entry : imported) {

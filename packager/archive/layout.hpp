@@ -9,7 +9,7 @@ struct PlannedBlock {
   std::vector<const Module*> modules;
   std::optional<uint32_t> base;  // an earlier block that it is compressed against
   int level = 0;                 // zstd's
-  bool long_range = false;       // whether to look for matches across the whole block
+  bool long_range = false;       // whether to look for matches across the whole block and its base
 
   uint64_t size() const;
   std::string read() const;

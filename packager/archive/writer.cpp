@@ -29,7 +29,8 @@ std::string compress(std::string_view plain, int level, std::string_view base = 
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, level);
   if (long_range) {
     ZSTD_CCtx_setParameter(context.get(), ZSTD_c_enableLongDistanceMatching, 1);
-    ZSTD_CCtx_setParameter(context.get(), ZSTD_c_windowLog, std::countr_zero(kRecordedBlockBytes));
+    const uint64_t window = std::max<uint64_t>(base.size() + plain.size(), kRecordedBlockBytes);
+    ZSTD_CCtx_setParameter(context.get(), ZSTD_c_windowLog, std::bit_width(window - 1));
   }
   ZSTD_CCtx_refPrefix(context.get(), base.data(), base.size());
   std::string stored(ZSTD_compressBound(plain.size()), '\0');
@@ -141,6 +142,11 @@ PackedArchive::PackedArchive(const Contents& contents, unsigned jobs, const Stor
     // Not optional: an earlier release would take a recording for an empty archive.
     sections.push_back(index.add(SectionTag::cache_entries, layout.cache_entries));
     sections.push_back({SectionTag::parts, false, encode(layout.parts)});
+  }
+  if (std::ranges::any_of(layout.entries, [](const Entry& entry) {
+        return !entry.module.empty() || entry.compiled.hidden_arguments > 0;
+      })) {
+    sections.push_back({SectionTag::launch_rules, false, ""});
   }
   sections.push_back({SectionTag::set, false,
                       encode(SetInfo{contents.name, contents.version, index.bytes.size()})});

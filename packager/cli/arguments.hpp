@@ -25,13 +25,18 @@ inline std::set<int> native_capabilities() {
   return capabilities;
 }
 
+inline Additions additions_of(const ProjectArguments& arguments) {
+  return {arguments.include_dirs, arguments.external_include_dirs, arguments.defines};
+}
+
 inline ProjectOptions project_options(const ProjectArguments& arguments) {
   ProjectOptions options{
       arguments.manifest,
       arguments.tools.cache_dir,
       {{}, arguments.profile == "debug"},
       {arguments.tools.nvcc, arguments.tools.host_compiler, arguments.launcher, arguments.timeout,
-       arguments.tools.variables, arguments.tools.cuda_include_dirs}};
+       arguments.tools.variables, arguments.tools.cuda_include_dirs, arguments.python},
+      additions_of(arguments)};
   std::vector<std::string> targets =
       split(fmt::format("{}", fmt::join(arguments.targets, " ")), " ,;\t\r\n");
   const bool native = std::erase_if(targets, [](const std::string& token) {

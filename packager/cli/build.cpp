@@ -20,20 +20,20 @@ std::string reproduce_command(const Project& project, const Unit& unit, const It
     words.push_back("--implementation=" + unit.kernel->implementation);
   for (const Param& param : *item.variants[0])
     words.insert(words.end(), {"--param", param.name + '=' + param.value});
-  words.insert(words.end(),
-               {"--targets", unit.recipe.target.name(), "--nvcc", project.toolchain.nvcc()});
-  if (!project.options.toolchain.host_compiler.empty()) {
-    words.insert(words.end(), {"--host-compiler", project.toolchain.host_compiler()});
-  }
-  for (const std::string& name : project.options.toolchain.variables)
-    words.push_back("--pass-env=" + name);
-  for (const std::string& folder : project.options.toolchain.cuda_include_dirs)
-    words.push_back("--cuda-include-dir=" + folder);
+  words.insert(words.end(), {"--targets", unit.recipe.target.name()});
+  std::ranges::copy(unit.compiler->arguments(), std::back_inserter(words));
+  const auto repeat = [&](const char* option, const std::vector<std::string>& values) {
+    for (const std::string& value : values) words.push_back(option + value);
+  };
+  repeat("--pass-env=", project.options.toolchain.variables);
+  repeat("--include-dir=", project.options.additions.include_dirs);
+  repeat("--external-include-dir=", project.options.additions.external_include_dirs);
+  repeat("--define=", project.options.additions.defines);
   if (project.options.toolchain.timeout_seconds != ToolchainOptions().timeout_seconds) {
     words.insert(words.end(),
                  {"--timeout", std::to_string(project.options.toolchain.timeout_seconds)});
   }
-  for (const std::string& record : project.options.usage) words.push_back("--usage=" + record);
+  repeat("--usage=", project.options.usage);
   if (unit.recipe.debug) words.insert(words.end(), {"--profile", "debug"});
   words.insert(words.end(), {"--show", "ptx"});
   std::ranges::transform(words, words.begin(), shell_quote);
@@ -50,9 +50,9 @@ Json report_failures(const Project& project, std::vector<Failure> failures) {
     const std::string target = unit.recipe.target.name();
     const std::vector<Variant> variants = batch.variants();
     const size_t others = variants.size() - 1;
-    fmt::print(stderr, "cubinet: {}{} failed for {} with CUDA {}: {}.\n{}To reproduce: {}\n",
+    fmt::print(stderr, "cubinet: {}{} failed for {} with {}: {}.\n{}To reproduce: {}\n",
                variants[0].label(), others == 0 ? "" : fmt::format(" and {} more", others), target,
-               project.toolchain.release(), cause.summary,
+               unit.compiler->name(), cause.summary,
                cause.log + (cause.log.empty() || cause.log.ends_with('\n') ? "" : "\n"),
                reproduce_command(project, unit, *batch.items[0]));
     for (const Variant& variant : variants) {
@@ -107,7 +107,7 @@ void print_summary(const Json& kernels) {
 size_t artifact_count(const Project& project) {
   size_t count = 0;
   for (const Unit& unit : project.units) {
-    for (const Item& item : unit.items) count += item.variants.size();
+    for (const Item& item : unit.items) count += item.variants.size() * unit.members.size();
   }
   return count;
 }
@@ -172,7 +172,10 @@ int plan(const ProjectArguments& arguments, bool json) {
     }
     for (const Variant& variant : variants) {
       misses.push_back(artifact_json(variant, target));
-      misses.back()["entry"] = fill_in(unit->kernel->entry, variant.params);
+      for (const KernelSpec* kernel : unit->members) {
+        if (kernel->name == variant.kernel && kernel->implementation == variant.implementation)
+          misses.back()["entry"] = fill_in(kernel->entry, variant.params);
+      }
       misses.back()["reasons"] = reasons;
     }
   }
@@ -186,8 +189,8 @@ int plan(const ProjectArguments& arguments, bool json) {
   return 0;
 }
 
-int write_lock(const std::string& manifest_path, const std::string& output, bool force) {
-  const Manifest manifest = load_manifest(manifest_path);
+int write_lock(const ProjectArguments& arguments, const std::string& output, bool force) {
+  const Manifest manifest = load_manifest(arguments.manifest, additions_of(arguments));
   Snapshot snapshot;
   const std::vector<Sources> sources = scan_sources(manifest, snapshot);
   Outputs outputs(inputs_of(manifest, sources), force);

@@ -27,7 +27,10 @@ std::vector<std::string> differences(const Side& before, const Side& after) {
   std::vector<std::string> found;
   if (before.module->digest != after.module->digest) found.emplace_back("code");
   if (before.entry->fingerprint != after.entry->fingerprint) found.emplace_back("sources");
-  if (a.argument_sizes != b.argument_sizes) found.emplace_back("arguments");
+  // An archive of the first release has no types, which is no change in the kernel.
+  const bool typed = !a.argument_types.empty() && !b.argument_types.empty();
+  if (a.argument_sizes != b.argument_sizes || (typed && a.argument_types != b.argument_types))
+    found.emplace_back("arguments");
   if (a.constants != b.constants) found.emplace_back("constants");
   if (a.toolkit != b.toolkit) found.emplace_back("toolkit");
   if (a.debug != b.debug) found.emplace_back("profile");

@@ -4,6 +4,7 @@
 #include "cli/recorded.hpp"
 #include "cli/verbs.hpp"
 #include "format/archive.hpp"
+#include "header/launchers.hpp"
 #include "output/outputs.hpp"
 #include "report/recorded.hpp"
 #include "report/render.hpp"
@@ -18,11 +19,13 @@ Json entry_json(const Archive& archive, const Entry& entry) {
   const Compiled& compiled = entry.compiled;
   Json constants = Json::object();
   for (const Constant& constant : compiled.constants) constants[constant.name] = constant.value;
+  const bool typed = compiled.argument_types.size() == compiled.argument_sizes.size();
   Json json = artifact_json(entry.variant, entry.target);
   json.update({{"symbol", compiled.symbol},
                {"size", archive.blob(entry.blob).size},
                {"constants", constants},
                {"argument_sizes", compiled.argument_sizes},
+               {"argument_types", typed ? Json(compiled.argument_types) : Json()},
                {"registers", compiled.registers},
                {"stack_bytes", compiled.stack_bytes},
                {"spill_bytes", compiled.spill_bytes},
@@ -32,6 +35,7 @@ Json entry_json(const Archive& archive, const Entry& entry) {
                {"profile", compiled.debug ? "debug" : "release"},
                {"fingerprint", to_hex(entry.fingerprint)}});
   if (const std::string& path = archive.blob(entry.blob).path; !path.empty()) json["path"] = path;
+  if (!entry.module.empty()) json["module"] = entry.module;
   return json;
 }
 
@@ -86,6 +90,13 @@ int report(const std::string& path, const std::string& output, bool markdown, bo
   } else {
     Outputs({path}, force).claim(output, kReportOutput, [&] { return text; }).write(text);
   }
+  return 0;
+}
+
+int write_header(const std::string& path, const std::string& output, const std::string& scope,
+                 bool force) {
+  const std::string text = launchers_for(*open_archive(path), scope);
+  Outputs({path}, force).claim(output, kHeaderOutput).write(text);
   return 0;
 }
 

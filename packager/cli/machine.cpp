@@ -4,6 +4,7 @@
 #include "cache/store.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
+#include "compilers/nvcc/toolchain.hpp"
 #include "load/driver.hpp"
 #include "recording/fit.hpp"
 #include "recording/gpu_model.hpp"
@@ -11,7 +12,6 @@
 #include "recording/wording.hpp"
 #include "system/failure.hpp"
 #include "system/text.hpp"
-#include "toolchain/toolchain.hpp"
 
 namespace cubinet {
 namespace {

@@ -123,8 +123,23 @@ class CommandLine {
         ->allow_extra_args(false);
   }
 
-  static void add_project(CLI::App& command, ProjectArguments& project) {
+  static void add_manifest(CLI::App& command, ProjectArguments& project) {
     command.add_option("manifest", project.manifest, "The JSON manifest")->required();
+    command
+        .add_option("-I,--include-dir", project.include_dirs,
+                    "Adds to include_dirs; may be repeated")
+        ->allow_extra_args(false);
+    command
+        .add_option("--external-include-dir", project.external_include_dirs,
+                    "Adds to external_include_dirs; may be repeated")
+        ->allow_extra_args(false);
+    command
+        .add_option("-D,--define", project.defines, "NAME=VALUE: adds to defines; may be repeated")
+        ->allow_extra_args(false);
+  }
+
+  static void add_project(CLI::App& command, ProjectArguments& project) {
+    add_manifest(command, project);
     command
         .add_option("--targets", project.targets,
                     "Replaces the manifest's: \"sm_90a,compute_80\", \"9.0a;8.0+PTX\"")
@@ -137,6 +152,7 @@ class CommandLine {
         ->check(CLI::Range(1, 1'000'000));
     add_usage(command, project.usage);
     add_tools(command, project.tools);
+    command.add_option("--python", project.python, "The Python that has Triton. Default: python3");
   }
 
   static void add_start(CLI::App& command, StartArguments& start) {
@@ -245,8 +261,8 @@ class CommandLine {
     add_shard(planning);
 
     auto& locking = verb("lock", "Write a manifest's lock; needs no compiler",
-                         [&] { return write_lock(input_, output_, force_); });
-    locking.add_option("manifest", input_, "The JSON manifest")->required();
+                         [&] { return write_lock(build_.project, output_, force_); });
+    add_manifest(locking, build_.project);
     locking.add_option("-o,--output", output_, "The lock to write")->required();
     add_force(locking, force_);
 
@@ -287,10 +303,11 @@ class CommandLine {
     add_usage(filtering, filter_.usage);
     add_pack(filtering);
 
-    auto& importing = reporting_verb("import", "Pack a folder of cubins and PTX",
-                                     [&] { return import_folder(import_, build_.pack, json_); });
-    importing.add_option("folder", import_.folder, "Searched for *.cubin and *.ptx")->required();
-    add_naming(importing, import_.naming, "the folder's");
+    auto& importing = reporting_verb("import", "Pack existing cubins, PTX, libraries or wheels",
+                                     [&] { return import_binaries(import_, build_.pack, json_); });
+    importing.add_option("source", import_.source, "A file with device code, or a folder of them")
+        ->required();
+    add_naming(importing, import_.naming, "the source's");
     add_pack(importing);
     add_lock(importing);
   }
@@ -321,6 +338,13 @@ class CommandLine {
     extracting.add_option("archive", input_, "The archive")->required();
     extracting.add_option("-o,--output", output_, "The folder to write to")->required();
     add_force(extracting, force_);
+
+    auto& heading = verb("header", "Write typed C++ launchers for an archive's kernels",
+                         [&] { return write_header(input_, output_, namespace_, force_); });
+    heading.add_option("archive", input_, "The archive")->required();
+    heading.add_option("-o,--output", output_, "The header to write")->required();
+    heading.add_option("--namespace", namespace_, "Default: the set's name");
+    add_force(heading, force_);
 
     // This serves cubinet-wheel, and is left out of the help.
     auto& placing = *verb("place-wheels", "", [&] { return place_wheels(wheels_); }).group("");
@@ -385,6 +409,7 @@ class CommandLine {
   std::string input_;
   std::string output_;
   std::string implementation_;
+  std::string namespace_;
   uint64_t max_size_ = 0;
   int device_ = 0;
   bool force_ = false;

@@ -101,11 +101,22 @@ int filter(const FilterArguments& arguments, const PackArguments& pack, bool jso
   const auto targets = wanted_targets(arguments, *archive);
   const auto kernels = wanted_kernels(arguments, *archive);
   const auto variants = wanted_variants(arguments, *archive);
-  const Contents contents = read_contents(arguments.archive, [&](const Entry& entry) {
+  const auto is_wanted = [&](const Entry& entry) {
     return (targets.empty() || targets.contains(entry.target)) &&
            (arguments.usage.empty() || variants.contains(entry.variant.key())) &&
            (kernels.empty() || kernels.contains(entry.variant.kernel) ||
             kernels.contains(implementation_label(entry)));
+  };
+  // A module stays whole, or a program could take its kernels from two archives.
+  const auto module_of = [](const Entry& entry) {
+    return Variant{entry.module, entry.target, entry.variant.params}.key();
+  };
+  std::set<std::string> modules;
+  for (const Entry* entry : archive->entries()) {
+    if (!entry->module.empty() && is_wanted(*entry)) modules.insert(module_of(*entry));
+  }
+  const Contents contents = read_contents(arguments.archive, [&](const Entry& entry) {
+    return entry.module.empty() ? is_wanted(entry) : modules.contains(module_of(entry));
   });
   if (contents.entries.empty()) {
     stop("nothing would be left, so {} was not written. `cubinet ls` shows what there is.",
@@ -114,13 +125,14 @@ int filter(const FilterArguments& arguments, const PackArguments& pack, bool jso
   return announce(pack, contents, packing.write(contents), json);
 }
 
-int import_folder(const ImportArguments& arguments, const PackArguments& pack, bool json) {
-  const std::vector<fs::path> files = importable_files(arguments.folder);
+int import_binaries(const ImportArguments& arguments, const PackArguments& pack, bool json) {
+  const std::vector<fs::path> files = importable_files(arguments.source);
   const Packing packing(pack, files);
+  const fs::path source = fs::canonical(arguments.source);
   const std::string name =
-      arguments.naming.name.value_or(fs::canonical(arguments.folder).filename());
+      arguments.naming.name.value_or(fs::is_directory(source) ? source.filename() : source.stem());
   if (name.empty()) misuse("the set needs a name. Give one with --name.");
-  Contents contents = import_files(arguments.folder, files, packing.jobs());
+  Contents contents = import_files(arguments.source, files, packing.jobs());
   contents.name = name;
   contents.version = arguments.naming.version.value_or("");
   return announce(pack, contents, packing.write(contents, lock_of(contents)), json);

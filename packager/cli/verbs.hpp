@@ -18,6 +18,10 @@ struct ToolArguments {
 
 struct ProjectArguments {
   std::string manifest;
+  std::vector<std::string> include_dirs;
+  std::vector<std::string> external_include_dirs;
+  std::vector<std::string> defines;
+  std::string python;
   std::vector<std::string> targets;
   std::vector<std::string> usage;
   std::string profile = "release";
@@ -67,7 +71,7 @@ struct NamingArguments {
 };
 
 struct ImportArguments {
-  std::string folder;
+  std::string source;
   NamingArguments naming;
 };
 
@@ -119,14 +123,16 @@ struct SelectArguments {
 
 int build(const BuildArguments& arguments, bool json);
 int plan(const ProjectArguments& arguments, bool json);
-int write_lock(const std::string& manifest, const std::string& output, bool force);
+int write_lock(const ProjectArguments& arguments, const std::string& output, bool force);
 int dump(const DumpArguments& arguments);
 int list(const std::string& archive, bool json);
+int write_header(const std::string& archive, const std::string& output, const std::string& scope,
+                 bool force);
 int verify(const std::vector<std::string>& archives, bool json);
 int extract(const std::string& archive, const std::string& folder, bool force, bool json);
 int merge(const std::vector<std::string>& archives, const PackArguments& pack, bool json);
 int filter(const FilterArguments& arguments, const PackArguments& pack, bool json);
-int import_folder(const ImportArguments& arguments, const PackArguments& pack, bool json);
+int import_binaries(const ImportArguments& arguments, const PackArguments& pack, bool json);
 int record(const RecordArguments& arguments, const PackArguments& pack, bool json);
 int run_recorded(const RunArguments& arguments);
 // For cubinet.replay(): prints the variables as JSON, and keeps the caches until stdin is readable.

@@ -1,41 +1,107 @@
 #include "import/folder.hpp"
 
 #include <algorithm>
+#include <fstream>
 #include <map>
 #include <set>
 
 #include "archive/layout.hpp"
+#include "binary/elf.hpp"
+#include "binary/ptx_interface.hpp"
+#include "import/containers.hpp"
+#include "import/triton_cache.hpp"
+#include "import/zip.hpp"
 #include "system/byte_progress.hpp"
 #include "system/failure.hpp"
 #include "system/jobs.hpp"
-#include "toolchain/elf.hpp"
-#include "toolchain/ptx_interface.hpp"
 
 namespace cubinet {
 namespace {
 
+// One cubin or PTX module. Its `module` has a digest once it has been inspected.
 struct Inspected {
   Module module;
+  std::string label;   // for messages
+  std::string origin;  // shared by the files that hold the same kernels for other targets
+  fs::path file;       // unless it is in a container
   Binary binary;
+  std::optional<std::vector<Param>> params;  // if it is Triton's
   std::string fault;
 };
 
-Inspected inspect(const fs::path& folder, const fs::path& file) {
-  const std::string bytes = read_file(file, kMaxBlockBytes);
-  const Digest digest = digest_of(bytes);
-  const auto read = [file, digest] {
+bool holds_images(const fs::path& file) {
+  std::string start(64, '\0');
+  std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
+  return is_container(start);
+}
+
+// The images stay compressed, and on disk, until they are needed.
+void add_contained(const fs::path& file, const fs::path& prefix,
+                   const std::shared_ptr<Spool>& spool, std::vector<Inspected>& found) {
+  try {
+    const size_t unlinked =
+        for_each_image(read_file(file, kMaxContainerBytes), [&](const ContainedImage& each) {
+          const auto read = [spool, place = spool->add(each.image.stored), image = each.image] {
+            const std::string stored = spool->get(place);
+            FatImage whole = image;
+            whole.stored = stored;
+            return whole.unpack();
+          };
+          found.push_back({{prefix / each.path, each.image.size, {}, read},
+                           fmt::format("{}: {}", file.string(), each.path.string()),
+                           prefix / each.origin});
+        });
+    if (unlinked > 0) {
+      warn(fmt::format("leaving out {} pieces of device code in {} that must be linked first",
+                       unlinked, file.string()));
+    }
+  } catch (const Error& error) {
+    found.push_back({.label = file, .fault = error.what()});
+  }
+}
+
+std::vector<Inspected> list_images(const fs::path& source, const std::vector<fs::path>& files) {
+  std::vector<Inspected> found;
+  const auto spool = std::make_shared<Spool>();
+  for (const fs::path& file : files) {
+    const fs::path name = file == source ? file.filename() : file.lexically_relative(source);
+    if (holds_images(file)) {
+      // A wheel's members have paths of their own.
+      add_contained(file, file == source && file.extension() == ".whl" ? "" : name, spool, found);
+    } else if (is_image_name(file)) {
+      found.push_back(
+          {{name, fs::file_size(file), {}, [file] { return read_file(file, kMaxBlockBytes); }},
+           file,
+           name,
+           file});
+    } else if (file == source || file.extension() == ".fatbin" || file.extension() == ".whl") {
+      found.push_back(
+          {.label = file, .fault = "not a fat binary, an object, a library or a wheel"});
+    }
+  }
+  return found;
+}
+
+void inspect(Inspected& image) {
+  Module& module = image.module;
+  const fs::path path = module.path;
+  try {
+    const std::string bytes = module.read();
+    module.size = bytes.size();
+    module.digest = digest_of(bytes);
+    image.binary = path.extension() == ".ptx" ? describe_ptx(bytes) : describe_cubin(bytes);
+  } catch (const Error& error) {
+    image.fault = error.what();
+  }
+  if (image.file.empty() || !image.fault.empty()) return;
+  module.read = [file = image.file, digest = module.digest] {
     std::string again = read_file(file, kMaxBlockBytes);
     if (digest_of(again) != digest)
       stop("{} changed during the import. Run it again.", file.string());
     return again;
   };
-  Inspected found{{file.lexically_relative(folder), bytes.size(), digest, read}, {}, {}};
-  try {
-    found.binary = file.extension() == ".ptx" ? describe_ptx(bytes) : describe_cubin(bytes);
-  } catch (const Error& error) {
-    found.fault = fmt::format("\n  {}: {}", file.string(), error.what());
-  }
-  return found;
+  image.params = describe_triton_kernel(image.file, image.binary);
+  if (image.params) image.origin = path.parent_path() / path.stem();
 }
 
 void throw_faults(const std::vector<Inspected>& files) {
@@ -43,7 +109,8 @@ void throw_faults(const std::vector<Inspected>& files) {
   std::string faults;
   size_t count = 0;
   for (const Inspected& file : files) {
-    if (!file.fault.empty() && ++count <= kShown) faults += file.fault;
+    if (!file.fault.empty() && ++count <= kShown)
+      faults += fmt::format("\n  {}: {}", file.label, file.fault);
   }
   if (count > 0)
     stop("{} of {} files cannot be imported. Rebuild or remove them:{}", count, files.size(),
@@ -51,19 +118,25 @@ void throw_faults(const std::vector<Inspected>& files) {
 }
 
 // The artifacts of one variant have one fingerprint, which covers the files of all its targets.
-void name_variants(Contents& contents) {
-  std::set<std::pair<std::string, std::string>> seen;
-  std::set<std::string> ambiguous;
-  for (const Entry& entry : contents.entries) {
-    if (!seen.emplace(entry.variant.kernel, entry.target).second)
-      ambiguous.insert(entry.variant.kernel);
+void name_variants(Contents& contents, const std::vector<Inspected>& images) {
+  // Each round gives longer names to the kernels that still have two artifacts for one target.
+  for (const bool by_origin : {true, false}) {
+    std::set<std::tuple<std::string_view, std::string_view, std::string_view>> seen;
+    std::set<std::string_view> ambiguous;
+    for (const Entry& entry : contents.entries) {
+      if (!seen.emplace(entry.variant.kernel, entry.variant.implementation, entry.target).second ||
+          (by_origin && images[entry.blob].params))
+        ambiguous.insert(entry.variant.kernel);
+    }
+    for (Entry& entry : contents.entries) {
+      if (!ambiguous.contains(entry.variant.kernel)) continue;
+      entry.variant.implementation =
+          by_origin ? images[entry.blob].origin : contents.modules[entry.blob].path;
+    }
   }
   std::map<std::string, std::map<Target, Entry*>> variants;
-  for (Entry& entry : contents.entries) {
-    if (ambiguous.contains(entry.variant.kernel))
-      entry.variant.implementation = contents.modules[entry.blob].path;
+  for (Entry& entry : contents.entries)
     variants[entry.variant.key()][*Target::parse(entry.target)] = &entry;
-  }
   for (const auto& [key, by_target] : variants) {
     Hasher fingerprint;
     TargetRule supports;
@@ -80,40 +153,53 @@ void name_variants(Contents& contents) {
 
 }  // namespace
 
-std::vector<fs::path> importable_files(const fs::path& folder) {
-  if (!fs::is_directory(folder))
-    stop("'{}' is not a folder. Give one that holds .cubin or .ptx files.", folder.string());
+std::vector<fs::path> importable_files(const fs::path& source) {
+  if (fs::is_regular_file(source)) return {source};
+  if (!fs::is_directory(source))
+    stop("'{}' is not a folder or a file. Give one that holds device code.", source.string());
   std::vector<fs::path> files;
-  size_t others = 0;
-  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
-    const fs::path extension = entry.path().extension();
+  std::vector<fs::path> containers;
+  size_t count = 0;
+  for (const auto& entry : fs::recursive_directory_iterator(source)) {
     if (entry.is_symlink() && !entry.is_regular_file()) {
       warn(fmt::format("{} is a link, but not to a file, and is not followed",
                        entry.path().string()));
-    } else if (entry.is_regular_file() && (extension == ".cubin" || extension == ".ptx")) {
-      files.push_back(entry.path());
     } else if (!entry.is_directory()) {
-      ++others;
+      ++count;
+      if (entry.is_regular_file() && is_image_name(entry.path())) files.push_back(entry.path());
+      if (entry.is_regular_file() && is_container_name(entry.path()))
+        containers.push_back(entry.path());
     }
   }
-  if (files.empty()) stop("there is no .cubin or .ptx file in {}.", folder.string());
-  if (others > 0) warn(fmt::format("leaving out {} files that are not .cubin or .ptx", others));
-  std::ranges::sort(files);
-  return files;
+  // Objects beside cubins, as in a build folder, mostly hold the same code again.
+  if (!files.empty()) {
+    if (count > files.size())
+      warn(fmt::format("leaving out {} files that are not .cubin or .ptx", count - files.size()));
+    std::ranges::sort(files);
+    return files;
+  }
+  // A library has several names.
+  std::ranges::sort(containers);
+  std::set<fs::path> seen;
+  std::erase_if(containers,
+                [&](const fs::path& file) { return !seen.insert(fs::canonical(file)).second; });
+  if (containers.empty())
+    stop("there is no .cubin or .ptx file in {}, and no fat binary, object, library or wheel.",
+         source.string());
+  return containers;
 }
 
-Contents import_files(const fs::path& folder, const std::vector<fs::path>& files, unsigned jobs) {
+Contents import_files(const fs::path& source, const std::vector<fs::path>& files, unsigned jobs) {
+  std::vector<Inspected> inspected = list_images(source, files);
   uint64_t largest = 0;
   uint64_t total = 0;
-  for (const fs::path& file : files) {
-    const uint64_t size = fs::file_size(file);
-    largest = std::max(largest, size);
-    total += size;
+  for (const Inspected& image : inspected) {
+    largest = std::max(largest, image.module.size);
+    total += image.module.size;
   }
-  std::vector<Inspected> inspected(files.size());
   ByteProgress progress("reading", total);
-  parallel_for(files.size(), packing_jobs(jobs, largest), [&](size_t i) {
-    inspected[i] = inspect(folder, files[i]);
+  parallel_for(inspected.size(), packing_jobs(jobs, largest), [&](size_t i) {
+    if (inspected[i].fault.empty()) inspect(inspected[i]);
     progress.add(inspected[i].module.size);
   });
   throw_faults(inspected);
@@ -121,7 +207,7 @@ Contents import_files(const fs::path& folder, const std::vector<fs::path>& files
   Contents contents;
   for (Inspected& file : inspected) {
     for (Compiled& kernel : file.binary.kernels) {
-      contents.entries.push_back({{kernel.symbol, "", {}},
+      contents.entries.push_back({{kernel.symbol, "", file.params.value_or(std::vector<Param>())},
                                   file.binary.target.name(),
                                   "",
                                   {},
@@ -131,8 +217,8 @@ Contents import_files(const fs::path& folder, const std::vector<fs::path>& files
     contents.modules.push_back(std::move(file.module));
   }
   if (contents.entries.empty())
-    stop("no file in {} has a kernel, so there is nothing to load.", folder.string());
-  name_variants(contents);
+    stop("no file in {} has a kernel, so there is nothing to load.", source.string());
+  name_variants(contents, inspected);
   return contents;
 }
 

@@ -7,12 +7,13 @@
 
 namespace cubinet {
 
-// The *.cubin and *.ptx files below the folder, sorted. Throws if there are none.
-std::vector<fs::path> importable_files(const fs::path& folder);
+// The source itself if it is a file. For a folder, the *.cubin and *.ptx files below it or, if
+// there are none, its containers; sorted. Throws if there is nothing.
+std::vector<fs::path> importable_files(const fs::path& source);
 
 // An artifact for each kernel in the files, named by its symbol. Where several files have one
-// symbol for one target, each file's path becomes the implementation.
-Contents import_files(const fs::path& folder, const std::vector<fs::path>& files, unsigned jobs);
+// symbol for one target, each file's path, or its fat binary's, becomes the implementation.
+Contents import_files(const fs::path& source, const std::vector<fs::path>& files, unsigned jobs);
 
 Lock lock_of(const Contents& imported);
 

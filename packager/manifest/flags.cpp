@@ -28,7 +28,7 @@ constexpr Refusal kRefusals[] = {
     {"-ccbin --compiler-bindir", "Use the command's --host-compiler."},
     {"-ldir --libdevice-directory -noprof --dont-use-profile -target-dir --target-directory",
      "It would swap a part of the toolkit unseen. Choose the toolkit with --nvcc."},
-    {"-include --pre-include -imacros", "Put an #include in the source."},
+    {"-include --pre-include -imacros", "List the header in `pre_include`."},
     {"-isystem --system-include -iquote -idirafter", "List the folder in `include_dirs`."},
     {"-optf --options-file", "Its content could not be tracked. List the flags in the manifest."},
 };
@@ -183,6 +183,23 @@ void read_flags(Document& document, const std::vector<Node>& list, Settings& set
   }
   if (!words.empty() && forwards_next(words.back().first)) {
     document.mistake(*words.back().second, "the flag '{}' needs a value.", words.back().first);
+  }
+}
+
+void add_from_command_line(const Additions& additions, Settings& settings) {
+  for (const std::string& folder : additions.include_dirs) {
+    if (!fs::is_directory(folder)) misuse("-I names {}, which is not a folder.", folder);
+    settings.include_dirs.push_back(fs::absolute(folder));
+  }
+  for (const std::string& folder : additions.external_include_dirs)
+    settings.external_include_dirs.push_back(fs::absolute(folder));
+  for (const std::string& macro : additions.defines) {
+    const size_t equals = macro.find('=');
+    const std::string name = macro.substr(0, equals);
+    if (!is_macro_name(name) || macro.find_first_of("\r\n") != std::string::npos)
+      misuse("'{}' is not a macro. Write -D NAME or -D NAME=VALUE, on one line.", macro);
+    undefine(bare_name(name), settings);
+    settings.defines[name] = equals == std::string::npos ? "1" : macro.substr(equals + 1);
   }
 }
 

@@ -41,12 +41,14 @@ bool check_expansion(Document& document) {
         size.longest[alias.key] = filled_size(&alias, axes);
     }
     double each = size.bytes_each + filled_size(root.find("defines"), size);
-    for (const char* key : {"name", "implementation", "entry", "constants", "defines"}) {
+    for (const char* key : {"name", "implementation", "entry", "constants", "defines", "module",
+                            "signature", "options"}) {
       each += filled_size(kernel.find(key), size);
     }
     variants += size.variants;
     bytes += size.variants * each + filled_size(root.find("flags"), size) +
              filled_size(root.find("include_dirs"), size) +
+             filled_size(root.find("pre_include"), size) +
              filled_size(root.find("external_include_dirs"), size);
     const Node& place = matrix == nullptr ? kernel : *matrix;
     if (variants > kMaxVariants) {

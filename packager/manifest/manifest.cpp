@@ -15,8 +15,8 @@ using Type = Node::Type;
 
 class Reader {
  public:
-  explicit Reader(const fs::path& path)
-      : document_(path.string(), read_file(path, Document::kMaxBytes)) {
+  Reader(const fs::path& path, const Additions& additions)
+      : document_(path.string(), read_file(path, Document::kMaxBytes)), additions_(additions) {
     manifest_.path = path;
     manifest_.folder = fs::absolute(path).parent_path();
   }
@@ -32,7 +32,7 @@ class Reader {
   void read_root(const Node& root) {
     document_.expect_keys(
         root, {"$schema", "name", "version", "targets", "include_dirs", "external_include_dirs",
-               "defines", "flags", "forbid_spills", "kernels"});
+               "pre_include", "defines", "flags", "forbid_spills", "kernels"});
     manifest_.name = required_line(root, "name");
     if (const Node* schema = root.find("$schema")) document_.line(*schema);
     if (const Node* version = root.find("version")) manifest_.version = document_.line(*version);
@@ -41,12 +41,14 @@ class Reader {
     }
     Settings common;
     read_settings(root, common);
+    add_from_command_line(additions_, common);
     const Node* kernels = document_.require(root, "kernels");
     if (kernels == nullptr || !document_.expect(*kernels, Type::array)) return;
     if (kernels->children.empty())
       document_.mistake(*kernels, "is empty: there is nothing to build.");
     if (!check_expansion(document_)) return;
     std::set<std::pair<std::string, std::string>> seen;
+    std::map<std::string, size_t> first_of_module;
     for (const Node& node : kernels->children) {
       if (!document_.expect(node, Type::object)) continue;
       const KernelSpec& kernel = manifest_.kernels.emplace_back(read_kernel(node, common));
@@ -54,27 +56,83 @@ class Reader {
         document_.mistake(node, "the kernel '{}' is repeated. Give each its own `implementation`.",
                           kernel.label());
       }
+      if (kernel.module.empty()) continue;
+      const auto first = first_of_module.try_emplace(kernel.module, manifest_.kernels.size() - 1);
+      check_module(*node.find("module"), kernel, manifest_.kernels[first.first->second]);
     }
   }
 
+  // A module is one compile, so its entries differ only in what they take from it.
+  void check_module(const Node& node, const KernelSpec& kernel, const KernelSpec& first) {
+    const auto variants = [](const KernelSpec& each) {
+      std::set<std::string> keys;
+      for (const Params& params : each.variants) keys.insert(Variant{"", "", params}.key());
+      return keys;
+    };
+    const std::pair<bool, const char*> agreements[] = {
+        {kernel.source.lexically_normal() == first.source.lexically_normal(), "`source`"},
+        {variants(kernel) == variants(first), "`matrix`"},
+        {kernel.targets.text() == first.targets.text(), "`targets`"},
+        {kernel.cuda.text() == first.cuda.text(), "`cuda`"},
+        {kernel.depends == first.depends, "`depends`"},
+        {kernel.settings == first.settings, "folders, macros and flags"}};
+    for (const auto& [agrees, what] : agreements) {
+      if (agrees) continue;
+      document_.mistake(node, "'{}' is in this module too, so both need the same {}.",
+                        first.label(), what);
+    }
+  }
+
+  void read_compiler(const Node& node, KernelSpec& kernel) {
+    if (const Node* compiler = node.find("compiler")) {
+      const std::string name = document_.line(*compiler);
+      if (name == "triton") {
+        kernel.compiler = CompilerKind::triton;
+      } else if (name != "nvcc" && compiler->type == Type::string) {
+        document_.mistake(*compiler, "there is no compiler '{}'. Write nvcc or triton.", name);
+      }
+    }
+    const bool triton = kernel.compiler == CompilerKind::triton;
+    for (const std::string& key :
+         split(triton ? "module cuda flags pre_include" : "signature options", " ")) {
+      if (const Node* found = node.find(key)) {
+        document_.mistake(*found, "is for entries whose `compiler` is {}.",
+                          triton ? "nvcc" : "triton");
+      }
+    }
+    kernel.signature = named_texts(node, "signature");
+    kernel.options = named_texts(node, "options");
+  }
+
+  std::map<std::string, std::string> named_texts(const Node& node, std::string_view key) {
+    std::map<std::string, std::string> texts;
+    for (const Node& item : document_.children(node, key, Type::object)) {
+      if (!is_identifier(item.key)) document_.mistake(item, "'{}' is not an identifier.", item.key);
+      if (item.type == Type::string && item.text.empty()) document_.mistake(item, "is empty.");
+      texts[item.key] = document_.scalar(item);
+    }
+    return texts;
+  }
+
   KernelSpec read_kernel(const Node& node, const Settings& common) {
-    document_.expect_keys(node, {"name", "implementation", "source", "entry", "matrix", "targets",
-                                 "depends", "constants", "aliases", "cuda", "include_dirs",
-                                 "external_include_dirs", "defines", "flags", "forbid_spills"});
+    document_.expect_keys(node,
+                          {"name",        "implementation", "source",       "entry",
+                           "matrix",      "targets",        "depends",      "constants",
+                           "aliases",     "cuda",           "include_dirs", "external_include_dirs",
+                           "pre_include", "defines",        "flags",        "forbid_spills",
+                           "module",      "compiler",       "signature",    "options"});
     KernelSpec kernel;
     kernel.name = required_line(node, "name");
     if (const Node* found = node.find("implementation"))
       kernel.implementation = document_.line(*found);
+    if (node.find("module") != nullptr) kernel.module = required_line(node, "module");
+    read_compiler(node, kernel);
     kernel.entry = required_line(node, "entry");
     if (const Node* source = document_.require(node, "source")) kernel.source = file(*source);
     for (const Node& item : document_.children(node, "depends", Type::array)) {
       kernel.depends.push_back(file(item));
     }
-    for (const Node& item : document_.children(node, "constants", Type::object)) {
-      if (!is_identifier(item.key)) document_.mistake(item, "'{}' is not an identifier.", item.key);
-      if (item.type == Type::string && item.text.empty()) document_.mistake(item, "is empty.");
-      kernel.constants[item.key] = document_.scalar(item);
-    }
+    kernel.constants = named_texts(node, "constants");
     fill_in_aliases(node, kernel);
     if (const Node* targets = node.find("targets")) {
       spelled(*targets, [&](const std::string& text) { kernel.targets = parse_target_rule(text); });
@@ -84,7 +142,8 @@ class Reader {
     }
 
     // The kernel's own folders are searched first.
-    kernel.settings = common;
+    if (kernel.compiler == CompilerKind::nvcc) kernel.settings = common;
+    kernel.settings.forbid_spills = common.forbid_spills;
     kernel.settings.include_dirs.clear();
     kernel.settings.external_include_dirs.clear();
     read_settings(node, kernel.settings);
@@ -127,6 +186,13 @@ class Reader {
     for (const Node& item : document_.children(node, "external_include_dirs", Type::array)) {
       settings.external_include_dirs.emplace_back(document_.line(item));
     }
+    for (const Node& item : document_.children(node, "pre_include", Type::array)) {
+      const std::string name = document_.line(item);
+      if (item.type == Type::string &&
+          (split(name, " ").empty() || name.find_first_of("\">") != std::string::npos))
+        document_.mistake(item, "#include cannot name '{}'.", name);
+      settings.pre_include.emplace_back(name);
+    }
     for (const Node& item : document_.children(node, "defines", Type::object)) {
       add_define(document_, item, item.key, document_.scalar(item), settings);
     }
@@ -162,6 +228,8 @@ class Reader {
     for (const auto& [name, text] : kernel.constants) check(node.find("constants"), name, text);
     for (const auto& [name, text] : kernel.settings.defines)
       check(node.find("defines"), name, text);
+    for (const auto& [name, text] : kernel.signature) check(node.find("signature"), name, text);
+    for (const auto& [name, text] : kernel.options) check(node.find("options"), name, text);
   }
 
   std::string required_line(const Node& object, std::string_view key) {
@@ -215,11 +283,23 @@ class Reader {
   }
 
   Document document_;
+  const Additions& additions_;
   Manifest manifest_;
 };
 
 }  // namespace
 
-Manifest load_manifest(const fs::path& path) { return Reader(path).read(); }
+std::vector<const KernelSpec*> Manifest::module_of(const KernelSpec& kernel) const {
+  if (kernel.module.empty()) return {&kernel};
+  std::vector<const KernelSpec*> members;
+  for (const KernelSpec& each : kernels) {
+    if (each.module == kernel.module) members.push_back(&each);
+  }
+  return members;
+}
+
+Manifest load_manifest(const fs::path& path, const Additions& additions) {
+  return Reader(path, additions).read();
+}
 
 }  // namespace cubinet

@@ -48,6 +48,10 @@ bool is_report(const fs::path& /*path*/, std::string_view start) {
   return html || markdown || json;
 }
 
+bool is_header(const fs::path& /*path*/, std::string_view start) {
+  return resembles(without_mark(start), "// Written by `cubinet header`");
+}
+
 bool is_misses(const fs::path& /*path*/, std::string_view start) {
   return resembles(start, "{\n  \"misses\": [");
 }
@@ -65,14 +69,15 @@ bool is_wheel(const fs::path& /*path*/, std::string_view start) {
 const OutputKind kArchiveOutput{"an archive", is_archive, true};
 const OutputKind kLockOutput{"a lock", is_lock, true};
 const OutputKind kReportOutput{"a report", is_report};
+const OutputKind kHeaderOutput{"a header of launchers", is_header};
 const OutputKind kMissesOutput{"a list of misses", is_misses};
 const OutputKind kWheelOutput{"a kernel wheel", is_wheel, true};
 const OutputKind kCodeOutput{"an unedited file that cubinet wrote", nullptr, true};
 
 const OutputKind* kind_of(const fs::path& path, std::string_view start) {
   // An archive comes last, as it may be known by its name alone.
-  for (const OutputKind* kind :
-       {&kWheelOutput, &kLockOutput, &kReportOutput, &kMissesOutput, &kArchiveOutput}) {
+  for (const OutputKind* kind : {&kWheelOutput, &kLockOutput, &kReportOutput, &kHeaderOutput,
+                                 &kMissesOutput, &kArchiveOutput}) {
     if (kind->recognises(path, start)) return kind;
   }
   return nullptr;

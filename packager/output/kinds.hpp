@@ -21,6 +21,7 @@ struct OutputKind {
 extern const OutputKind kArchiveOutput;
 extern const OutputKind kLockOutput;
 extern const OutputKind kReportOutput;
+extern const OutputKind kHeaderOutput;
 extern const OutputKind kMissesOutput;
 extern const OutputKind kWheelOutput;
 extern const OutputKind kCodeOutput;  // from `extract` and `dump`

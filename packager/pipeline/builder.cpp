@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "cache/artifacts.hpp"
 #include "pipeline/history.hpp"
 #include "system/resources.hpp"
 
@@ -12,7 +13,6 @@ namespace {
 // Larger batches save little more header parsing, and lose more work when interrupted.
 constexpr size_t kMaxBatch = 64;
 constexpr size_t kMinBatch = 4;
-constexpr size_t kSharedBatch = 16;
 
 std::vector<Batch> cut(const Batch& batch, size_t pieces) {
   std::vector<Batch> parts(pieces, {batch.unit, {}, batch.inputs});
@@ -27,7 +27,10 @@ std::vector<Batch> cut(const Batch& batch, size_t pieces) {
 std::vector<Variant> Batch::variants() const {
   std::vector<Variant> all;
   for (const Item* item : items) {
-    for (const Params* params : item->variants) all.push_back(unit->variant(*params));
+    for (const KernelSpec* kernel : unit->members) {
+      for (const Params* params : item->variants)
+        all.push_back({kernel->name, kernel->implementation, *params});
+    }
   }
   return all;
 }
@@ -51,13 +54,13 @@ std::vector<Batch> Builder::look_up() {
 }
 
 Batch Builder::look_up(const Unit& unit, unsigned jobs) {
-  const auto known = project_.cache.known_inputs(unit.recipe);
+  const auto known = unit.compiler->known_inputs(unit.recipe);
   std::vector<char> found(unit.items.size());
   parallel_for(known ? unit.items.size() : 0, jobs, [&](size_t i) {
-    const auto artifact = project_.cache.find(*known, unit.items[i].instance);
+    const auto artifact = find_artifact(project_.store, known->key, unit.items[i].instance);
     if (!artifact) return;
     found[i] = 1;
-    accept(unit, unit.items[i], *artifact, *known, cached_);
+    accept(unit, unit.items[i], *artifact, known, cached_);
   });
   Batch missing{&unit, {}};
   for (size_t i = 0; i < found.size(); ++i) {
@@ -67,25 +70,21 @@ Batch Builder::look_up(const Unit& unit, unsigned jobs) {
 }
 
 void Builder::probe(const std::vector<Batch>& missing) const {
-  std::set<std::pair<Target, std::vector<std::string>>> distinct;
-  for (const Batch& batch : missing) {
-    distinct.emplace(batch.unit->recipe.target, batch.unit->recipe.flags);
+  for (const auto& [kind, compiler] : project_.compilers) {
+    std::vector<const Recipe*> recipes;
+    for (const Batch& batch : missing) {
+      if (batch.unit->compiler == compiler.get()) recipes.push_back(&batch.unit->recipe);
+    }
+    compiler->probe(recipes, options_.jobs);
   }
-  const std::vector probes(distinct.begin(), distinct.end());
-  // A compile takes longer than the rest, and one is enough to show that the tools work together.
-  parallel_for(probes.size(), options_.jobs, [&](size_t i) {
-    project_.toolchain.probe(probes[i].first, probes[i].second,
-                             i == 0 ? Toolchain::Depth::compile : Toolchain::Depth::options);
-  });
 }
 
-void Builder::preprocess(std::vector<Batch>& missing) {
+void Builder::list_inputs(std::vector<Batch>& missing) {
   std::atomic<bool> failed = false;
   parallel_for(missing.size(), options_.jobs, [&](size_t i) {
     if (failed && !options_.keep_going) return;
     try {
-      missing[i].inputs =
-          std::make_shared<CompileCache::Inputs>(project_.cache.inputs(missing[i].unit->recipe));
+      missing[i].inputs = missing[i].unit->compiler->inputs(missing[i].unit->recipe);
     } catch (const CompileFailure& cause) {
       failed = true;
       report(missing[i], cause);
@@ -96,21 +95,18 @@ void Builder::preprocess(std::vector<Batch>& missing) {
 
 void Builder::compile(std::vector<Batch> missing) {
   probe(missing);
-  preprocess(missing);
+  list_inputs(missing);
   size_t total = 0;
   for (const Batch& batch : missing) total += batch.items.size();
   if (total == 0) return;
 
-  // As few batches as keep every job busy. A launcher's cache hits only if they are the same on
-  // every machine.
-  const size_t size =
-      project_.toolchain.has_launcher()
-          ? kSharedBatch
-          : std::clamp((total + options_.jobs - 1) / options_.jobs, kMinBatch, kMaxBatch);
+  // As few batches as keep every job busy.
+  const size_t balanced =
+      std::clamp((total + options_.jobs - 1) / options_.jobs, kMinBatch, kMaxBatch);
   for (const Batch& batch : missing) {
-    const size_t count = batch.items.size();
-    for (Batch& part :
-         cut(batch, batch.unit->recipe.line_info ? count : (count + size - 1) / size)) {
+    const size_t size =
+        batch.unit->compiler->batch_size(batch.unit->recipe, batch.items[0]->instance, balanced);
+    for (Batch& part : cut(batch, (batch.items.size() + size - 1) / size)) {
       pool_.add([this, part = std::move(part)] { run_batch(part, true); });
     }
   }
@@ -121,51 +117,36 @@ void Builder::compile(std::vector<Batch> missing) {
   progress_.reset();
 }
 
-Translation Builder::gated_translate(const Batch& batch) {
+Compiler::Started Builder::gated_start(const Batch& batch) {
+  const Unit& unit = *batch.unit;
   std::vector<Instance> instances;
   instances.reserve(batch.items.size());
   for (const Item* item : batch.items) instances.push_back(item->instance);
   if (options_.verbose) {
-    const Recipe& recipe = batch.unit->recipe;
-    progress_->note(fmt::format("nvcc -ptx -arch={} {}: {} variants of {}", recipe.target.name(),
-                                fmt::join(recipe.flags, " "), instances.size(),
-                                batch.unit->kernel->label()));
+    progress_->note(fmt::format("{}: {} variants of {}", unit.compiler->command_text(unit.recipe),
+                                instances.size(), unit.kernel->label()));
   }
-  Translation translation;
+  Compiler::Started started;
   gate_.admit([&](uint64_t& peak) {
-    translation = translate(project_.toolchain, batch.unit->recipe, instances, peak);
+    started = unit.compiler->start(unit.recipe, batch.inputs, instances, peak);
   });
-  return translation;
+  return started;
 }
 
 void Builder::run_batch(const Batch& batch, bool first_try) {
-  const Unit& unit = *batch.unit;
-  Translation translation;
+  Compiler::Started started;
   try {
-    translation = gated_translate(batch);
+    started = gated_start(batch);
   } catch (const CompileFailure& cause) {
     isolate(batch, cause, first_try);
     return;
   }
-  try {
-    project_.cache.expect_unchanged(unit.recipe, *batch.inputs, translation.reads);
-  } catch (const CompileFailure& cause) {
-    report(batch, cause);
-    return;
-  }
-  if (const std::lock_guard lock(mutex_); shown_logs_.insert(translation.log).second) {
-    progress_->note(translation.log);
+  if (const std::lock_guard lock(mutex_); shown_logs_.insert(started.log).second) {
+    progress_->note(started.log);
   }
   for (size_t i = batch.items.size(); i-- > 0;) {
-    pool_.add_next([this, &unit, item = batch.items[i], module = translation.module,
-                    kernel = translation.kernels[i], inputs = batch.inputs,
-                    alone = batch.items.size() == 1] {
-      if (alone || stands_alone(*module, kernel.symbol, inputs->realigned)) {
-        finish(unit, *item, *module, kernel, *inputs);
-      } else {
-        run_batch({&unit, {item}, inputs}, false);
-      }
-    });
+    pool_.add_next([this, one = Batch{batch.unit, {batch.items[i]}, batch.inputs},
+                    step = std::move(started.variants[i])] { finish(one, step); });
   }
 }
 
@@ -176,7 +157,7 @@ void Builder::isolate(const Batch& batch, const CompileFailure& cause, bool firs
     return;
   }
   try {
-    if (first_try) gated_translate({batch.unit, {}});
+    if (first_try) gated_start({batch.unit, {}, batch.inputs});
   } catch (const CompileFailure& source_itself) {
     report(batch, source_itself);
     return;
@@ -187,28 +168,34 @@ void Builder::isolate(const Batch& batch, const CompileFailure& cause, bool firs
     pool_.add_next([this, half = std::move(half)] { run_batch(half, false); });
 }
 
-void Builder::finish(const Unit& unit, const Item& item, const PtxModule& module,
-                     const Compiled& kernel, const CompileCache::Inputs& inputs) {
+void Builder::finish(const Batch& one, const Compiler::Finish& step) {
+  const Unit& unit = *one.unit;
+  const Item& item = *one.items[0];
   std::string log;
-  Artifact artifact;
+  std::optional<Artifact> artifact;
   try {
-    artifact = assemble(project_.toolchain, unit.recipe, module, kernel, log);
+    artifact = step(log);
   } catch (const CompileFailure& cause) {
-    report({&unit, {&item}}, cause);
+    report(one, cause);
     return;
   }
-  project_.cache.add(inputs, item.instance, artifact);
+  if (!artifact) {
+    run_batch(one, false);
+    return;
+  }
+  add_artifact(project_.store, one.inputs->key, item.instance, *artifact);
   progress_->note(log);
-  if (!accept(unit, item, artifact, inputs, compiled_)) return;
-  const Compiled& compiled = artifact.compiled;
+  if (!accept(unit, item, *artifact, one.inputs, compiled_)) return;
+  const Compiled& compiled = artifact->kernels[0];
   progress_->step(fmt::format("{} {}: {} registers, {} bytes spilled", unit.label(item),
                               unit.recipe.target.name(), compiled.registers, compiled.spill_bytes));
 }
 
 bool Builder::accept(const Unit& unit, const Item& item, const Artifact& artifact,
-                     const CompileCache::Inputs& inputs, size_t& count) {
-  const Compiled& compiled = artifact.compiled;
-  if (unit.kernel->settings.forbid_spills && compiled.spill_bytes > 0 && !compiled.debug) {
+                     const Compiler::SharedInputs& inputs, size_t& count) {
+  for (const Compiled& compiled : artifact.kernels) {
+    if (!unit.kernel->settings.forbid_spills || compiled.spill_bytes == 0 || compiled.debug)
+      continue;
     report({&unit, {&item}},
            {fmt::format("it spills {} bytes at {} registers, and the manifest sets forbid_spills",
                         compiled.spill_bytes, compiled.registers)});
@@ -218,13 +205,20 @@ bool Builder::accept(const Unit& unit, const Item& item, const Artifact& artifac
   Module module{"", place.size, digest_of(artifact.code),
                 [this, place] { return spool_.get(place); }};
   const std::lock_guard lock(mutex_);
-  for (const Params* params : item.variants) {
-    contents_.entries.push_back({unit.variant(*params), unit.recipe.target.name(),
-                                 unit.kernel->targets.text(), unit.recipe.sources->fingerprint(),
-                                 compiled, static_cast<uint32_t>(contents_.modules.size())});
+  for (size_t i = 0; i < unit.members.size(); ++i) {
+    const KernelSpec& kernel = *unit.members[i];
+    for (const Params* params : item.variants) {
+      contents_.entries.push_back({{kernel.name, kernel.implementation, *params},
+                                   unit.recipe.target.name(),
+                                   kernel.targets.text(),
+                                   unit.recipe.sources->fingerprint(),
+                                   artifact.kernels.at(i),
+                                   static_cast<uint32_t>(contents_.modules.size()),
+                                   kernel.module});
+    }
+    count += item.variants.size();
   }
   contents_.modules.push_back(std::move(module));
-  count += item.variants.size();
   shared_globals_.add(unit, artifact);
   used_inputs_.try_emplace({unit.kernel, unit.recipe.target}, &unit, inputs);
   return true;
@@ -242,7 +236,7 @@ void Builder::report(Batch batch, CompileFailure cause) {
 }
 
 void Builder::remember() {
-  for (const auto& [key, used] : used_inputs_) remember_inputs(project_, *used.first, used.second);
+  for (const auto& [key, used] : used_inputs_) remember_inputs(project_, *used.first, *used.second);
 }
 
 }  // namespace cubinet

@@ -20,7 +20,7 @@ struct BuildOptions {
 struct Batch {
   const Unit* unit = nullptr;
   std::vector<const Item*> items;
-  std::shared_ptr<const CompileCache::Inputs> inputs;  // once it is to be compiled
+  Compiler::SharedInputs inputs;  // once it is to be compiled
 
   std::vector<Variant> variants() const;
 };
@@ -51,14 +51,13 @@ class Builder {
 
  private:
   Batch look_up(const Unit& unit, unsigned jobs);
-  void preprocess(std::vector<Batch>& missing);
+  void list_inputs(std::vector<Batch>& missing);
   void run_batch(const Batch& batch, bool first_try);
-  Translation gated_translate(const Batch& batch);
+  Compiler::Started gated_start(const Batch& batch);
   void isolate(const Batch& batch, const CompileFailure& cause, bool first_try);
-  void finish(const Unit& unit, const Item& item, const PtxModule& module, const Compiled& kernel,
-              const CompileCache::Inputs& inputs);
+  void finish(const Batch& one, const Compiler::Finish& step);
   bool accept(const Unit& unit, const Item& item, const Artifact& artifact,
-              const CompileCache::Inputs& inputs, size_t& count);
+              const Compiler::SharedInputs& inputs, size_t& count);
   void report(Batch batch, CompileFailure cause);
 
   Project& project_;
@@ -71,7 +70,7 @@ class Builder {
   std::mutex mutex_;  // guards the rest
   Contents contents_;
   std::vector<Failure> failures_;
-  std::map<std::pair<const KernelSpec*, Target>, std::pair<const Unit*, CompileCache::Inputs>>
+  std::map<std::pair<const KernelSpec*, Target>, std::pair<const Unit*, Compiler::SharedInputs>>
       used_inputs_;
   SharedGlobals shared_globals_;
   std::set<std::string> shown_logs_;

@@ -5,9 +5,9 @@
 
 namespace cubinet {
 
-void remember_inputs(Project& project, const Unit& unit, const CompileCache::Inputs& inputs);
+void remember_inputs(const Project& project, const Unit& unit, const Compiler::Inputs& inputs);
 
 // Never empty.
-std::vector<std::string> miss_reasons(Project& project, const Unit& unit);
+std::vector<std::string> miss_reasons(const Project& project, const Unit& unit);
 
 }  // namespace cubinet

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "cache/compile_cache.hpp"
 #include "pipeline/shard.hpp"
 #include "usage/tailor.hpp"
 
@@ -11,6 +10,7 @@ struct ProjectOptions {
   std::string cache_dir;
   WorkOptions work;
   ToolchainOptions toolchain;
+  Additions additions;
   std::vector<std::string> usage;
   std::optional<Shard> shard;
   std::vector<fs::path> outputs;  // what the command writes, besides the cache
@@ -22,28 +22,27 @@ struct ProjectOptions {
   }
 };
 
-// A manifest with its sources, toolchain and cache: what `build`, `plan` and `dump` start from.
+// A manifest with its sources, compilers and cache: what `build`, `plan` and `dump` start from.
 struct Project {
   explicit Project(const ProjectOptions& given)
       : options(given),
-        manifest(tailored(load_manifest(given.manifest), given.usage)),
+        manifest(tailored(load_manifest(given.manifest, given.additions), given.usage)),
         sources(scan_sources(manifest, snapshot)),
-        toolchain(given.toolchain),
-        units(expand_work(manifest, sources, given.work, toolchain.version())),
         store(cache_folder(given.cache_dir)),
-        cache(store, toolchain, snapshot, given.written()),
+        compilers(find_compilers(
+            manifest, {options.toolchain, store, snapshot, manifest.folder, given.written()})),
+        units(expand_work(manifest, sources, given.work, compilers)),
         shard(given.shard) {
-    if (shard) take_shard(units, *shard, manifest, toolchain.release());
+    if (shard) take_shard(units, *shard, manifest);
   }
 
   const ProjectOptions options;
   Snapshot snapshot;
   const Manifest manifest;
   const std::vector<Sources> sources;
-  const Toolchain toolchain;
-  std::vector<Unit> units;
   const Store store;
-  CompileCache cache;
+  const Compilers compilers;
+  std::vector<Unit> units;
   std::optional<Shard> shard;
 };
 

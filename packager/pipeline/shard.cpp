@@ -20,13 +20,14 @@ Shard parse_shard(std::string_view text) {
 }
 
 // Compiles are dealt out in turn, so that a costly kernel is spread over all shards.
-void take_shard(std::vector<Unit>& units, Shard& shard, const Manifest& manifest,
-                const std::string& toolkit) {
+void take_shard(std::vector<Unit>& units, Shard& shard, const Manifest& manifest) {
   Hasher build;
-  build.add(manifest.name).add(manifest.version).add(toolkit).add(std::to_string(shard.count));
+  build.add(manifest.name).add(manifest.version).add(std::to_string(shard.count));
   size_t dealt = 0;
   for (Unit& unit : units) {
-    build.add(unit.recipe.target.name()).add(unit.recipe.debug ? "debug" : "release");
+    build.add(unit.compiler->name())
+        .add(unit.recipe.target.name())
+        .add(unit.recipe.debug ? "debug" : "release");
     build.add(unit.recipe.sources->fingerprint()).add(unit.kernel->targets.text());
     std::vector<Item> own;
     for (Item& item : unit.items) {

@@ -8,7 +8,6 @@ namespace cubinet {
 Shard parse_shard(std::string_view text);
 
 // Keeps this shard's part of the work, and sets `shard.build` to a digest of the whole.
-void take_shard(std::vector<Unit>& units, Shard& shard, const Manifest& manifest,
-                const std::string& toolkit);
+void take_shard(std::vector<Unit>& units, Shard& shard, const Manifest& manifest);
 
 }  // namespace cubinet

@@ -16,11 +16,10 @@ std::set<std::string> SharedGlobals::warnings() const {
   for (const auto& [key, users] : users_) {
     if (users.kernels.size() < 2 || !users.written) continue;
     const auto& [source, target, name] = key;
-    texts.insert(
-        fmt::format("the kernels '{}' use the variable {} of {}, but each artifact is a module of "
-                    "its own, with "
-                    "its own copy. If they are to share it, pass them a pointer instead.",
-                    fmt::join(users.kernels, "', '"), demangled(name), source.string()));
+    texts.insert(fmt::format(
+        "the kernels '{}' use the variable {} of {}, but each has its own copy. If they "
+        "are to share it, give their entries one `module`.",
+        fmt::join(users.kernels, "', '"), demangled(name), source.string()));
   }
   return texts;
 }

@@ -3,33 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "manifest/flags.hpp"
 #include "manifest/limits.hpp"
 #include "manifest/placeholders.hpp"
 
 namespace cubinet {
 namespace {
-
-Recipe recipe_for(const KernelSpec& kernel, const Sources& sources, const Target& target,
-                  bool debug) {
-  const std::vector<std::string>& flags = kernel.settings.flags;
-  const bool device_debug = asks_for_device_debug(flags);
-  if (device_debug && !debug) {
-    stop(
-        "kernel '{}' has the flag -G or its like, which would put debug code in a release archive. "
-        "Remove it, "
-        "or build with --profile debug.",
-        kernel.label());
-  }
-  Recipe recipe{&sources, target, {}, {}, debug, debug || asks_for_line_info(flags)};
-  if (!debug) {
-    recipe.flags = {"-DNDEBUG"};
-  } else if (!device_debug) {
-    recipe.flags = {"-lineinfo", "-Xptxas=-O0"};
-  }
-  recipe.flags.insert(recipe.flags.end(), flags.begin(), flags.end());
-  return recipe;
-}
 
 std::map<std::string, std::string> filled(std::map<std::string, std::string> texts,
                                           const Params& params) {
@@ -37,18 +15,23 @@ std::map<std::string, std::string> filled(std::map<std::string, std::string> tex
   return texts;
 }
 
-void add_units(std::vector<Unit>& units, const KernelSpec& kernel, const Recipe& common) {
-  std::map<std::map<std::string, std::string>, size_t> by_defines;
+// `common` has no items yet.
+void add_units(std::vector<Unit>& units, const Unit& common) {
+  using Defines = std::map<std::string, std::string>;
+  std::map<Defines, size_t> by_defines;
   std::map<std::pair<size_t, Instance>, size_t> by_instance;
-  for (const Params& params : kernel.variants) {
-    const auto [unit, new_unit] =
-        by_defines.try_emplace(filled(kernel.settings.defines, params), units.size());
-    if (new_unit) {
-      units.push_back({&kernel, common, {}});
-      units.back().recipe.defines = unit->first;
-    }
+  for (const Params& params : common.kernel->variants) {
+    Defines shared = filled(common.kernel->settings.defines, params);
+    Defines own;
+    if (common.compiler->batches_across_defines()) std::swap(shared, own);
+    const auto [unit, new_unit] = by_defines.try_emplace(std::move(shared), units.size());
+    if (new_unit) units.emplace_back(common).recipe.defines = unit->first;
     std::vector<Item>& items = units[unit->second].items;
-    Instance instance{fill_in(kernel.entry, params), filled(kernel.constants, params)};
+    Instance instance;
+    for (const KernelSpec* kernel : common.members) {
+      instance.push_back({fill_in(kernel->entry, params), filled(kernel->constants, params), own,
+                          filled(kernel->signature, params), filled(kernel->options, params)});
+    }
     const auto [item, new_item] = by_instance.try_emplace({unit->second, instance}, items.size());
     if (new_item) items.push_back({std::move(instance), {}});
     items[item->second].variants.push_back(&params);
@@ -56,12 +39,15 @@ void add_units(std::vector<Unit>& units, const KernelSpec& kernel, const Recipe&
 }
 
 // The first that the entry supports of: the manifest's own cubin targets for this GPU, which say
-// whether the code needs the `a` form; the GPU's three forms; and any other of the manifest's.
+// whether the code needs the `a` form; the GPU's three forms, of which Triton prefers that one; and any other of the manifest's.
 Target native_target(int capability, const Manifest& manifest, const KernelSpec& kernel) {
   std::vector<Target> choices;
   std::ranges::copy_if(manifest.targets, std::back_inserter(choices), [&](const Target& target) {
     return !target.ptx && target.capability == capability;
   });
+  constexpr int kFirstWithExactForm = 90;
+  if (kernel.compiler == CompilerKind::triton && capability >= kFirstWithExactForm)
+    choices.push_back({false, capability, Target::Scope::exact});
   for (const auto scope : {Target::Scope::plain, Target::Scope::exact, Target::Scope::family})
     choices.push_back({false, capability, scope});
   for (const auto& others : {manifest.targets, kernel.targets.names})
@@ -74,8 +60,18 @@ Target native_target(int capability, const Manifest& manifest, const KernelSpec&
 
 }  // namespace
 
+Compilers find_compilers(const Manifest& manifest, const CompilerContext& context) {
+  Compilers compilers;
+  for (const KernelSpec& kernel : manifest.kernels) {
+    if (kernel.variants.empty() || compilers.contains(kernel.compiler)) continue;
+    compilers[kernel.compiler] =
+        kernel.compiler == CompilerKind::triton ? make_triton(context) : make_nvcc(context);
+  }
+  return compilers;
+}
+
 std::vector<Unit> expand_work(const Manifest& manifest, const std::vector<Sources>& sources,
-                              const WorkOptions& options, uint32_t toolkit) {
+                              const WorkOptions& options, const Compilers& compilers) {
   const bool given = !options.targets.empty() || !options.native.empty();
   const std::vector<Target>& listed = given ? options.targets : manifest.targets;
   if (!given && listed.empty()) {
@@ -85,9 +81,12 @@ std::vector<Unit> expand_work(const Manifest& manifest, const std::vector<Source
   std::set<Target> idle(listed.begin(), listed.end());
   for (const int capability : options.native) idle.insert({false, capability});
   size_t artifacts = 0;
+  std::string with_toolkit;
   for (size_t i = 0; i < manifest.kernels.size(); ++i) {
     const KernelSpec& kernel = manifest.kernels[i];
     if (kernel.variants.empty()) continue;
+    const uint32_t toolkit = compilers.at(kernel.compiler)->cuda_version();
+    if (toolkit != 0) with_toolkit = " with CUDA " + version_text(toolkit);
     if (!kernel.cuda.allows(toolkit)) {
       warn(fmt::format("skipping kernel '{}': it needs CUDA {}, and this is {}", kernel.label(),
                        kernel.cuda.text(), version_text(toolkit)));
@@ -106,8 +105,8 @@ std::vector<Unit> expand_work(const Manifest& manifest, const std::vector<Source
     }
   }
   if (artifacts == 0) {
-    stop("there is nothing to build: no kernel's `targets` and `cuda` allow {} with CUDA {}.",
-         TargetRule{0, {idle.begin(), idle.end()}}.text(), version_text(toolkit));
+    stop("there is nothing to build: no kernel's `targets` and `cuda` allow {}{}.",
+         TargetRule{0, {idle.begin(), idle.end()}}.text(), with_toolkit);
   }
   if (artifacts > kMaxVariants) {
     stop("the build has {} artifacts; the limit is {}. Build fewer targets at once.", artifacts,
@@ -120,7 +119,14 @@ std::vector<Unit> expand_work(const Manifest& manifest, const std::vector<Source
   std::vector<Unit> units;
   for (const auto& [i, target] : wanted) {
     const KernelSpec& kernel = manifest.kernels[i];
-    add_units(units, kernel, recipe_for(kernel, sources[i], target, options.debug));
+    const std::vector<const KernelSpec*> members = manifest.module_of(kernel);
+    if (members[0] != &kernel) continue;
+    Compiler& compiler = *compilers.at(kernel.compiler);
+    add_units(units, {&kernel,
+                      members,
+                      &compiler,
+                      compiler.recipe(kernel, sources[i], target, options.debug),
+                      {}});
   }
   return units;
 }

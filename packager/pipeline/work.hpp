@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "toolchain/compiler.hpp"
+#include "compilers/compiler.hpp"
 
 namespace cubinet {
 
@@ -21,9 +21,11 @@ struct Item {
   std::vector<const Params*> variants;
 };
 
-// Variants of one manifest entry that can share a generated source.
+// Variants of one manifest entry, or of one module, that can be compiled in a batch.
 struct Unit {
-  const KernelSpec* kernel = nullptr;
+  const KernelSpec* kernel = nullptr;      // the first of `members`
+  std::vector<const KernelSpec*> members;  // in the order of each instance's kernels
+  Compiler* compiler = nullptr;
   Recipe recipe;
   std::vector<Item> items;
 
@@ -33,8 +35,13 @@ struct Unit {
   std::string label(const Item& item) const { return variant(*item.variants[0]).label(); }
 };
 
+using Compilers = std::map<CompilerKind, std::unique_ptr<Compiler>>;
+
+// Those that the manifest has variants for.
+Compilers find_compilers(const Manifest& manifest, const CompilerContext& context);
+
 // Says on stderr which entries the toolkit skips. Throws if nothing is left.
 std::vector<Unit> expand_work(const Manifest& manifest, const std::vector<Sources>& sources,
-                              const WorkOptions& options, uint32_t toolkit);
+                              const WorkOptions& options, const Compilers& compilers);
 
 }  // namespace cubinet

@@ -5,6 +5,8 @@
 #include <set>
 #include <span>
 
+#include "source/python_imports.hpp"
+
 namespace cubinet {
 namespace {
 
@@ -85,21 +87,56 @@ Sources::Sources(const Manifest& manifest, const KernelSpec& kernel, Snapshot& s
                     manifest.folder / kernel.source.parent_path(), false});
   const auto link = [&](const fs::path& written, bool external) {
     links_.push_back({fmt::format("cubinet_i{}", links_.size() - 1), written,
-                      manifest.folder / written, external});
+                      manifest.folder / written, external, true});
   };
   for (const fs::path& folder : kernel.settings.include_dirs) link(folder, false);
-  const size_t own_links = links_.size();
   for (const fs::path& folder : kernel.settings.external_include_dirs) link(folder, true);
   source_ = links_[0].name + '/' + kernel.source.filename().string();
 
   // The fingerprint takes each file's content, in the order the walk meets them, and no path: a
   // folder of outside headers may lie anywhere.
   Hasher fingerprint;
-  fingerprint.add("cubinet fingerprint 1").add(kernel.entry);
-  add_map(fingerprint, kernel.settings.defines);
-  add_map(fingerprint, kernel.constants);
+  fingerprint.add("cubinet fingerprint 1");
+  // The entries of a module have one fingerprint, so that they are stale together.
+  for (const KernelSpec* member : manifest.module_of(kernel)) {
+    if (!kernel.module.empty())
+      fingerprint.add(kernel.module).add(member->name).add(member->implementation);
+    fingerprint.add(member->entry);
+    add_map(fingerprint, member->settings.defines);
+    add_map(fingerprint, member->constants);
+  }
   fingerprint.add(fmt::format("{}", fmt::join(kernel.settings.flags, " ")));
+  if (kernel.compiler == CompilerKind::triton) {
+    add_map(fingerprint.add("triton"), kernel.signature);
+    add_map(fingerprint, kernel.options);
+    follow_imports(manifest, kernel, snapshot, fingerprint);
+  } else {
+    follow_includes(manifest, kernel, snapshot, fingerprint);
+  }
+  fingerprint_ = fingerprint.finish();
+}
 
+void Sources::follow_imports(const Manifest& manifest, const KernelSpec& kernel, Snapshot& snapshot,
+                             Hasher& fingerprint) {
+  const auto reach = [&](const fs::path& path) {
+    const Snapshot::File* file = snapshot.source(path);
+    if (file == nullptr) io_failure("read", path);
+    snapshot.source(closure_.insert_or_assign(snapshot.real_path(path), file->digest).first->first);
+    fingerprint.add(file->digest);
+  };
+  std::vector<fs::path> folders;
+  for (const fs::path& folder : kernel.settings.include_dirs)
+    folders.push_back(manifest.folder / folder);
+  for (const PythonModule& module : imported_modules(manifest.folder / kernel.source, folders)) {
+    fingerprint.add(module.name);
+    reach(module.file);
+  }
+  for (const fs::path& file : kernel.depends) reach(manifest.folder / file);
+}
+
+void Sources::follow_includes(const Manifest& manifest, const KernelSpec& kernel,
+                              Snapshot& snapshot, Hasher& fingerprint) {
+  const size_t own_links = 1 + kernel.settings.include_dirs.size();
   // Quoted includes are found beside the name that a file was reached by, not beside its target.
   std::deque<fs::path> files;
   std::set<fs::path> reached;
@@ -121,6 +158,22 @@ Sources::Sources(const Manifest& manifest, const KernelSpec& kernel, Snapshot& s
   };
   reach_listed(kernel.source);
   for (const fs::path& file : kernel.depends) reach_listed(file);
+  // As with -include, a name that is no file beside the manifest is looked for as a header.
+  for (const fs::path& header : kernel.settings.pre_include) {
+    fingerprint.add("pre_include");
+    if (reach(manifest.folder / header)) {
+      links_.push_back({fmt::format("cubinet_p{}", pre_includes_.size()), header.parent_path(),
+                        manifest.folder / header.parent_path(), false});
+      pre_includes_.push_back(
+          fmt::format("\"{}/{}\"", links_.back().name, header.filename().string()));
+      fingerprint.add(snapshot.source(manifest.folder / header)->digest);
+      continue;
+    }
+    fingerprint.add(pre_includes_.emplace_back('<' + header.string() + '>'));
+    for (size_t i = 1; i < own_links; ++i) {
+      if (reach(links_[i].folder / header)) break;
+    }
+  }
   Queries queries({links_.data(), own_links}, snapshot);
   // NOLINTNEXTLINE(modernize-loop-convert): the loop adds to `files`.
   for (size_t next = 0; next < files.size(); ++next) {
@@ -133,7 +186,6 @@ Sources::Sources(const Manifest& manifest, const KernelSpec& kernel, Snapshot& s
     }
   }
   if (const auto answers = queries.answers(files, kernel, closure_)) fingerprint.add(*answers);
-  fingerprint_ = fingerprint.finish();
 }
 
 const Sources::Link* Sources::link_of(std::string_view name) const {

@@ -19,14 +19,18 @@ class Sources {
     fs::path written;  // as the manifest has it
     fs::path folder;   // absolute
     bool external;     // its headers count as the toolkit's do: in the cache's keys, not the lock
+    bool searched = false;  // whether it is an include folder
   };
 
   Sources(const Manifest& manifest, const KernelSpec& kernel, Snapshot& snapshot);
 
-  // The source's folder, then the include folders, then the external ones.
+  // The source's folder, then the include folders, then the external ones, then the folders of
+  // the `pre_include` files.
   const std::vector<Link>& links() const { return links_; }
   // The name by which the compiler finds the source.
   const std::string& source() const { return source_; }
+  // What to #include before it, with the quotes or angle brackets.
+  const std::vector<std::string>& pre_includes() const { return pre_includes_; }
   // Where a name that the compiler used really is.
   fs::path resolve(std::string_view name) const;
   // The link that such a name goes through, or null.
@@ -37,8 +41,14 @@ class Sources {
   const Digest& fingerprint() const { return fingerprint_; }
 
  private:
+  void follow_includes(const Manifest& manifest, const KernelSpec& kernel, Snapshot& snapshot,
+                       Hasher& fingerprint);
+  void follow_imports(const Manifest& manifest, const KernelSpec& kernel, Snapshot& snapshot,
+                      Hasher& fingerprint);
+
   std::vector<Link> links_;
   std::string source_;
+  std::vector<std::string> pre_includes_;
   std::map<fs::path, Digest> closure_;
   Digest fingerprint_{};
 };

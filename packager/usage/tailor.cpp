@@ -28,6 +28,26 @@ std::optional<Params> extension(const KernelSpec& kernel, const Variant& request
   return params;
 }
 
+// What is kept of one entry is kept of all in its module, even if their matrices lack it.
+void keep_modules_whole(Manifest& manifest, std::set<std::string>& keys) {
+  const auto key_of = [](const KernelSpec& kernel, const Params& params) {
+    return Variant{kernel.name, kernel.implementation, params}.key();
+  };
+  std::map<std::string, std::map<std::string, Params>> kept;  // by module, then by parameters
+  for (const KernelSpec& kernel : manifest.kernels) {
+    for (const Params& params : kernel.variants) {
+      if (!kernel.module.empty() && keys.contains(key_of(kernel, params)))
+        kept[kernel.module][Variant{"", "", params}.key()] = params;
+    }
+  }
+  for (KernelSpec& kernel : manifest.kernels) {
+    if (kernel.module.empty()) continue;
+    kernel.variants.clear();
+    for (const auto& [key, params] : kept[kernel.module])
+      keys.insert(key_of(kernel, kernel.variants.emplace_back(params)));
+  }
+}
+
 }  // namespace
 
 Manifest tailored(Manifest manifest, const std::vector<std::string>& records) {
@@ -54,6 +74,7 @@ Manifest tailored(Manifest manifest, const std::vector<std::string>& records) {
   }
   if (match.keys.empty())
     stop("there is nothing to build: the manifest can make no variant in the usage record.");
+  keep_modules_whole(manifest, match.keys);
   for (KernelSpec& kernel : manifest.kernels) {
     std::erase_if(kernel.variants, [&](const Params& params) {
       return !match.keys.contains(Variant{kernel.name, kernel.implementation, params}.key());

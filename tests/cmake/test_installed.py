@@ -1,6 +1,8 @@
 """Projects outside the tree, built against an installed and then moved package."""
 
+import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -17,6 +19,15 @@ find_package(cubinet REQUIRED)
 cubinet_add_archive({arguments})
 add_executable(saxpy main.c)
 target_link_libraries(saxpy PRIVATE kernels cubinet::ops)
+"""
+LIBRARIES = """
+add_library(inner INTERFACE)
+target_include_directories(inner INTERFACE "$<BUILD_INTERFACE:${CMAKE_SOURCE_DIR}/in ner>")
+target_compile_definitions(inner INTERFACE "B=sizeof(char[7])")
+add_library(outer INTERFACE)
+target_link_libraries(outer INTERFACE inner)
+add_library(vendor INTERFACE IMPORTED)
+target_include_directories(vendor INTERFACE "${CMAKE_SOURCE_DIR}/vendor")
 """
 C_PROGRAM = """
 #include <kernels.h>
@@ -95,6 +106,8 @@ def test_the_example_embeds_its_archive_and_follows_a_header(project):
     project.configure()
     linked = project.build()
     assert project.build() == linked
+    needed = run("readelf", "--dynamic", project.built / "saxpy")
+    assert "libc.so" in needed and not re.search("lib(cubinet|zstd|sodium)", needed)
     (project.built / "saxpy_kernels.cubinet").rename(project.source / "away")
     assert "Loaded sm_90a, with tiles of 1024" in project.on_stand_in()
     project.widen_blocks()
@@ -122,6 +135,38 @@ def test_a_c_program_built_by_make_holds_the_lock(project):
     project.build()
     assert project.on_stand_in(archive) == "started\n"
     assert "stale" in project.on_stand_in(old)
+
+
+def test_folders_and_macros_come_from_arguments_and_linked_targets(project):
+    project.write_in_c(
+        "kernels MANIFEST manifest.json TARGETS sm_90 EMBED STATIC INCLUDE_DIRS own "
+        'EXTERNAL_INCLUDE_DIRS gone DEFINES "A=(2 > 1, 1)" "$<$<BOOL:0>:B=0>" LIBRARIES '
+        "outer vendor"
+    )
+    lists = project.source / "CMakeLists.txt"
+    lists.write_text(
+        lists.read_text()
+        .replace("cubinet_add", LIBRARIES + "cubinet_add")
+        .replace(" cubinet::ops", "")
+    )
+    for folder, value in ("own", 2), ("in ner", 3), ("vendor", 5):
+        (project.source / folder).mkdir()
+        (project.source / folder / f"{value}.h").write_text(f"#define V{value} {value}\n")
+    header = "".join(f"#include <{value}.h>\n" for value in (2, 3, 5))
+    (project.source / "block.cuh").write_text(
+        header + "constexpr int kThreads = A * B * V2 * V3 * V5;\n"
+    )
+    project.configure()
+    project.build()
+    listing = run(project.prefix / "bin/cubinet", "ls", "--json", project.built / "kernels.cubinet")
+    assert json.loads(listing)["artifacts"][0]["constants"]["threads"] == 210
+    assert project.on_stand_in() == "started\n"
+    for name, locked in ("vendor/5.h", False), ("in ner/3.h", True):
+        before = (project.built / "kernels.lock").read_text()
+        with (project.source / name).open("a") as file:
+            file.write("// edited\n")
+        project.build()
+        assert ((project.built / "kernels.lock").read_text() != before) == locked
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@
 # its seeds and its corpus/ folder, which holds every input that once found a fault.
 set(seeds ${PROJECT_BINARY_DIR}/seeds)
 set(source ${PROJECT_SOURCE_DIR}/tests/runtime/kernels/kernels.cu)
-file(MAKE_DIRECTORY ${seeds}/archive ${seeds}/elf ${seeds}/manifest ${seeds}/ptx)
+set(small ${CMAKE_CURRENT_SOURCE_DIR}/seed.cu)
+file(MAKE_DIRECTORY ${seeds}/archive ${seeds}/container ${seeds}/elf ${seeds}/manifest ${seeds}/ptx)
 
 add_library(fuzz_zero_digest OBJECT zero_digest.cpp)
 add_executable(fuzz_archive_seeds archive_seeds.cpp)
@@ -12,7 +13,12 @@ add_custom_command(OUTPUT ${seeds}/archive/pages-of-1
   COMMAND ${CUBINET_NVCC} -cubin -arch=sm_80 ${source} -o ${seeds}/elf/sm_80
   COMMAND ${CUBINET_NVCC} -cubin -arch=sm_90a ${source} -o ${seeds}/elf/sm_90a
   COMMAND ${CUBINET_NVCC} -ptx -arch=sm_90a ${source} -o ${seeds}/ptx/sm_90a
-  DEPENDS fuzz_archive_seeds ${source} VERBATIM)
+  COMMAND ${CUBINET_NVCC} -fatbin -arch=sm_80 --compress-mode=speed ${small} -o lz4.fatbin
+  COMMAND ${CUBINET_NVCC} -c -arch=sm_80 ${small} -o zstd.o
+  COMMAND ${CMAKE_AR} rc library.a zstd.o
+  COMMAND ${CMAKE_COMMAND} -E tar cf wheel.whl --format=zip lz4.fatbin
+  COMMAND ${CMAKE_COMMAND} -E copy lz4.fatbin zstd.o library.a wheel.whl ${seeds}/container
+  DEPENDS fuzz_archive_seeds ${source} ${small} VERBATIM)
 add_custom_target(fuzzers ALL DEPENDS ${seeds}/archive/pages-of-1)
 
 if(CUBINET_FUZZ)
@@ -23,7 +29,7 @@ else()
 endif()
 target_link_libraries(fuzz_main PUBLIC cubinet_packager)
 
-foreach(name archive elf manifest ptx)
+foreach(name archive container elf manifest ptx)
   add_executable(fuzz_${name} ${name}.cpp)
   target_link_libraries(fuzz_${name} PRIVATE fuzz_main)
   add_dependencies(fuzzers fuzz_${name})

@@ -1,4 +1,4 @@
-#include "toolchain/elf.hpp"
+#include "binary/elf.hpp"
 
 #include "fuzz.hpp"
 

@@ -1,10 +1,10 @@
-#include "toolchain/ptx.hpp"
+#include "binary/ptx.hpp"
 
 #include <algorithm>
 #include <set>
 
+#include "binary/ptx_interface.hpp"
 #include "fuzz.hpp"
-#include "toolchain/ptx_interface.hpp"
 
 namespace {
 
@@ -27,12 +27,12 @@ void fuzz(std::string_view input) {
     const cubinet::PtxModule module{std::string(input)};
     for (const std::string& name : names_after(input, ".entry ")) {
       if (!module.has_kernel(name)) continue;
-      module.is_independent(name);
-      module.may_call_outside(name);
-      module.globals(name);
-      expect(module.slice_with_lines(name).find(name) != std::string::npos,
+      module.is_independent({name});
+      module.may_call_outside({name});
+      module.globals({name});
+      expect(module.slice_with_lines({name}).find(name) != std::string::npos,
              "a slice with lines holds its kernel");
-      expect(module.slice(name).find(name) != std::string::npos, "a slice holds its kernel");
+      expect(module.slice({name}).find(name) != std::string::npos, "a slice holds its kernel");
     }
     for (const auto* type : {".u64 ", ".b8 "}) {
       for (const std::string& name : names_after(input, type)) {

@@ -136,7 +136,7 @@ def test_a_hung_compiler_is_stopped_with_its_children(project):
 def test_a_batch_too_large_for_memory_is_split(project):
     expected = project.built()
     nvcc = project.wrap_nvcc()
-    nvcc.on("ptx", "[ $(grep -c 'scale<' cubinet_batch.cu) -lt 2 ] || kill -9 $$")
+    nvcc.on("ptx", "[ $(grep -c 'void.*scale<' cubinet_batch.cu) -lt 2 ] || kill -9 $$")
     assert project.built() == expected
 
 

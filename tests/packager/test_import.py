@@ -123,7 +123,7 @@ def test_all_bad_files_are_named(project, drop, built):
         "empty.cubin": (b"", "not a whole cubin"),
         "cut.cubin": (built["plain.cubin"][:-30], "not a whole cubin"),
         "cut.ptx": (built["k.ptx"][:-30], "not a whole PTX module"),
-        "fat.cubin": (compiled(project, "-fatbin"), "a fat binary"),
+        "fat.cubin": (compiled(project, "-fatbin")[:-30], "not a whole fat binary"),
         "object.cubin": (compiled(project, "-cubin", "-rdc=true"), "relocatable device code"),
     }
     for name, (content, _) in bad.items():

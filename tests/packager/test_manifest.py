@@ -96,7 +96,7 @@ def test_syntax_errors_have_a_position(project, text, expected):
         ({"forbid_spills": "yes"}, "must be true or false"),
         ({"flags": ["-rdc=true"]}, "relocatable device code"),
         ({"flags": ["-gencode arch=compute_90,code=sm_90"]}, "Name architectures in `targets`"),
-        ({"flags": ["-Xcompiler=-include,x.h"]}, "Put an #include in the source"),
+        ({"flags": ["-Xcompiler=-include,x.h"]}, "List the header in `pre_include`"),
         ({"flags": ["-Xcompiler=@more"]}, "names a file of flags"),
         ({"flags": ["-Xptxas"]}, "needs a value"),
         ({"flags": ["-std=`id`"]}, "through a shell"),

@@ -1,7 +1,9 @@
 """What a kernel shares with others in its source, and what becomes of that in an artifact."""
 
+import subprocess
+
 import pytest
-from harness import SCALE, kernel
+from harness import NVCC, SCALE, kernel, sections
 
 VIRTUAL = """struct Base { __device__ virtual int f() = 0; };
 struct Derived : Base { __device__ int f() override { return 7; } };
@@ -13,9 +15,24 @@ __device__ int two(int x) { return x * 2; }
 """
 
 
-def entries(project, source, *names):
+TOTAL = """__device__ int total;
+template <int K> __global__ void add() { total += K; }
+__global__ void get(int* p) { *p = total; }
+"""
+
+
+def entries(project, source, *names, **keys):
     project.write("k.cu", source)
-    project.manifest(*({"name": name, "source": "k.cu", "entry": name} for name in names))
+    project.manifest(*({"name": name, "source": "k.cu", "entry": name} | keys for name in names))
+
+
+def totals(project, **keys):
+    project.write("k.cu", TOTAL)
+    common = {"source": "k.cu", "module": "sums", "matrix": {"k": [1, 2]}}
+    project.manifest(
+        common | {"name": "add", "entry": "add<{k}>"},
+        common | {"name": "get", "entry": "get"} | keys,
+    )
 
 
 @pytest.mark.parametrize("profile", ["release", "debug"])
@@ -59,7 +76,7 @@ __global__ void get(int* p) { *p = sums::total + table[*p]; }"""
     for _ in ("cold", "warm"):
         log = project.run("build", "m.json", "-o", project.archive).stderr
         [warning] = [line for line in log.splitlines() if "warning" in line]
-        assert "'add', 'get' use the variable sums::total" in warning and "module" in warning
+        assert "'add', 'get' use the variable sums::total" in warning and "`module`" in warning
 
 
 @pytest.mark.parametrize(("flags", "profile"), [(["-lineinfo"], "release"), ([], "debug")])
@@ -87,3 +104,63 @@ def test_dynamic_shared_memory_is_batched_if_all_align_it_alike(project, alignme
     assert nvcc.runs("ptx") == runs
     first, second = (b".extern .shared .align 128" in a["code"] for a in project.extracted())
     assert (first, second) == (runs == 1, True)
+
+
+@pytest.mark.parametrize("profile", ["release", "debug"])
+def test_a_module_has_the_code_that_nvcc_gives_its_kernels_together(project, profile):
+    use = "__global__ void use(Base** b, int* p) { *p = (*b)->f(); }"
+    entries(project, VIRTUAL + use, "make", "use", module="objects")
+    assert project.build("--profile", profile)["compiled"] == 2
+    make, use = project.extracted()
+    assert make["code"] == use["code"] and b"_ZN7Derived1fEv" in use["code"]
+    assert (use["module"], use["argument_types"]) == ("objects", ["Base**", "int*"])
+    if profile == "release":
+        subprocess.run([NVCC, "-cubin", "-arch=sm_90", "k.cu"], cwd=project.root, check=True)
+        plain = sections((project.root / "k.cubin").read_bytes())
+        for name in f".text.{make['symbol']}", f".text.{use['symbol']}":
+            assert sections(use["code"])[name] == plain[name]
+
+
+def test_a_module_is_whole_in_every_verb(project):
+    def held(archive):
+        return [(a["kernel"], a["params"]["k"]) for a in project.artifacts(archive)]
+
+    totals(project)
+    assert [miss["entry"] for miss in project.misses()] == ["add<1>", "get", "add<2>", "get"]
+    assert "warning" not in project.run("build", "m.json", "-o", project.archive).stderr
+    assert project.build()["cached"] == 4
+    assert (
+        "addILi2"
+        in project.run("dump", "m.json", "--kernel=get", "--param=k=2", "--show=ptx").stdout
+    )
+    project.write("usage", "used\tset\tget\t\tk=2\n")
+    project.run("filter", project.archive, "--usage", "usage", "-o", "filtered")
+    assert held("filtered") == [("add", 2), ("get", 2)]
+    project.write("usage", "missed\tset\tadd\t\tk=5\n")
+    project.run("build", "m.json", "--usage", "usage", "-o", "tailored")
+    assert held("tailored") == [("add", 5), ("get", 5)]
+    for shard in 1, 2:
+        project.run("build", "m.json", f"--shard={shard}/2", "-o", f"shard{shard}")
+    project.run("merge", "shard1", "shard2", "-o", "merged")
+    assert (project.root / "merged").read_bytes() == project.archive.read_bytes()
+
+
+def test_the_entries_of_a_module_are_stale_together(project):
+    totals(project)
+    before = project.lock().splitlines()[2:]
+    totals(project, constants={"n": 1})
+    assert len(before) == 2 and set(before).isdisjoint(project.lock().splitlines())
+
+
+@pytest.mark.parametrize(
+    ("keys", "what"),
+    [
+        ({"source": "scale.cu"}, "`source`"),
+        ({"matrix": {"k": [1]}}, "`matrix`"),
+        ({"targets": ">=90"}, "`targets`"),
+        ({"defines": {"A": 1}}, "folders, macros"),
+    ],
+)
+def test_entries_that_cannot_be_one_compile_are_refused(project, keys, what):
+    totals(project, **keys)
+    assert f"'add' is in this module too, so both need the same {what}" in project.refused()

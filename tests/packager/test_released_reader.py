@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import REPOSITORY
+from harness import REPOSITORY, kernel
 
 MAIN = """
 #include <iostream>
@@ -42,4 +42,11 @@ def test_it_asks_for_an_upgrade_when_given_a_recording(read, project):
     write = "import os; open(os.environ['CACHE'] + '/result', 'w').write('x')"
     project.run("record", "-o", "r.cubinet", "--folder", "CACHE", "--", sys.executable, "-c", write)
     (message,) = read(project.root / "r.cubinet")
+    assert "upgrade cubinet" in message
+
+
+def test_it_asks_for_an_upgrade_rather_than_split_a_module(read, project):
+    project.manifest(kernel([2], module="shared"))
+    project.build()
+    (message,) = read(project.archive)
     assert "upgrade cubinet" in message

@@ -10,6 +10,7 @@ SCHEMA = json.loads((REPOSITORY / "manifest/schema.json").read_text())
 SETTINGS = {
     "include_dirs": ["x"],
     "external_include_dirs": ["gone"],
+    "pre_include": ["x.h"],
     "defines": {"F(a)": 1},
     "flags": ["-O3"],
     "forbid_spills": True,
@@ -27,12 +28,18 @@ KERNEL = {
     "aliases": {"z": "1"},
 }
 PATTERNS = {"a": [1, 2], "exclude": [{"a": 2}], "include": [{"a": 3}]}
+TRITON = {"name": "t", "source": "scale.cu", "entry": "e", "compiler": "triton"}
+TRITON |= {"signature": {"p": "*fp16"}, "options": {"num_warps": 4}}
 FULL = {
     "$schema": "schema.json",
     "name": "set",
     "version": "1",
     "targets": ["sm_90"],
-    "kernels": [KERNEL | SETTINGS, KERNEL | {"name": "j", "matrix": PATTERNS}],
+    "kernels": [
+        KERNEL | SETTINGS | {"module": "m"},
+        KERNEL | {"name": "j", "matrix": PATTERNS},
+        TRITON,
+    ],
 } | SETTINGS
 
 VALUES = [None, True, 90, "", "x", "a\tb", [], [[]], {}, {"a b": 1}]
@@ -85,7 +92,7 @@ def mutations():
 def test_the_example_uses_every_key_of_the_schema():
     jsonschema.Draft7Validator.check_schema(SCHEMA)
     assert set(SCHEMA["properties"]) == set(FULL)
-    assert set(SCHEMA["definitions"]["kernel"]["properties"]) == set(FULL["kernels"][0])
+    assert set(SCHEMA["definitions"]["kernel"]["properties"]) == {*FULL["kernels"][0], *TRITON}
 
 
 def test_schema_and_reader_agree(project):

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace cubinet {
+
+struct ToolchainOptions {
+  std::string nvcc;           // default: CUDA_HOME, CUDA_PATH, PATH, /usr/local/cuda
+  std::string host_compiler;  // default: gcc on PATH
+  std::string launcher;
+  unsigned timeout_seconds = 1800;
+  std::vector<std::string> variables;          // of the environment, for the compilers to see
+  std::vector<std::string> cuda_include_dirs;  // for headers that are not beside nvcc
+  std::string python;                          // that has Triton; default: python3 on PATH
+};
+
+}  // namespace cubinet
