@@ -1,25 +1,30 @@
 """What reaches the driver from `Kernel.launch`."""
 
 import ctypes
+import os
 import struct
+import sys
 from types import SimpleNamespace
 
 import cubinet
+import numpy as np
 import pytest
 from cubinet import _dlpack
+from running import ROOT, run
 
 new_capsule = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
 )(("PyCapsule_New", ctypes.pythonapi))
 CAPSULE_NAME = b"dltensor"
+FLOAT32, INT32 = 0x1_20_02, 0x1_20_00  # lanes, bits and kind
 
 
 class Exported:
     """A 2x3 tensor that offers DLPack and nothing else."""
 
-    def __init__(self, address=0x1000, offset=0, device=(2, 0), strides=(3, 1)):
+    def __init__(self, address=0x1000, offset=0, device=(2, 0), strides=(3, 1), dtype=FLOAT32):
         shape, strides = (ctypes.c_int64 * 2)(2, 3), strides and (ctypes.c_int64 * 2)(*strides)
-        self.tensor = _dlpack.Tensor(address, *device, 2, 0, shape, strides, offset)
+        self.tensor = _dlpack.Tensor(address, *device, 2, dtype, shape, strides, offset)
         self.device = device
 
     def __dlpack_device__(self):
@@ -75,10 +80,12 @@ def test_bytes_ctypes_none_and_negative_numbers(kernel, launches):
     ("arguments", "message"),
     [
         ((1.0, None, None), "takes 4 arguments, not 3"),
-        ((1 << 32, None, None, 0), "argument 1 .* no integer of 4 bytes"),
+        ((1.0, None, None, 1 << 64), "argument 4 .* no integer of 8 bytes"),
+        ((10**400, None, None, 0), "argument 1 .* too large for a float of 4 bytes"),
         ((1e300, None, None, 0), "argument 1 .* too large for a float of 4 bytes"),
         ((-3.5e38, None, None, 0), "argument 1 .* too large"),
-        ((Exported(), None, None, 0), "argument 1 .* has 8 bytes, but the kernel takes 4"),
+        ((bytes(8), None, None, 0), "argument 1 .* has 8 bytes, but the kernel takes 4"),
+        ((bytes(3), None, None, 0), "argument 1 .* has 3 bytes, but the kernel takes 4"),
         ((1.0, Exported(device=(1, 0)), None, 0), "argument 2 .* not on CUDA device 0"),
         ((1.0, Exported(device=(2, 1)), None, 0), "argument 2 .* not on CUDA device 0"),
         ((1.0, None, Exported(strides=(1, 2)), 0), "argument 3 .* not contiguous"),
@@ -99,8 +106,8 @@ def test_a_grid_is_never_wrapped_or_rounded_up(kernel, grid):
 
 @pytest.mark.parametrize("value", [3.4028235e38, float("-inf"), 1e-45])
 def test_the_ends_of_a_floats_range_arrive(kernel, launches, value):
-    kernel.launch(1, 1, value, None, None, 1e300)
-    assert launches()[0]["arguments"] == struct.pack("=fQQd", value, 0, 0, 1e300).hex()
+    kernel.launch(1, 1, value, None, None, 0)
+    assert launches()[0]["arguments"] == struct.pack("=fQQQ", value, 0, 0, 0).hex()
 
 
 @pytest.mark.parametrize(
@@ -110,3 +117,147 @@ def test_a_stream_is_never_wrapped(kernel, launches, stream):
     with pytest.raises((ValueError, TypeError), match="stream is"):
         kernel.launch(1, 1, 1.0, None, None, 0, stream=stream)
     assert launches() == []
+
+
+@pytest.mark.parametrize("one", [1, True, 1.0, np.float64(1), np.int8(1), ctypes.c_int(1)])
+def test_any_number_is_converted_to_a_float(kernel, launches, one):
+    kernel.launch(1, None, one, None, 16, np.uint8(5))
+    (launch,) = launches()
+    assert launch["arguments"] == struct.pack("=fQQQ", 1, 0, 16, 5).hex()
+    assert launch["block"] == [256, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((5, None, None, 2.0), "argument 4 .* takes unsigned long, and a float"),
+        ((5, None, None, np.float64(2)), "argument 4 .* takes unsigned long, and a float"),
+        ((5, None, None, None), "argument 4 .* a NoneType"),
+        ((5, None, None, Exported()), "argument 4 .* a tensor"),
+        ((Exported(), None, None, 0), "argument 1 .* takes float, and a tensor"),
+        ((5, 2.0, None, 0), r"argument 2 .* takes const float\*, and a float"),
+        ((5, True, None, 0), "argument 2 .* a bool"),
+        (
+            (5, None, Exported(dtype=INT32), 0),
+            r"argument 3 .* takes float\*, and the tensor holds int32",
+        ),
+    ],
+)
+def test_a_wrong_type_launches_nothing(kernel, launches, arguments, message):
+    with pytest.raises(TypeError, match=message):
+        kernel.launch(1, 1, *arguments)
+    assert launches() == []
+
+
+def test_without_types_the_sizes_decide(saxpy, launches, tmp_path):
+    run("cubinet", "extract", saxpy, "-o", tmp_path / "code")
+    run("cubinet", "import", tmp_path / "code", "-o", tmp_path / "plain.cubinet")
+    kernel = cubinet.KernelSet(tmp_path / "plain.cubinet").find("_Z5saxpyILi4EEvfPKfPfm")
+    kernel.launch(1, 1, 1, Exported(dtype=INT32), None, 1e300)
+    assert kernel.argument_types is None
+    assert launches()[0]["arguments"] == struct.pack("=iQQd", 1, 0x1000, 0, 1e300).hex()
+
+
+@pytest.fixture(scope="module")
+def varied(tmp_path_factory, stand_in):
+    folder = tmp_path_factory.mktemp("varied")
+    tools = (
+        "--nvcc",
+        os.environ["CUBINET_NVCC"],
+        "--python",
+        sys.executable,
+        "--cache-dir",
+        folder / "cache",
+    )
+    run(
+        "cubinet",
+        "build",
+        ROOT / "tests/runtime/any_kernel/manifest.json",
+        "-o",
+        folder / "k.cubinet",
+        *tools,
+    )
+    return cubinet.KernelSet(folder / "k.cubinet")
+
+
+def test_narrow_floats_enums_and_structs(varied, launches):
+    mix, pair = varied.find("mix"), (ctypes.c_int * 2)(3, 4)
+    mix.launch(1, 1, None, 1, 1.01171875, 256, -1, pair, -2)
+    assert (
+        launches()[0]["arguments"] == struct.pack("=QeH?hiii", 0, 1, 0x3F82, 1, -1, 3, 4, -2).hex()
+    )
+    for arguments, kind, message in [
+        ((1e5, 0, 0, 0, pair, 0), ValueError, "too large for a float of 2 bytes"),
+        ((0, 3.4e38, 0, 0, pair, 0), ValueError, "too large for a float of 2 bytes"),
+        ((0, 0, 0, 0, pair, 1 << 31), ValueError, "too large for the kernel's int"),
+        ((0, 0, 0, 0, 7, 0), TypeError, "takes Pair"),
+    ]:
+        with pytest.raises(kind, match=message):
+            mix.launch(1, 1, None, *arguments)
+
+
+def test_the_kernels_of_a_module_share_its_variables_and_no_others_do(varied):
+    def total(name, **params):
+        return varied.find(name, params).variable("sums::total")
+
+    assert total("add", k=1) == total("get", k=1) != total("get", k=2)
+    assert total("own", unused=1) != total("own", unused=2)
+    add = varied.find("add", {"k": 1})
+    assert [add.variable(name).size for name in ("_ZN4sums5totalE", "calls", "step")] == [4, 4, 8]
+    with pytest.raises(ValueError, match="no global 'total'"):
+        add.variable("total")
+
+
+def test_triton_gets_its_hidden_arguments_and_its_hints_are_checked(varied, launches):
+    sums = varied.find("row_sums")
+    sums.launch(5, None, 4, 32, 48, 2)
+    (launch,) = launches()
+    assert launch["arguments"] == struct.pack("=QQifQQ", 4, 32, 48, 2, 0, 0).hex()
+    assert (launch["block"], launch["shared_memory"]) == ([256, 1, 1], 32)
+    for rows, width, place in (8, 48, 2), (32, 50, 3):
+        with pytest.raises(ValueError, match=f"argument {place} that is a multiple of 16"):
+            sums.launch(5, None, 4, rows, width, 2)
+
+
+def test_a_tensor_map_has_the_innermost_axis_first(kernel):
+    words = struct.unpack("16Q", kernel.tensor_map(Exported(strides=(8, 1)), (1, 4), swizzle=64))
+    # The stand-in keeps the address, the options, and each axis's extent, box and stride.
+    assert (words[0], words[1] & 0xFFF) == (0x1000, 7 | 2 << 8)
+    assert words[2:6] == (3 << 16 | 4 << 4 | 1, 0, 2 << 16 | 1 << 4 | 1, 32)
+
+
+@pytest.mark.parametrize(
+    ("tensor", "box", "swizzle", "message"),
+    [
+        ({"strides": (3, 1)}, (1, 4), 0, "multiples of 16 bytes .* axis 0 has 12"),
+        ({"strides": (8, 2)}, (1, 4), 0, "contiguous last axis"),
+        ({"address": 8}, (1, 4), 0, "address that is a multiple of 16"),
+        ({}, (4,), 0, "2 axes and the box has 1"),
+        ({}, (257, 4), 0, "axis 0 has 257"),
+        ({}, (1, 3), 0, "box rows of a multiple of 16"),
+        ({}, (1, 16), 32, "within the swizzle"),
+        ({}, (1, 4), 48, "swizzle of 0, 32"),
+    ],
+)
+def test_a_wrong_tensor_map_names_the_rule(kernel, tensor, box, swizzle, message):
+    with pytest.raises(ValueError, match=message):
+        kernel.tensor_map(Exported(**{"strides": (8, 1)} | tensor), box, swizzle=swizzle)
+
+
+def test_a_call_is_checked_as_well_after_a_right_one_of_the_same_form(kernel, launches):
+    kernel.launch((2, 3), 4, 1.0, None, bytes(8), 5)
+    for grid, block, a, y, count in [
+        ((2, 0), 4, 1.0, bytes(8), 5),
+        ((2, 1.5), 4, 1.0, bytes(8), 5),
+        ((2, 3), 0, 1.0, bytes(8), 5),
+        ((2, 3), 4, 1e300, bytes(8), 5),
+        ((2, 3), 4, 1.0, bytes(7), 5),
+        ((2, 3), 4, 1.0, bytes(8), 5.0),
+    ]:
+        with pytest.raises((TypeError, ValueError)):
+            kernel.launch(grid, block, a, None, y, count)
+    kernel.launch((2, 3, 7), None, 2, 16, None, -1)
+    assert [(each["grid"], each["block"], each["arguments"]) for each in launches()] == [
+        ([2, 3, 1], [4, 1, 1], struct.pack("=fQQq", 1, 0, 0, 5).hex()),
+        ([2, 3, 7], [256, 1, 1], struct.pack("=fQQq", 2, 16, 0, -1).hex()),
+    ]

@@ -2,12 +2,15 @@
 
 import copy
 import ctypes
+import os
 import pickle
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import cubinet
 import pytest
-from running import build, build_altered, python
+from running import EXAMPLE, ROOT, build, build_altered, python, run
 
 pytestmark = pytest.mark.usefixtures("stand_in")
 
@@ -177,3 +180,92 @@ def test_threads_that_race_with_close_get_an_error(saxpy, stand_in):
     # glibc then overwrites freed memory, so that using it does not go unnoticed.
     done = python(RACE.format(archive=saxpy), LD_LIBRARY_PATH=stand_in, MALLOC_PERTURB_=165)
     assert done.stdout == "ValueError('this kernel set is closed. Open it again.')\n"
+
+
+def test_the_kernels_of_an_imported_cubin_load_once_and_share_its_globals(tmp_path, stand_in):
+    (tmp_path / "k.cu").write_text("""__device__ int total;
+        extern "C" __global__ void add() { ++total; }
+        extern "C" __global__ void get(int* p) { *p = total; }""")
+    run(os.environ["CUBINET_NVCC"], "-cubin", "-arch=sm_90", "k.cu", cwd=tmp_path)
+    run("cubinet", "import", "k.cubin", "-o", "k.cubinet", cwd=tmp_path)
+    loaded = ctypes.CDLL(str(stand_in / "libstand_in_record.so")).loaded_libraries
+    before, kernels = loaded(), cubinet.KernelSet(tmp_path / "k.cubinet")
+    assert kernels.find("add").variable("total") == kernels.find("get").variable("total")
+    assert loaded() == before + 1
+    kernels.close()
+    assert loaded() == before
+
+
+@pytest.fixture
+def compiler(tmp_path, stand_in, monkeypatch):
+    """The options of a build whose nvcc notes each compile in the file `log`."""
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(stand_in))
+    monkeypatch.setenv("CUBINET_STAND_IN", "cc=9.0")
+    nvcc = tmp_path / "nvcc"
+    nvcc.write_text(f"""#!/bin/sh
+        case "$*" in *cubinet_batch.cu*) echo compile >>{tmp_path}/log;; esac
+        exec {os.environ["CUBINET_NVCC"]} "$@" """)
+    nvcc.chmod(0o755)
+    return ["--nvcc", str(nvcc), "--cache-dir", str(tmp_path / "cache")]
+
+
+def test_a_miss_is_compiled_once_for_all_ranks_and_recorded(saxpy, compiler, tmp_path):
+    manifest = saxpy.with_name("manifest.json")
+    code = f"""import cubinet
+kernels = cubinet.KernelSet('{saxpy}', manifest='{manifest}', build_options={compiler})
+assert kernels.find("saxpy", {{"items": 4}}).archive == '{saxpy}'
+kernel = kernels.find("saxpy", {{"items": 8}})
+kernel.launch(1, None, 1, None, None, 0)
+print(kernel.constant("tile"), kernel.target, kernels.profile().cubins)"""
+    (tmp_path / "temporary").mkdir()
+    variables = {"CUBINET_USAGE": tmp_path / "usage", "TMPDIR": tmp_path / "temporary"}
+    with ThreadPoolExecutor(3) as ranks:
+        printed = set(ranks.map(lambda _: python(code, **variables).stdout, range(4)))
+    assert printed == {"2048 sm_90a 2\n"}
+    assert (tmp_path / "log").read_text() == "compile\n"
+    assert not list((tmp_path / "temporary").iterdir())
+    run(
+        "cubinet",
+        "build",
+        manifest,
+        "--usage",
+        tmp_path / "usage",
+        "--targets=sm_90a",
+        "-o",
+        tmp_path / "next",
+        *compiler,
+    )
+    assert {each.params["items"] for each in cubinet.inspect(tmp_path / "next")} == {"4", "8"}
+
+
+def test_a_module_is_shared_when_each_kernel_misses(compiler):
+    kernels = cubinet.KernelSet(
+        manifest=ROOT / "tests/runtime/any_kernel/manifest.json", build_options=compiler
+    )
+    add, get = kernels.find("add", {"k": 5}), kernels.find("get", {"k": 5})
+    assert add.variable("sums::total") == get.variable("sums::total")
+
+
+def test_a_stale_artifact_is_compiled_again_and_a_failure_is_told(saxpy, compiler, tmp_path):
+    source = shutil.copytree(EXAMPLE, tmp_path / "source")
+    (source / "block.cuh").write_text("constexpr int kThreads = THREADS;\n")
+    kernels = cubinet.KernelSet(
+        saxpy, manifest=source / "manifest.json", build_options=[*compiler, "-DTHREADS=32"]
+    )
+    assert kernels.find("saxpy", {"items": 4}).constant("tile") == 128
+    with pytest.raises(cubinet.Error, match='(?s)could not be compiled.*"many" is undefined'):
+        kernels.find("saxpy", {"items": "many"})
+    with pytest.raises(cubinet.Error, match="no manifest entry can make it"):
+        kernels.find("saxpy", {"items": "1>; int x<"})
+
+
+def test_without_a_compiler_a_miss_is_the_usual_error(saxpy, compiler):
+    messages = []
+    for options in (
+        {},
+        {"manifest": saxpy.with_name("manifest.json"), "build_options": ["--nvcc=gone"]},
+    ):
+        with pytest.raises(cubinet.Error) as caught:
+            cubinet.KernelSet(saxpy, **options).find("saxpy", {"items": 8})
+        messages.append(str(caught.value))
+    assert messages[1].startswith(messages[0]) and "nvcc was not found" in messages[1]

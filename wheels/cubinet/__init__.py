@@ -6,7 +6,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cubinet._archives import Artifact, inspect, installed_archives
     from cubinet._files import SHIPPED_MANIFEST
-    from cubinet._kernel import Kernel
+    from cubinet._kernel import Kernel, Variable
     from cubinet._native import Error
     from cubinet._replay import replay
     from cubinet._set import KernelSet, Profile
@@ -31,6 +31,7 @@ _MODULES = {
     "Kernel": "_kernel",
     "KernelSet": "_set",
     "Profile": "_set",
+    "Variable": "_kernel",
     "inspect": "_archives",
     "installed_archives": "_archives",
     "replay": "_replay",
@@ -43,6 +44,7 @@ __all__ = [
     "Kernel",
     "KernelSet",
     "Profile",
+    "Variable",
     "inspect",
     "installed_archives",
     "replay",

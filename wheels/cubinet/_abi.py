@@ -9,6 +9,7 @@ from ctypes import (
     c_int,
     c_size_t,
     c_uint32,
+    c_uint64,
     c_void_p,
     sizeof,
 )
@@ -25,6 +26,13 @@ class _Sized(Structure):
         super().__init__(size=sizeof(self), **fields)
 
 
+class Param(Structure):
+    _fields_ = (("name", c_char_p), ("value", c_char_p))
+
+
+Miss = CFUNCTYPE(c_void_p, c_void_p, c_int, c_char_p, c_char_p, POINTER(Param), c_size_t)
+
+
 class Options(_Sized):
     _fields_ = (
         ("size", c_size_t),
@@ -39,6 +47,8 @@ class Options(_Sized):
         ("flags", c_uint32),
         ("warn", Warn),
         ("warn_user", c_void_p),
+        ("miss", Miss),
+        ("miss_user", c_void_p),
     )
 
 
@@ -52,10 +62,6 @@ class Profile(_Sized):
         ("driver_seconds", c_double),
         ("skipped", c_char_p),
     )
-
-
-class Param(Structure):
-    _fields_ = (("name", c_char_p), ("value", c_char_p))
 
 
 class KernelInfo(_Sized):
@@ -74,6 +80,20 @@ class KernelInfo(_Sized):
         ("loaded", c_int),
         ("read_seconds", c_double),
         ("driver_seconds", c_double),
+        ("argument_types", POINTER(c_char_p)),
+    )
+
+
+class Tiling(_Sized):
+    _fields_ = (
+        ("size", c_size_t),
+        ("address", c_void_p),
+        ("type", c_char_p),
+        ("rank", c_uint32),
+        ("shape", c_uint64 * 5),
+        ("strides", c_uint64 * 5),
+        ("box", c_uint32 * 5),
+        ("swizzle", c_uint32),
     )
 
 

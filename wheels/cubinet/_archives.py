@@ -29,6 +29,7 @@ class Artifact:
     constants: dict[str, int]
     argument_sizes: list[int]
     registers: int
+    argument_types: list[str] | None = None
 
 
 def report(verb: str, archive: StrPath, *options: str) -> Any:

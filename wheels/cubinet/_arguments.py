@@ -19,6 +19,15 @@ class _TorchDevice(Protocol):
 
 
 Device = SupportsIndex | str | _TorchDevice
+Extent = int | Sequence[int]
+
+
+class TorchMap(bytes):
+    """A tensor map that, like its tensor, makes PyTorch's current stream a launch's default."""
+
+
+class CupyMap(bytes):
+    """The same for CuPy."""
 
 
 def _is_from(module: str, kind: str, value: object) -> bool:
@@ -33,6 +42,25 @@ def _unsigned(name: str, value: Any, bits: int, expected: str) -> int:
     if not 0 <= number < 1 << bits:
         raise ValueError(f"{name} is {number}, which is out of range; give {expected}")
     return number
+
+
+def uint32(name: str, value: Any, least: int) -> int:
+    if not least <= operator.index(value) < 1 << 32:
+        raise ValueError(f"{name} has {value}; it must be from {least} to 2^32 - 1")
+    return operator.index(value)
+
+
+def triple(name: str, extent: Extent) -> list[int]:
+    sizes = extent if isinstance(extent, Sequence) else [extent]
+    if not 1 <= len(sizes) <= 3:
+        raise ValueError(f"{name} has {len(sizes)} dimensions; give one, two or three")
+    return [uint32(name, size, 1) for size in sizes] + [1] * (3 - len(sizes))
+
+
+def map_type_for(tensor: object) -> type[bytes]:
+    if _is_from("torch", "Tensor", tensor):
+        return TorchMap
+    return CupyMap if _is_from("cupy", "ndarray", tensor) else bytes
 
 
 def ordinal_of(device: Device) -> int:
@@ -54,20 +82,26 @@ def stream_of(stream: Any, arguments: Sequence[object], device: int) -> int:
         return _unsigned("stream", stream, 64, "a CUDA stream or its handle")
     value: Any
     for value in arguments:
-        if _is_from("torch", "Tensor", value) and value.is_cuda:
+        if isinstance(value, TorchMap) or (_is_from("torch", "Tensor", value) and value.is_cuda):
             return int(sys.modules["torch"].cuda.current_stream(device).cuda_stream)
-        if _is_from("cupy", "ndarray", value):
+        if isinstance(value, CupyMap) or _is_from("cupy", "ndarray", value):
             return int(sys.modules["cupy"].cuda.get_current_stream(device).ptr)
     return 0
 
 
-def _address_of(tensor: Any, device: int, stream: int) -> int:
+def memory_of(tensor: Any, device: int, stream: int) -> _dlpack.Memory:
+    if not hasattr(tensor, "__dlpack__"):
+        raise TypeError(f"a {type(tensor).__name__} is not a tensor")
     if not _dlpack.is_reachable(tensor, device):
         raise ValueError(f"the tensor is not on CUDA device {device}. Move it there.")
     if _is_from("torch", "Tensor", tensor):  # whose DLPack refuses a model's parameters
-        memory = _dlpack.Memory(tensor.data_ptr(), tensor.is_contiguous())
-    else:
-        memory = _dlpack.memory_of(tensor, stream)
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        layout = tuple(tensor.shape), tensor.stride()
+        return _dlpack.Memory(tensor.data_ptr(), tensor.is_contiguous(), dtype, *layout)
+    return _dlpack.memory_of(tensor, stream)
+
+
+def address_of(memory: _dlpack.Memory) -> int:
     if not memory.contiguous:
         raise ValueError(
             "the tensor is not contiguous. Copy it or, if the kernel takes strides, "
@@ -77,7 +111,7 @@ def _address_of(tensor: Any, device: int, stream: int) -> int:
 
 
 def encode(value: Any, size: int, device: int, stream: int) -> bytes:
-    """`size` is the parameter's. It settles the width of an int or a float."""
+    """Knows only the parameter's size, which settles the width of an int or a float."""
     if value is None:
         encoded = struct.pack("P", 0)
     elif isinstance(value, int):
@@ -92,7 +126,7 @@ def encode(value: Any, size: int, device: int, stream: int) -> bytes:
         except OverflowError:
             raise ValueError(f"{value} is too large for a float of {size} bytes") from None
     elif hasattr(value, "__dlpack__"):
-        encoded = struct.pack("P", _address_of(value, device, stream))
+        encoded = struct.pack("P", address_of(memory_of(value, device, stream)))
     else:
         try:
             encoded = memoryview(value).tobytes()

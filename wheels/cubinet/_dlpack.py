@@ -6,6 +6,18 @@ from typing import Any, NamedTuple
 
 _CUDA, _CUDA_HOST, _CUDA_MANAGED = 2, 3, 13
 _LEGACY_STREAM = 1  # DLPack's name for stream 0
+_TYPES = {
+    0: "int{}",
+    1: "uint{}",
+    2: "float{}",
+    4: "bfloat{}",
+    5: "complex{}",
+    6: "bool",
+    10: "float8_e4m3fn",
+    12: "float8_e5m2",
+    14: "float8_e8m0fnu",
+    17: "float4_e2m1fn_x2",
+}
 
 _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -28,6 +40,9 @@ class Tensor(ctypes.Structure):
 class Memory(NamedTuple):
     address: int
     contiguous: bool
+    dtype: str  # as PyTorch names it
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements; empty if the owner gives none
 
 
 def is_reachable(tensor: Any, device: int) -> bool:
@@ -43,7 +58,14 @@ def memory_of(tensor: Any, stream: int) -> Memory:
         capsule = tensor.__dlpack__(stream=stream or _LEGACY_STREAM)
     # The capsule is only read, so it still releases the tensor when it goes.
     described = Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
-    return Memory(described.data + described.byte_offset, _is_contiguous(described))
+    code, bits = described.dtype & 0xFF, described.dtype >> 8 & 0xFF
+    return Memory(
+        described.data + described.byte_offset,
+        _is_contiguous(described),
+        _TYPES.get(code, f"type{code}_{{}}").format(bits),
+        tuple(described.shape[: described.ndim]),
+        tuple(described.strides[: described.ndim]) if described.strides else (),
+    )
 
 
 def _is_contiguous(tensor: Tensor) -> bool:

@@ -1,30 +1,37 @@
 """One variant on one device."""
 
-import operator
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from ctypes import byref, c_char_p, c_int64, c_size_t, c_void_p
+from ctypes import byref, c_int64, c_size_t, c_void_p, create_string_buffer
+from dataclasses import dataclass
 from typing import Any
 
 from cubinet import _abi, _arguments
+from cubinet._arguments import Extent, uint32
 from cubinet._handle import SetHandle
+from cubinet._launching import Launcher
 from cubinet._native import c_text, call
+from cubinet._parameters import parameter_of
 
-Extent = int | Sequence[int]
-
-
-def _uint32(name: str, value: Any, least: int) -> int:
-    if not least <= operator.index(value) < 1 << 32:
-        raise ValueError(f"{name} has {value}; it must be from {least} to 2^32 - 1")
-    return operator.index(value)
+_MAPS_KEPT = 1024
 
 
-def _triple(name: str, extent: Extent) -> tuple[int, ...]:
-    sizes = extent if isinstance(extent, Sequence) else [extent]
-    if not 1 <= len(sizes) <= 3:
-        raise ValueError(f"{name} has {len(sizes)} dimensions; give one, two or three")
-    return tuple(_uint32(name, size, 1) for size in sizes)
+@dataclass(frozen=True)
+class Variable:
+    """A device variable. `torch.as_tensor` and `cupy.asarray` view it as bytes."""
+
+    address: int
+    size: int
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, object]:
+        return {
+            "shape": (self.size,),
+            "typestr": "|u1",
+            "data": (self.address, False),
+            "version": 2,
+        }
 
 
 class Kernel:
@@ -42,6 +49,15 @@ class Kernel:
                 for param in info.params[: info.param_count]
             }
             self.argument_sizes: tuple[int, ...] = tuple(info.argument_sizes[: info.argument_count])
+            self.argument_types: tuple[str, ...] | None = None
+            if info.argument_types or not info.argument_count:
+                self.argument_types = tuple(
+                    map(os.fsdecode, info.argument_types[: info.argument_count])
+                )
+        types = self.argument_types or [None] * len(self.argument_sizes)
+        parameters = list(map(parameter_of, types, self.argument_sizes))
+        self._launcher = Launcher(self.name, address, device, parameters, owner)
+        self._maps: dict[object, bytes] = {}
 
     def __repr__(self) -> str:
         return f"<cubinet.Kernel {self.name} {self.params} on device {self.device}>"
@@ -63,10 +79,28 @@ class Kernel:
         self._call("constant", c_text(name), byref(value))
         return value.value
 
+    def variable(self, name: str) -> Variable:
+        """A `__device__` or `__constant__` variable that the kernel uses, such as "sums::total"."""
+        address, size = c_void_p(), c_size_t()
+        self._call("global", c_text(name), byref(address), byref(size))
+        return Variable(address.value or 0, size.value)
+
+    def tensor_map(self, tensor: Any, box: Sequence[int], *, swizzle: int = 0) -> bytes:
+        """A CUtensorMap for copies of `box`, which has an extent for each of the tensor's axes."""
+        if not hasattr(tensor, "data_ptr"):
+            return self._encode_map(tensor, box, swizzle)
+        # A map holds nothing but these, and PyTorch's allocator hands out the same addresses again.
+        key = tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), swizzle, tuple(box)
+        if (encoded := self._maps.get(key)) is None:
+            if len(self._maps) >= _MAPS_KEPT:
+                self._maps.clear()
+            encoded = self._maps[key] = self._encode_map(tensor, box, swizzle)
+        return encoded
+
     def launch(
         self,
         grid: Extent,
-        block: Extent,
+        block: Extent | None,
         *arguments: object,
         stream: object = None,
         cluster: Extent | None = None,
@@ -74,29 +108,37 @@ class Kernel:
         dependent: bool = False,
     ) -> None:
         """Enqueues the kernel. A tensor is passed as its address, and must outlive the run."""
-        if len(arguments) != len(self.argument_sizes):
-            raise ValueError(
-                f"{self.name} takes {len(self.argument_sizes)} arguments, not {len(arguments)}"
-            )
-        handle = _arguments.stream_of(stream, arguments, self.device)
-        config = _abi.LaunchConfig(
-            grid=_triple("grid", grid),
-            block=_triple("block", block),
-            cluster=() if cluster is None else _triple("cluster", cluster),
-            shared_memory=_uint32("shared_memory", shared_memory, 0),
-            dependent=bool(dependent),
-            stream=handle,
+        launcher = self._launcher
+        if not launcher.shortcut(grid, block, cluster, shared_memory, dependent, stream, arguments):
+            launcher.launch(grid, block, cluster, shared_memory, dependent, stream, arguments)
+
+    def _encode_map(self, tensor: Any, box: Sequence[int], swizzle: int) -> bytes:
+        memory = _arguments.memory_of(
+            tensor, self.device, _arguments.stream_of(None, [tensor], self.device)
         )
-        encoded: list[bytes] = []
-        for value, size in zip(arguments, self.argument_sizes, strict=True):
-            try:
-                encoded.append(_arguments.encode(value, size, self.device, handle))
-            except (TypeError, ValueError) as error:
-                kind = TypeError if isinstance(error, TypeError) else ValueError
-                raise kind(f"argument {len(encoded) + 1} of {self.name}: {error}") from None
-        count = len(encoded)
-        pointers, sizes = (c_char_p * count)(*encoded), (c_size_t * count)(*self.argument_sizes)
-        self._call("launch", byref(config), pointers, sizes, c_size_t(count))
+        rank = len(memory.shape)
+        if len(box) != rank or rank > 5:
+            raise ValueError(
+                f"the tensor has {rank} axes and the box has {len(box)}. "
+                "Both need the same number, up to 5."
+            )
+        if min(memory.strides, default=0) < 0 or (memory.strides and not any(memory.strides)):
+            raise ValueError(
+                f"a tensor map cannot have the strides {memory.strides}. Copy the tensor."
+            )
+        is_byte = memory.dtype.startswith(("float8_", "float4_", "bool"))
+        tiling = _abi.Tiling(
+            address=memory.address,
+            type=b"uint8" if is_byte else memory.dtype.encode(),
+            rank=rank,
+            shape=memory.shape,
+            strides=memory.strides,
+            box=tuple(uint32("box", extent, 1) for extent in box),
+            swizzle=uint32("swizzle", swizzle, 0),
+        )
+        encoded = create_string_buffer(128)
+        self._call("tensor_map", byref(tiling), encoded)
+        return _arguments.map_type_for(tensor)(encoded.raw)
 
     @contextmanager
     def _info(self) -> Iterator[_abi.KernelInfo]:

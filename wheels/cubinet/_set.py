@@ -3,6 +3,7 @@
 import numbers
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from ctypes import POINTER, byref, c_size_t, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 from cubinet import _abi
 from cubinet._archives import installed_archives, spelt
 from cubinet._arguments import Device, ordinal_of
+from cubinet._compiling import MissHandler
 from cubinet._handle import SetHandle
 from cubinet._kernel import Kernel
 from cubinet._native import Error, StrPath, c_text, c_texts, call, options_for
@@ -45,6 +47,7 @@ class KernelSet:
     """Opens archives or folders of them or, given none, the installed wheels of the set `name`.
 
     `lock` is the path of a lock; without one, stale artifacts cannot be told from fresh ones.
+    Given a `manifest`, `find` builds a variant that no archive holds, with `build_options`.
     CUDA is first touched by a method that takes a device. A copy is the same set.
     """
 
@@ -56,9 +59,14 @@ class KernelSet:
         required: Iterable[str] | None = None,
         strict: bool = False,
         allow_debug: bool = False,
+        manifest: StrPath | None = None,
+        build_options: Iterable[StrPath] = (),
     ) -> None:
         self._advice = ""
-        if not archives:
+        self._misses = None if manifest is None else MissHandler(manifest, build_options)
+        if not archives and self._misses:
+            archives = () if name is None else tuple(installed_archives(name))
+        elif not archives:
             if name is None:
                 raise ValueError("give the path of an archive, or the name of an installed set")
             self._advice = f"Install the kernel wheel of '{name}' that matches this program."
@@ -66,6 +74,9 @@ class KernelSet:
         options = options_for(archives)
         options.name = None if name is None else c_text(name)
         options.lock = None if lock is None else Path(lock).read_bytes()
+        if self._misses:
+            options.miss = self._misses.callback
+            options.lock = options.lock or self._misses.lock
         options.flags = _abi.STRICT * bool(strict) | _abi.ALLOW_DEBUG * bool(allow_debug)
         if required is not None:
             names = c_texts([required] if isinstance(required, str) else required)
@@ -85,15 +96,16 @@ class KernelSet:
         """Loads the one usable variant that has these parameters. Numbers compare by value."""
         pairs = [_abi.Param(c_text(key), _text_of(value)) for key, value in (params or {}).items()]
         ordinal, found = ordinal_of(device), c_void_p()
-        self._call(
-            "find",
-            ordinal,
-            c_text(name),
-            None if implementation is None else c_text(implementation),
-            (_abi.Param * len(pairs))(*pairs),
-            c_size_t(len(pairs)),
-            byref(found),
-        )
+        with self._misses.serving() if self._misses else nullcontext():
+            self._call(
+                "find",
+                ordinal,
+                c_text(name),
+                None if implementation is None else c_text(implementation),
+                (_abi.Param * len(pairs))(*pairs),
+                c_size_t(len(pairs)),
+                byref(found),
+            )
         return Kernel(found.value or 0, ordinal, self._handle)
 
     def variants(self, name: str, *, device: Device = 0) -> list[Kernel]:
