@@ -1,9 +1,10 @@
-// Runs a kernel that is embedded in this program. It links no CUDA library.
+// Runs a kernel that is embedded in this program. It links no CUDA library, and needs none of
+// cubinet's.
 #include <saxpy_kernels.h>
 
 #include <algorithm>
-#include <cubinet.hpp>
 #include <iostream>
+#include <saxpy_kernels.hpp>
 #include <vector>
 
 namespace {
@@ -17,8 +18,8 @@ void driver(const char* name, Arguments... arguments) {
   }
 }
 
-void* upload(const std::vector<float>& values) {
-  void* address = nullptr;
+float* upload(const std::vector<float>& values) {
+  float* address = nullptr;
   driver("cuMemAlloc_v2", &address, values.size() * sizeof(float));
   driver("cuMemcpyHtoD_v2", address, values.data(), values.size() * sizeof(float));
   return address;
@@ -26,7 +27,7 @@ void* upload(const std::vector<float>& values) {
 
 bool run() {
   const cubinet::Set set(saxpy_kernels_options());
-  const cubinet::Kernel kernel = set.find(0, "saxpy", {{"items", "4"}});
+  const saxpy_kernels::saxpy kernel(set, /*device*/ 0, /*items*/ 4);
   const int64_t tile = kernel.constant("tile");
   std::cout << "Loaded " << kernel.info().target << ", with tiles of " << tile << '\n';
 
@@ -34,13 +35,10 @@ bool run() {
   driver("cuDevicePrimaryCtxRetain", &context, 0);
   driver("cuCtxSetCurrent", context);
   std::vector<float> values(100'000, 2);
-  const void* x = upload(values);
-  void* y = upload(values);
+  const float* x = upload(values);
+  float* y = upload(values);
 
-  auto config = cubinet::defaults<cubinet_launch_config>();
-  config.grid[0] = (values.size() + tile - 1) / tile;
-  config.block[0] = kernel.constant("threads");
-  kernel.launch(config, 3.0F, x, y, values.size());
+  kernel({(values.size() + tile - 1) / tile, kernel.constant("threads")}, 3, x, y, values.size());
 
   driver("cuMemcpyDtoH_v2", values.data(), y, values.size() * sizeof(float));
   const size_t right = std::count(values.begin(), values.end(), 8.0F);

@@ -13,6 +13,6 @@ x, y = torch.randn(2, 100_000, device="cuda")
 expected = y + 3 * x
 
 blocks = -(-len(x) // kernel.constant("tile"))
-kernel.launch(blocks, kernel.constant("threads"), 3.0, x, y, len(x))
+kernel.launch(blocks, kernel.constant("threads"), 3, x, y, len(x))
 torch.testing.assert_close(y, expected)
 print(f"{kernel.target} from {kernel.archive} is right")

@@ -1,0 +1,1 @@
+#include <flashinfer/norm.cuh>
