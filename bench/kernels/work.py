@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import torch
 from cubinet import _ops_abi as abi
+from cubinet._suite.experts import choices
 from cubinet._suite.library import FP8, Ops
-from cubinet._suite.problems import Gemm, blocks, choices
+from cubinet._suite.problems import Gemm, blocks
 from timing import Call, copies_of
 
 BUILD = Path(os.environ.get("CUBINET_BUILD_DIR", Path(__file__).parents[2] / "build"))

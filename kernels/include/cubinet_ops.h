@@ -289,9 +289,9 @@ typedef struct cubinet_moe_args {
   cubinet_activation activation;
   float limit; /* first, gates are kept below it and ups within +-limit; default: none */
 
-  cubinet_scaling
-      scaling; /* FP8: scales are [experts, blocks, blocks], [experts, n] or [experts] */
-  cubinet_type scale_type; /* FP8: FP32 or UE8M0 */
+  /* FP8: the scales are [experts, blocks, blocks], [experts, n] or [experts]. */
+  cubinet_scaling scaling;
+  cubinet_type scale_type; /* FP32 or UE8M0 */
 
   /* 4-bit: as both matrices were packed. */
   cubinet_type rows_type;

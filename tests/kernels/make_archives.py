@@ -45,6 +45,9 @@ def pack_shipped():
         "no-set-up": lambda _, implementation: implementation != "blackwell_set_up",
     }.items():
         pack_changed(name, shipped(keep), "--targets", "sm_100a")
+    pack_changed(
+        "no-experts", shipped(lambda name, _: name != "moe_experts"), "--targets", "sm_90a"
+    )
 
     manifest = shipped(lambda *entry: entry == ("gemm", "hopper"))
     tile = {"rows": 128, "columns": 256, "blocks": 1}

@@ -172,3 +172,41 @@ TEST_CASE("the layer checks everything before its first launch") {
           {[&](auto& l) { l.route = &route; }, "give either `route`, or `ids` and `weights`"},
       });
 }
+
+TEST_CASE("a layer of 4-bit experts names the rule that an argument breaks") {
+  check_refusals(
+      cubinet_moe, layer_of(CUBINET_INT4, 40),
+      {
+          {[](auto& l) { l.rows_type = CUBINET_FP8; }, "rows_type must be one of bf16, fp16"},
+          {[](auto& l) { l.group_size = 96; }, "group_size is 96; it must be 32, 64"},
+          {[](auto& l) { l.hidden = 7184; }, "hidden is 7184; it must be a multiple of 32"},
+          {[](auto& l) { l.intermediate = 48; }, "intermediate is 48; it must be a multiple of 32"},
+          {[](auto& l) { l.experts = 4097; }, "experts is 4097; it must be from 1 to 4096"},
+          {[](auto& l) { l.scaling = CUBINET_PER_ROW; }, "only for FP8"},
+          {[](auto& l) { l.down_scale = somewhere<float>(); }, "only for FP8"},
+          {[](auto& l) { l.limit = -7; }, "limit must be positive"},
+          {[](auto& l) { l.activation = CUBINET_GPT_OSS, l.gating = CUBINET_UNGATED; },
+           "activation needs gates"},
+          {[](auto& l) { l.down_bias = somewhere(1); }, "down_bias must start"},
+          {[](auto& l) { l.expert_map = somewhere<int32_t>(); }, "mapped_experts is 0"},
+          {[](auto& l) { --l.workspace_size; }, "Ask cubinet_moe_workspace"},
+      });
+}
+
+TEST_CASE("packing names the rule that an argument breaks") {
+  check_refusals(cubinet_moe_pack, packing_of(CUBINET_MXFP4),
+                 {
+                     {[](auto& p) { p.type = CUBINET_FP8; }, "type must be one of mxfp4"},
+                     {[](auto& p) { p.n = 48; }, "n is 48; it must be a multiple of 32"},
+                     {[](auto& p) { p.k = 48; }, "k is 48; it must be a multiple of 32"},
+                     {[](auto& p) { p.group_size = 16; }, "groups of 32"},
+                     {[](auto& p) { p.checkpoint = CUBINET_AWQ; }, "MXFP4 is row-major"},
+                     {[](auto& p) { p.scales = nullptr; }, "scales must not be NULL"},
+                     {[](auto& p) { --p.packed_size; }, "Ask cubinet_moe_packed_size"},
+                 });
+  check_refusals(cubinet_moe_pack, packing_of(CUBINET_INT4),
+                 {
+                     {[](auto& p) { p.group_size = 0; }, "group_size is 0"},
+                     {[](auto& p) { p.group_size = 128; }, "it must be a multiple of 128"},
+                 });
+}

@@ -92,6 +92,8 @@ TEST_CASE("and so are its numbers") {
   CHECK(sizeof(ClusterAttribute) == sizeof(CUlaunchAttribute));
   CHECK(same(MapElement::uint8, CU_TENSOR_MAP_DATA_TYPE_UINT8));
   CHECK(same(MapElement::uint16, CU_TENSOR_MAP_DATA_TYPE_UINT16));
+  CHECK(same(MapElement::uint64, CU_TENSOR_MAP_DATA_TYPE_UINT64));
+  CHECK(same(MapSwizzle::none, CU_TENSOR_MAP_SWIZZLE_NONE));
   CHECK(same(MapInterleave::none, CU_TENSOR_MAP_INTERLEAVE_NONE));
   CHECK(same(MapSwizzle::bytes_128, CU_TENSOR_MAP_SWIZZLE_128B));
   CHECK(same(MapL2Promotion::bytes_128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B));

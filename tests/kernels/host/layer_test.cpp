@@ -13,13 +13,50 @@ void check_order(const std::vector<stand_in::Launch>& launches,
 
 }  // namespace
 
-TEST_CASE("a layer is five kernels, or six in FP8") {
+TEST_CASE("on Hopper, a layer of a few tokens is two kernels, and any other is three") {
   Operators ops;
-  const int64_t tokens = GENERATE(1, 37450);
+  const auto type = GENERATE(CUBINET_BF16, CUBINET_FP16, CUBINET_FP8, CUBINET_MXFP4, CUBINET_INT4);
+  for (const int64_t tokens : {1, 8})
+    check_order(ops.run(cubinet_moe, layer_of(type, tokens)), {"few_gate_up", "few_down"});
+  for (const int64_t tokens : {9, 4096}) {
+    check_order(ops.run(cubinet_moe, layer_of(type, tokens)),
+                {"prepare", "hopper_experts", "combine"});
+  }
+}
+
+TEST_CASE("wide FP8 experts with many rows run step by step, unless they have biases") {
+  Operators ops;
+  cubinet_moe_args layer = layer_of(CUBINET_FP8, 37450);
+  check_order(ops.run(cubinet_moe, layer),
+              {"sort", "quantize", "gemm", "quantize", "gemm", "combine"});
+  layer.down_bias = somewhere();
+  check_order(ops.run(cubinet_moe, layer), {"prepare", "hopper_experts", "combine"});
+}
+
+TEST_CASE("the portable kernels run a plain layer step by step, and any other fused") {
+  Operators ops("test-archives/compute_80", {{{89, 128}}});
+  const int64_t tokens = GENERATE(1, 300);
   check_order(ops.run(cubinet_moe, layer_of(CUBINET_BF16, tokens)),
               {"sort", "scatter", "gemm", "gemm", "combine"});
-  check_order(ops.run(cubinet_moe, layer_of(CUBINET_FP8, tokens)),
-              {"sort", "quantize", "gemm", "quantize", "gemm", "combine"});
+  check_order(ops.run(cubinet_moe, layer_of(GENERATE(CUBINET_MXFP4, CUBINET_INT4), tokens)),
+              {"prepare", "portable_experts", "portable_experts", "combine"});
+}
+
+TEST_CASE("an archive with no expert kernels still runs plain layers") {
+  Operators ops("test-archives/no-experts");
+  check_order(ops.run(cubinet_moe, layer_of(CUBINET_BF16, 300)),
+              {"sort", "scatter", "gemm", "gemm", "combine"});
+  CHECK_THROWS_WITH(ops.run(cubinet_moe, layer_of(CUBINET_MXFP4, 300)),
+                    has("no usable mxfp4_bf16 variant of 'moe_experts'"));
+}
+
+TEST_CASE("a program built before the layer's later fields still runs it") {
+  Operators ops;
+  cubinet_moe_args layer = layer_of(CUBINET_BF16, 300);
+  layer.size = offsetof(cubinet_moe_args, gating);
+  layer.limit = -1;  // which would be refused, if it were read
+  CHECK(cubinet_moe(ops.handle, &ops.queue, &layer) == CUBINET_OK);
+  CHECK(stand_in::control().take_launches().size() == 3);
 }
 
 #if CUBINET_BLACKWELL
@@ -30,6 +67,8 @@ TEST_CASE("on Blackwell, a layer's own workspace serves its GEMMs") {
               {"sort", "scatter", "set_up", "Sm100", "Sm100", "set_up", "Sm100", "combine"});
   check_order(ops.run(cubinet_moe, layer_of(CUBINET_FP8, 300)),
               {"sort", "quantize", "set_up", "Sm100", "quantize", "set_up", "Sm100", "combine"});
+  check_order(ops.run(cubinet_moe, layer_of(CUBINET_MXFP4, 300)),
+              {"prepare", "portable_experts", "portable_experts", "combine"});
   CHECK(ops.warnings.empty());
 }
 #endif
@@ -41,11 +80,23 @@ TEST_CASE("a layer of no tokens launches nothing") {
 TEST_CASE("every kernel of a layer keeps to the cap") {
   Operators ops;
   ops.queue.max_sms = GENERATE(1, 20);
-  const auto launches = ops.run(cubinet_moe, layer_of(GENERATE(CUBINET_FP16, CUBINET_FP8), 4096));
+  const auto type = GENERATE(CUBINET_FP16, CUBINET_FP8, CUBINET_MXFP4);
+  const auto launches = ops.run(cubinet_moe, layer_of(type, GENERATE(1, 4096)));
   REQUIRE_FALSE(launches.empty());
   for (const auto& launch : launches) CHECK(static_cast<int>(launch.grid[0]) <= ops.queue.max_sms);
 }
 
 TEST_CASE("a workspace may pass 4 GB") {
   CHECK(layer_of(CUBINET_BF16, 37450).workspace_size >= size_t{37450} * 8 * (7168 + 2048) * 2);
+}
+
+TEST_CASE("4-bit experts need no more workspace than BF16 ones") {
+  const int64_t tokens = GENERATE(1, 300, 16384);
+  CHECK(layer_of(GENERATE(CUBINET_MXFP4, CUBINET_INT4), tokens).workspace_size <=
+        layer_of(CUBINET_BF16, tokens).workspace_size);
+}
+
+TEST_CASE("packed MXFP4 has whole steps of 128 columns, and a scale for each row") {
+  const size_t row = 2944 / 2 + 2944 / 32 + sizeof(float);
+  CHECK(packing_of(CUBINET_MXFP4).packed_size == row * 5760 * 4);
 }

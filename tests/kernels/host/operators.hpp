@@ -67,8 +67,23 @@ inline cubinet_moe_args layer_of(cubinet_type type, int64_t tokens) {
                         .gate_up_scale = scale,
                         .down_scale = scale,
                         .out = somewhere(),
-                        .workspace = somewhere()};
+                        .workspace = somewhere(),
+                        .group_size = type == CUBINET_INT4 ? 128 : 0};
   check(cubinet_moe_workspace(&args, &args.workspace_size));
+  return args;
+}
+
+inline cubinet_pack_args packing_of(cubinet_type type) {
+  cubinet_pack_args args{.size = sizeof args,
+                         .type = type,
+                         .experts = 4,
+                         .n = 5760,
+                         .k = 2880,
+                         .group_size = 32,
+                         .values = somewhere(),
+                         .scales = somewhere(),
+                         .packed = somewhere()};
+  check(cubinet_moe_packed_size(&args, &args.packed_size));
   return args;
 }
 

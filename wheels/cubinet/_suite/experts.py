@@ -184,7 +184,7 @@ class Layer:
         return torch.randn(shape, device="cuda", dtype=self.format.wide)
 
     def feed(self, ids: Tensor, weights: Tensor, expert_map: Tensor | None = None) -> None:
-        """Draws tokens for these choices, and poisons their padding, the output and the workspace."""
+        """Draws tokens for these choices, and poisons padding, the output and the workspace."""
         form, (experts, hidden, intermediate) = self.format, self.sizes
         self.ids, self.weights, self.expert_map = ids, weights, expert_map
         self.canvas = torch.full((2, len(ids), hidden + 8), torch.nan, device="cuda").to(form.wide)

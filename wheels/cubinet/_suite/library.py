@@ -89,8 +89,3 @@ class Ops:
         size = c_size_t()
         self.check(getattr(self.library, f"cubinet_{name}")(byref(args), byref(size)))
         return size.value
-
-    def workspace(self, args: Any) -> int:
-        size = c_size_t()
-        self.check(self.library.cubinet_moe_workspace(byref(args), byref(size)))
-        return size.value

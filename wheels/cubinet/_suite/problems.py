@@ -1,6 +1,5 @@
-"""Random GEMMs and MoE layers on the GPU, with their FP64 references."""
+"""Random GEMMs on the GPU, with their FP64 references."""
 
-import ctypes
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -223,74 +222,3 @@ class Gemm:
         ops.give_workspace(self.args)
         self.args.plan = rank
         ops.call("gemm", self.args)
-
-
-class Layer:
-    def __init__(self, dtype: torch.dtype, experts: int, hidden: int, intermediate: int) -> None:
-        self.dtype, self.sizes = dtype, (experts, hidden, intermediate)
-        self.gate_up, self.gate_up_scale = self._weights(experts, 2 * intermediate, hidden)
-        self.down, self.down_scale = self._weights(experts, hidden, intermediate)
-
-    def _weights(self, experts: int, n: int, k: int) -> tuple[Tensor, Tensor | None]:
-        if self.dtype != FP8:
-            return normal(experts, n, k, dtype=self.dtype, deviation=k**-0.5), None
-        return normal(experts, n, k, dtype=FP8), scales(experts, blocks(n), blocks(k)) * k**-0.5
-
-    def feed(self, ops: Ops, ids: Tensor, weights: Tensor) -> None:
-        """Draws tokens for these choices, and poisons the output and the workspace."""
-        experts, hidden, intermediate = self.sizes
-        self.ids, self.weights = ids, weights
-        self.x = normal(len(ids), hidden, dtype=torch.bfloat16 if self.dtype == FP8 else self.dtype)
-        self.out = torch.full_like(self.x, NAN)
-        self.args = filled(
-            abi.MoeArgs,
-            type=TYPES[self.dtype],
-            ids_type=TYPES[ids.dtype],
-            weights_type=TYPES[weights.dtype],
-            tokens=len(ids),
-            hidden=hidden,
-            intermediate=intermediate,
-            experts=experts,
-            top_k=ids.shape[1],
-            x=self.x,
-            ids=ids,
-            weights=weights,
-            gate_up=self.gate_up,
-            down=self.down,
-            gate_up_scale=self.gate_up_scale,
-            down_scale=self.down_scale,
-            out=self.out,
-        )
-        size = ops.workspace(self.args)
-        self.workspace = torch.full((size,), 255, dtype=torch.uint8, device="cuda")
-        self.args.workspace, self.args.workspace_size = self.workspace.data_ptr(), size
-
-    def route_by(self, route: Any) -> None:
-        self.args.ids = self.args.weights = None
-        self.args.route = ctypes.addressof(route)
-
-    def reference(self, tokens: slice = slice(None)) -> Tensor:
-        x, ids, weights = self.x[tokens].double(), self.ids[tokens], self.weights[tokens].double()
-        out = torch.zeros_like(x)
-        for expert in range(self.sizes[0]):
-            token, choice = (ids == expert).nonzero(as_tuple=True)
-            first, second = (
-                scaled(values[expert], None if scale is None else scale[expert], 128)
-                for values, scale in (
-                    (self.gate_up, self.gate_up_scale),
-                    (self.down, self.down_scale),
-                )
-            )
-            rows = swiglu(x[token] @ first.T) @ second.T
-            out.index_add_(0, token, rows * weights[token, choice, None])
-        return out
-
-    def run(self, ops: Ops) -> None:
-        ops.call("moe", self.args)
-
-
-def choices(tokens: int, experts: int, top_k: int, skew: float = 0) -> tuple[Tensor, Tensor]:
-    """Ids and weights. With `skew`, the i-th most popular expert is drawn i**skew times less."""
-    popularity = (torch.randperm(experts, device="cuda") + 1.0) ** -skew
-    ids = torch.multinomial(popularity.expand(tokens, -1), top_k)
-    return ids, torch.rand(tokens, top_k, device="cuda").softmax(-1)

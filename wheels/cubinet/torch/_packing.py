@@ -110,8 +110,7 @@ def _pack(args: abi.PackArgs, gating: str, like: Tensor) -> PackedExperts:
     data = like.new_empty((args.experts, args.packed_size // args.experts), dtype=torch.uint8)
     args.packed = data.data_ptr()
     engine.run("cubinet_moe_pack", like.get_device(), ctypes.byref(args))
-    group_size = (
-        args.group_size if args.group_size in (0, 32, 64) else 128
-    )  # all alike, once packed
+    # Once packed, all longer groups are alike.
+    group_size = args.group_size if args.group_size in (0, 32, 64) else 128
     sizes = args.n, args.k, group_size, int(bool(args.zero_points))
     return PackedExperts(data, (args.type, args.rows_type, args.gating, *sizes))
