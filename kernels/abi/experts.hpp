@@ -60,17 +60,25 @@ struct SlabOrder {
   int32_t half;
 };
 
-// A packed matrix is a block for each slab and step. A block holds four runs of 32 columns, each
-// with 16 bytes for each lane: a word for each of its rows. The scales follow, then any zero
-// points. After an MXFP4 matrix's blocks comes an FP32 scale for each row, in the lanes' order.
+// A packed matrix is a block for each slab and step. A block starts with its scales and any zero
+// points. Then come four runs of 32 columns, each with 16 bytes for each lane: a word for each of
+// its rows. After an MXFP4 matrix's blocks comes an FP32 scale for each row, in the lanes' order.
+//
+// Runs past the last column take no memory. The kernels read whatever follows in their place,
+// which is harmless: any bits are a finite weight, and the tokens are zeros there.
 inline constexpr int kRunColumns = 32;
 inline constexpr int kRunsPerStep = 4;
-inline constexpr int kBlockValueBytes = kSlabRows * kRunsPerStep * kRunColumns / 2;
+inline constexpr int kRunBytes = kSlabRows * kRunColumns / 2;
+inline constexpr int kBlockValueBytes = kRunsPerStep * kRunBytes;
+inline constexpr int kMxfp4ScaleBytes = kRunsPerStep * kSlabRows;
 
+// Places in a block count from its first run, so those of the scales are negative.
 struct Packing {
   int32_t block_bytes;
-  int32_t group_shift;     // INT4: a run's scales are those of group `run >> group_shift`
-  int32_t zero_points_at;  // in a block; 0 if there are none
+  int32_t slab_bytes;
+  int32_t group_shift;  // INT4: a run's scales are those of group `run >> group_shift`
+  int32_t scales_at;
+  int32_t zero_points_at;  // 0 if there are none
 };
 
 enum class Scaling : int32_t { blocks, rows, tensor };

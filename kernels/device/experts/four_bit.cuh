@@ -27,10 +27,10 @@ struct Run {
 template <ExpertFormat Format, typename Read>
 __device__ void read_scales(Run& run, const Packing& packing, int index, const Read& read) {
   if constexpr (Kind<Format>::weights == Element::mxfp4) {
-    run.scales.word[0] = read(Packed<1>{}, kBlockValueBytes + 16 * quad() + 4 * index).word[0];
+    run.scales.word[0] = read(Packed<1>{}, 16 * quad() + 4 * index - kMxfp4ScaleBytes).word[0];
   } else {
     const int place = (index >> packing.group_shift) * 8 + quad();
-    run.scales = read(Packed<2>{}, kBlockValueBytes + 8 * place);
+    run.scales = read(Packed<2>{}, packing.scales_at + 8 * place);
     run.zero_points = 0x08080808;
     if (Format != ExpertFormat::int4_bf16 && packing.zero_points_at != 0)
       run.zero_points = read(Packed<1>{}, packing.zero_points_at + 4 * place).word[0];

@@ -92,7 +92,7 @@ __device__ inline uint32_t word_of(ExpertFormat format, const SourceRow& row, in
   return word;
 }
 
-// `index` is the row's among the lane's four. Columns past the end become zeros.
+// `index` is the row's among the lane's four.
 __device__ inline void pack_row(const PackExperts& pack, int expert, int slab, int index) {
   const ExpertMatrix& matrix = pack.matrix;
   const SourceRow row(pack, expert, row_of(matrix, slab, quad(), index));
@@ -111,15 +111,17 @@ __device__ inline void pack_row(const PackExperts& pack, int expert, int slab, i
         const_cast<char*>(block_of(matrix, expert, slab, start / kRunColumns / kRunsPerStep));
     const bool inside = start < matrix.k;
     const int below = mxfp4 && inside ? max(top - row.scale<uint8_t>(start), 0) : 0;
-    reinterpret_cast<uint32_t*>(block + words_at(run))[index] =
-        inside ? word_of(pack.format, row, start, below) : 0;
+    if (inside) {
+      reinterpret_cast<uint32_t*>(block + words_at(run))[index] =
+          word_of(pack.format, row, start, below);
+    }
     if (in_quad() != 0) continue;
     if (mxfp4) {
-      block[kBlockValueBytes + 16 * quad() + 4 * run + index] =
+      block[matrix.packing.scales_at + 16 * quad() + 4 * run + index] =
           max((for_fp8 ? kTopFp8Scale : kTopBf16Scale) - below, 0);
     } else if (run % (1 << matrix.packing.group_shift) == 0) {
       const int place = ((run >> matrix.packing.group_shift) * 8 + quad()) * 4 + index;
-      reinterpret_cast<uint16_t*>(block + kBlockValueBytes)[place] =
+      reinterpret_cast<uint16_t*>(block + matrix.packing.scales_at)[place] =
           inside ? row.scale<uint16_t>(start) : 0;
       if (pack.zero_points != nullptr)
         block[matrix.packing.zero_points_at + place] = inside ? row.zero_point(start) : 0;

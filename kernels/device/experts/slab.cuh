@@ -35,14 +35,19 @@ __device__ inline int column_of(const ExpertMatrix& matrix, int slab) {
   return (slab * kSlabRows + 4 * quad()) >> matrix.gated;
 }
 
+__device__ inline const char* packed_slab(const ExpertMatrix& matrix, int expert, int slab) {
+  return matrix.values + expert * matrix.expert_bytes + int64_t{slab} * matrix.packing.slab_bytes;
+}
+
+// The address of its first run.
 __device__ inline const char* block_of(const ExpertMatrix& matrix, int expert, int slab, int step) {
-  return matrix.values + expert * matrix.expert_bytes +
-         int64_t{slab * matrix.steps + step} * matrix.packing.block_bytes;
+  return packed_slab(matrix, expert, slab) +
+         (step * matrix.packing.block_bytes - matrix.packing.scales_at);
 }
 
 __device__ inline const float4* packed_row_scales(const ExpertMatrix& matrix, int expert,
                                                   int slab) {
-  return reinterpret_cast<const float4*>(block_of(matrix, expert, matrix.slabs, 0)) + 8 * slab +
+  return reinterpret_cast<const float4*>(packed_slab(matrix, expert, matrix.slabs)) + 8 * slab +
          quad();
 }
 

@@ -15,15 +15,18 @@ SlabOrder order_of(const MatrixShape& shape) {
 }
 
 Packing packing_of(const MatrixShape& shape) {
-  if (traits_of(shape.format).weights == Element::mxfp4)
-    return {.block_bytes = kBlockValueBytes + kRunsPerStep * kSlabRows};
-  // A longer group repeats its scale in each step.
-  const int shift = shape.group_size == 32 ? 0 : shape.group_size == 64 ? 1 : 2;
-  const int scales = (kRunsPerStep >> shift) * kSlabRows;
-  const int zero_points_at = kBlockValueBytes + 2 * scales;
-  return {.block_bytes = zero_points_at + (shape.zero_points ? scales : 0),
-          .group_shift = shift,
-          .zero_points_at = shape.zero_points ? zero_points_at : 0};
+  Packing packing{.scales_at = -kMxfp4ScaleBytes};
+  if (traits_of(shape.format).weights != Element::mxfp4) {
+    // A longer group repeats its scale in each step.
+    packing.group_shift = shape.group_size == 32 ? 0 : shape.group_size == 64 ? 1 : 2;
+    const int scales = (kRunsPerStep >> packing.group_shift) * kSlabRows;
+    packing.zero_points_at = shape.zero_points ? -scales : 0;
+    packing.scales_at = packing.zero_points_at - 2 * scales;
+  }
+  packing.block_bytes = kBlockValueBytes - packing.scales_at;
+  const auto steps = static_cast<int32_t>(ceil_div(shape.k, kStepColumns));
+  packing.slab_bytes = shape.k / kRunColumns * kRunBytes - steps * packing.scales_at;
+  return packing;
 }
 
 }  // namespace
@@ -58,8 +61,10 @@ ExpertMatrix matrix_of(const MatrixShape& shape) {
                       .order = order_of(shape)};
   if (!traits.packed()) return matrix;
   matrix.packing = packing_of(shape);
-  matrix.expert_bytes = int64_t{matrix.slabs} * matrix.steps * matrix.packing.block_bytes;
-  if (traits.weights == Element::mxfp4) matrix.expert_bytes += shape.n * int64_t{sizeof(float)};
+  const int32_t row_scales = traits.weights == Element::mxfp4 ? 4 * shape.n : 0;
+  const int32_t overrun = matrix.steps * matrix.packing.block_bytes - matrix.packing.slab_bytes;
+  matrix.expert_bytes =
+      int64_t{matrix.slabs} * matrix.packing.slab_bytes + std::max(row_scales, overrun);
   return matrix;
 }
 

@@ -185,7 +185,7 @@ TensorMap blocks_map(const ExpertMatrix& matrix, int experts) {
   const auto halves = static_cast<uint64_t>(2 * matrix.steps);
   const std::array<uint64_t, 4> extents{half / 8, halves, static_cast<uint64_t>(matrix.slabs),
                                         static_cast<uint64_t>(experts)};
-  const std::array<uint64_t, 3> pitches{half, halves * half,
+  const std::array<uint64_t, 3> pitches{half, static_cast<uint64_t>(matrix.packing.slab_bytes),
                                         static_cast<uint64_t>(matrix.expert_bytes)};
   const std::array<uint32_t, 4> box{half / 8, 2, kTileSlabs, 1};
   TensorMap map;

@@ -96,7 +96,7 @@ TEST_CASE("4-bit experts need no more workspace than BF16 ones") {
         layer_of(CUBINET_BF16, tokens).workspace_size);
 }
 
-TEST_CASE("packed MXFP4 has whole steps of 128 columns, and a scale for each row") {
-  const size_t row = 2944 / 2 + 2944 / 32 + sizeof(float);
+TEST_CASE("packed MXFP4 pads only its scales to whole steps, and adds one for each row") {
+  const size_t row = 2880 / 2 + 2944 / 32 + sizeof(float);
   CHECK(packing_of(CUBINET_MXFP4).packed_size == row * 5760 * 4);
 }

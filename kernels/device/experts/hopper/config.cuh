@@ -30,9 +30,10 @@ struct Config : Kind<Format> {
   // A step of tokens is one swizzled panel of 128 bytes a row, or two.
   static constexpr int row_bytes = Kind::step * (Kind::fp8_rows ? 1 : 2);
   static constexpr int panel_bytes = Tokens * kStepBytes;
-  static constexpr int slab_bytes = !Kind::packed                     ? kSlabRows * kStepBytes
-                                    : Kind::weights == Element::mxfp4 ? kBlockValueBytes + 128
-                                                                      : kBlockValueBytes + 384;
+  static constexpr int slab_bytes = !Kind::packed ? kSlabRows * kStepBytes
+                                    : Kind::weights == Element::mxfp4
+                                        ? kBlockValueBytes + kMxfp4ScaleBytes
+                                        : kBlockValueBytes + 384;
   static constexpr int weight_bytes = kTileSlabs * slab_bytes;
   static constexpr int stage_bytes = weight_bytes + Tokens * row_bytes;
   static_assert(weight_bytes % 1024 == 0);

@@ -43,7 +43,7 @@ class Mainloop {
   __device__ Mainloop(Shared<Config>& shared, int warp, const Packing& packing)
       : shared_(shared),
         warp_(warp),
-        block_(shared.weights(0) + warp * packing.block_bytes),
+        block_(shared.weights(0) + warp * packing.block_bytes - packing.scales_at),
         weights_(shared.weights(0) + warp / 4 * (Config::weight_bytes / 4)),
         tokens_(shared.tokens(0)) {}
 
@@ -212,7 +212,7 @@ class Mainloop {
 
   // One tile of a step of MXFP4, as E4M3 operands.
   __device__ void convert(uint32_t (&operands)[kRunsPerStep][4], int tile) const {
-    const Packed<4> scales = reader()(Packed<4>{}, kBlockValueBytes + 16 * quad());
+    const Packed<4> scales = reader()(Packed<4>{}, 16 * quad() - kMxfp4ScaleBytes);
 #pragma unroll
     for (int i = 0; i < kRunsPerStep; ++i) {
       const Packed<2> words = reader()(Packed<2>{}, words_at(i) + 8 * tile);
