@@ -145,12 +145,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a new one, for logs, caches and results.json")
     parser.add_argument("--models", nargs="+", choices=ENGINES, default=list(ENGINES))
+    parser.add_argument("--without", nargs="+", default=[], help="engines, such as fp8-humming")
     parser.add_argument("--wait", type=float, help="seconds before a slow engine is left out")
     given = parser.parse_args()
     if given.folder.exists():
         parser.error(f"{given.folder} exists, so its caches may be warm. Name a new folder.")
     folder = given.folder.absolute()
-    engines = [Engine(folder, model, name) for model in given.models for name in ENGINES[model]]
+    engines = [
+        Engine(folder, model, name)
+        for model in given.models
+        for name in ENGINES[model]
+        if f"{model}-{name}" not in given.without
+    ]
 
     def save() -> None:
         results = {engine.folder.name: engine.results for engine in engines}
@@ -169,7 +175,8 @@ def main() -> None:
                 engine.stop()
             save()
         report(started)
-        warmed = "default", "no-deep-gemm", "recorded"
+        recorded = any(each.name == "recorded" for each in started)
+        warmed = ("default", "no-deep-gemm", "recorded") if recorded else ()
         again = [each for each in started if each.model == "fp8" and each.name in warmed]
         list(pool.map(Engine.start_again, again))
     save()

@@ -7,6 +7,8 @@ namespace cubinet::kernels {
 
 // Row-wise kernels move this many 16-bit elements per thread.
 inline constexpr int kVector = 8;
+// Quantisation takes two at a time, which keeps enough loads in flight and fills a whole store.
+inline constexpr int kQuantizedVector = 2 * kVector;
 
 struct Route {
   const void* logits;

@@ -39,6 +39,7 @@ def log(monkeypatch):
     monkeypatch.setattr(loading, "_logged", [])
     monkeypatch.setattr(loading, "load_kernels", lambda device: None)
     monkeypatch.setattr(linear, "gemm_fp8", on_cpu.gemm_fp8)
+    monkeypatch.setattr(linear, "quantize_fp8", on_cpu.quantize_fp8)
     on_cpu.replace_experts_operators(monkeypatch)
     lines = []
     # As a filter, since vLLM drops the handlers when it sets its logging up.
@@ -95,8 +96,6 @@ def test_each_shard_of_a_dense_layer_computes_its_part(name, shard):
     x = reference.tokens_for(checkpoint, 9)
     with loaded(checkpoint, shard, on_the_cpu(checkpoint, shard)) as model:
         layer = model.model.layers[0].self_attn.qkv_proj
-        quantize = linear._owner_of_kernel(layer).fp8_linear.quant_fp8
-        quantize._forward_method = quantize.forward_native
         result, _ = layer(x)
     assert on_cpu.distance(result, reference.qkv(checkpoint, shard, x)) < 0.04
 

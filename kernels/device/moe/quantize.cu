@@ -1,4 +1,4 @@
-// E4M3 with one FP32 scale per 128 columns, which half a warp shares. It can apply SwiGLU first,
+// E4M3 with one FP32 scale per 128 columns, which eight lanes share. It can apply SwiGLU first,
 // and scatter the result.
 #include <cuda_fp8.h>
 
@@ -10,50 +10,71 @@ namespace cubinet::kernels {
 
 inline constexpr float kLargestFp8 = 448.0F;
 
+using Values = float[kQuantizedVector];
+
 template <Element Type>
-__device__ void read_values(const Quantize& quantize, const uint16_t* x, float (&values)[kVector]) {
-  const Vector first = load<4>(x);
-  const Vector second = quantize.swiglu ? load<4>(x + quantize.move.columns) : Vector{};
+__device__ void read_values(const uint16_t* x, Values& values) {
+  const Vector halves[] = {load<4>(x), load<4>(x + kVector)};
 #pragma unroll
-  for (int i = 0; i < kVector / 2; ++i) {
-    const float2 gate = unpack<Type>(first.word[i]);
-    const float2 up = unpack<Type>(second.word[i]);
-    values[2 * i] = quantize.swiglu ? swiglu(gate.x, up.x) : gate.x;
-    values[2 * i + 1] = quantize.swiglu ? swiglu(gate.y, up.y) : gate.y;
+  for (int i = 0; i < kQuantizedVector; i += 2) {
+    const float2 pair = unpack<Type>(halves[i / kVector].word[i % kVector / 2]);
+    values[i] = pair.x;
+    values[i + 1] = pair.y;
   }
 }
 
-__device__ inline float block_scale(const float (&values)[kVector]) {
+__device__ inline float block_scale(const Values& values) {
   float largest = 0;
 #pragma unroll
   for (const float value : values) largest = fmaxf(largest, fabsf(value));
 #pragma unroll
-  for (int distance = kScaleBlock / kVector / 2; distance > 0; distance /= 2) {
+  for (int distance = kScaleBlock / kQuantizedVector / 2; distance > 0; distance /= 2) {
     largest = fmaxf(largest, __shfl_xor_sync(kWholeWarp, largest, distance));
   }
   return largest == 0 ? 1.0F : fmaxf(largest / kLargestFp8, FLT_MIN);
 }
 
+// A division for each value would take longer than memory does. For 16-bit inputs, one correction
+// of the product with the inverse gives the same bits, a zero's sign included.
+__device__ inline Packed<4> divide(const Values& values, float scale) {
+  const float inverse = 1 / scale;
+  const auto quotient = [&](float value) {
+    const float near = value * inverse;
+    return fmaf(-fmaf(near, scale, -value), inverse, near);
+  };
+  Packed<4> bytes{};
+#pragma unroll
+  for (int i = 0; i < kQuantizedVector; i += 2) {
+    const uint32_t pair = __nv_cvt_float2_to_fp8x2({quotient(values[i]), quotient(values[i + 1])},
+                                                   __NV_SATFINITE, __NV_E4M3);
+    bytes.word[i / 4] |= pair << i % 4 * 8;
+  }
+  return bytes;
+}
+
 template <Element Type>
-__global__ void quantize_fp8(const Quantize quantize) {
+__global__ void __launch_bounds__(1024) quantize_fp8(const Quantize quantize) {
   const Scatter& move = quantize.move;
   take_turn();
   const int rows = quantize.row_limit != nullptr ? min(*quantize.row_limit, move.rows) : move.rows;
-  for_each_vector(rows, move.columns, [&](int64_t row, int column) {
+  for_each_vector<kQuantizedVector>(rows, move.columns, [&](int64_t row, int column) {
     const bool inside = column < move.columns;
-    float values[kVector] = {};
-    if (inside) read_values<Type>(quantize, move.x + row * move.x_stride + column, values);
-    const float scale = block_scale(values);
-    Packed<2> bytes{};
+    const uint16_t* x = move.x + row * move.x_stride + column;
+    Values values = {};
+    if (inside && quantize.swiglu) {
+      Values ups;
+      read_values<Type>(x, values);
+      read_values<Type>(x + move.columns, ups);
 #pragma unroll
-    for (int i = 0; i < kVector; i += 2) {
-      const uint32_t pair = __nv_cvt_float2_to_fp8x2({values[i] / scale, values[i + 1] / scale},
-                                                     __NV_SATFINITE, __NV_E4M3);
-      bytes.word[i / 4] |= pair << i % 4 * 8;
+      for (int i = 0; i < kQuantizedVector; ++i) values[i] = swiglu(values[i], ups[i]);
+    } else if (inside) {
+      read_values<Type>(x, values);
     }
+    const float scale = block_scale(values);
+    const Packed<4> bytes = divide(values, scale);
     for_each_destination(move, row, [&](int64_t to) {
       if (!inside) return;
-      *reinterpret_cast<Packed<2>*>(static_cast<char*>(move.out) + to * move.out_stride + column) =
+      *reinterpret_cast<Packed<4>*>(static_cast<char*>(move.out) + to * move.out_stride + column) =
           bytes;
       if (column % kScaleBlock != 0) return;
       quantize.scale[to * quantize.scale_row_stride +

@@ -10,14 +10,14 @@ namespace cubinet::kernels {
 using Vector = Packed<kVector / 2>;
 
 // Whole warps call `visit(row, column)`, so a lane's column may lie past the end of the row.
-template <typename Visit>
+template <int Width = kVector, typename Visit>
 __device__ void for_each_vector(int rows, int columns, const Visit& visit) {
-  const unsigned runs = ceil_div(columns, 32 * kVector);
+  const unsigned runs = ceil_div(columns, 32 * Width);
   const unsigned warps = gridDim.x * (blockDim.x / 32);
   const unsigned first = blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32;
   unsigned run = first % runs;
   for (unsigned row = first / runs; row < unsigned(rows); row += warps / runs) {
-    visit(int64_t{row}, int(run * 32 + lane()) * kVector);
+    visit(int64_t{row}, int(run * 32 + lane()) * Width);
     run += warps % runs;
     if (run < runs) continue;
     run -= runs;

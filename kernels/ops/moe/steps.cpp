@@ -16,8 +16,8 @@ constexpr int64_t kMaxRoutedExperts = 4096;
 constexpr int64_t kRouteMemory = 48 << 10;
 constexpr int64_t kMaxExpertGroups = 32;
 
-Grid grid_for_rows(const Queue& queue, int64_t rows, int64_t columns) {
-  return queue.grid_for(rows * ceil_div(columns, int64_t{32} * kVector));
+Grid grid_for_rows(const Queue& queue, int64_t rows, int64_t columns, int64_t width = kVector) {
+  return queue.grid_for(rows * ceil_div(columns, 32 * width));
 }
 
 const uint16_t* rows_at(const Validator& validate, const char* name, const void* data) {
@@ -35,8 +35,10 @@ kernels::Quantize quantize_of(const Validator& validate, const kernels::Scatter&
 }
 
 void launch_quantize(const Queue& queue, Element type, const kernels::Quantize& quantize) {
-  queue.launch(queue.device().kernel("quantize_fp8", type),
-               grid_for_rows(queue, quantize.move.rows, quantize.move.columns), quantize);
+  queue.launch(
+      queue.device().kernel("quantize_fp8", type),
+      grid_for_rows(queue, quantize.move.rows, quantize.move.columns, kernels::kQuantizedVector),
+      quantize);
 }
 
 void launch_sort(const Queue& queue, const kernels::Sort& sort) {

@@ -170,7 +170,7 @@ def test_those_plans_cover_every_variant(ops: Ops, command: Path) -> None:
         (item["kernel"], item["implementation"], item["params"].get("type"))
         + tuple(item["params"]["tile"].values())
         for item in chosen
-        if "tile" in item["params"]
+        if "gemm" in item["kernel"] and "tile" in item["params"]
     }
     assert held == {
         (plan.kernel, plan.implementation, plan.params.get("type"))

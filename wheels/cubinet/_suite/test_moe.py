@@ -51,6 +51,17 @@ def test_quantize(ops: Ops, dtype: torch.dtype, cap: int, rows: int, columns: in
     assert torch.equal(out.float(), expected.float())
 
 
+@wide_types
+def test_quantize_rounds_as_division_does(ops: Ops, dtype: torch.dtype) -> None:
+    """Each significand of a value meets each significand of its block's largest."""
+    significands = torch.arange(1024, 2048, device="cuda") / 1024
+    x = (-significands / 4).view(1, 16, 64).repeat(1024, 1, 2)
+    x[..., 64:] /= -16
+    x[..., 0] = significands[:, None]
+    x = x.flatten(1).to(dtype)
+    assert torch.equal(quantize(ops, x)[0].view(torch.uint8), quantized(x)[0].view(torch.uint8))
+
+
 def test_quantize_keeps_tiny_and_zero_blocks_finite(ops: Ops) -> None:
     x = torch.zeros(2, 128, device="cuda", dtype=BF16)
     x[1] = 1e-38

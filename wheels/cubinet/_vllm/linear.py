@@ -8,25 +8,23 @@ from vllm.model_executor.kernels.linear.scaled_mm.BlockScaledMMLinearKernel impo
     Fp8BlockScaledMMLinearKernel,
 )
 from vllm.model_executor.layers.linear import LinearBase
-from vllm.model_executor.layers.quantization.input_quant_fp8 import QuantFP8
 from vllm.model_executor.utils import replace_parameter
 
 from cubinet._serving.decisions import decline_if
 from cubinet._serving.linear import check_blocks, check_linear
 from cubinet._vllm import versions
-from cubinet.torch import gemm_fp8
+from cubinet.torch import gemm_fp8, quantize_fp8
+
+
+def _quantize(x: Tensor, *_static_scales: None, **_options: object) -> tuple[Tensor, Tensor]:
+    """This is faster than vLLM's own, even where vLLM would fuse that into the norm before it."""
+    return quantize_fp8(x)
 
 
 class CubinetFp8BlockKernel(Fp8BlockScaledMMLinearKernel):  # type: ignore[misc]
     def __init__(self, stock: Any) -> None:
         super().__init__(stock.config)
-        # vLLM's own quantisation, which its compiler fuses into the norm or activation before it.
-        self.quant_fp8 = QuantFP8(
-            static=False,
-            group_shape=stock.config.activation_quant_key.scale.group_shape,
-            column_major_scales=True,
-            use_ue8m0=False,
-        )
+        self.quant_fp8 = _quantize
         self._input_key = versions.quantized_input_of(stock)
 
     @classmethod
