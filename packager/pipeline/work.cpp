@@ -39,7 +39,8 @@ void add_units(std::vector<Unit>& units, const Unit& common) {
 }
 
 // The first that the entry supports of: the manifest's own cubin targets for this GPU, which say
-// whether the code needs the `a` form; the GPU's three forms, of which Triton prefers that one; and any other of the manifest's.
+// whether the code needs the `a` form; the GPU's three forms, of which Triton prefers that one; and
+// any other of the manifest's.
 Target native_target(int capability, const Manifest& manifest, const KernelSpec& kernel) {
   std::vector<Target> choices;
   std::ranges::copy_if(manifest.targets, std::back_inserter(choices), [&](const Target& target) {

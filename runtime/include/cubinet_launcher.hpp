@@ -49,7 +49,8 @@ struct LaunchShape : cubinet_launch_config {
                               0,
                               queue} {}
   // A template, so that no list in braces is taken for one.
-  template <typename Config, std::enable_if_t<std::is_same_v<Config, cubinet_launch_config>, int> = 0>
+  template <typename Config,
+            std::enable_if_t<std::is_same_v<Config, cubinet_launch_config>, int> = 0>
   LaunchShape(const Config& config) : cubinet_launch_config(config) {}
 };
 
