@@ -24,6 +24,7 @@ SOURCE = """struct Trace {{
 #define QUOTE(x) TEXT(x)
 #define LAST 0
 #define __device__ __attribute__((device))
+#define __host__ __attribute__((host))
 constexpr Trace trace = Trace{{1}}
 {}
 ;
