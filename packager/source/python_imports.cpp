@@ -99,6 +99,7 @@ std::vector<PythonModule> imported_modules(const fs::path& source,
   reach(std::string(modules[0].name));
   // NOLINTNEXTLINE(modernize-loop-convert): the loop adds to `modules`.
   for (size_t next = 0; next < modules.size(); ++next) {
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): that may move them.
     const PythonModule importer = modules[next];
     for (const std::string& name :
          scan_imports(normalised(read_file(importer.file, kMaxSourceBytes))))

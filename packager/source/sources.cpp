@@ -124,9 +124,8 @@ void Sources::follow_imports(const Manifest& manifest, const KernelSpec& kernel,
     snapshot.source(closure_.insert_or_assign(snapshot.real_path(path), file->digest).first->first);
     fingerprint.add(file->digest);
   };
-  std::vector<fs::path> folders;
-  for (const fs::path& folder : kernel.settings.include_dirs)
-    folders.push_back(manifest.folder / folder);
+  std::vector<fs::path> folders = kernel.settings.include_dirs;
+  for (fs::path& folder : folders) folder = manifest.folder / folder;
   for (const PythonModule& module : imported_modules(manifest.folder / kernel.source, folders)) {
     fingerprint.add(module.name);
     reach(module.file);

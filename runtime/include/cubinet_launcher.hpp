@@ -136,7 +136,7 @@ struct Parameter<Value<Name, Size>> {
   static constexpr bool accepts = sizeof(Given) == Size&& has_name<Name, Given>();
   template <typename Given>
   static const Given& convert(const Given& given) {
-    return given;
+    return given;  // NOLINT(bugprone-return-const-ref-from-parameter): it outlives the launch
   }
 };
 

@@ -182,7 +182,7 @@ TensorMap tile_map(const ExpertMatrix& matrix, int experts, int tile) {
 // One step of every slab. A box's row has at most 256 elements, so a block counts as two rows.
 TensorMap blocks_map(const ExpertMatrix& matrix, int experts) {
   const auto half = static_cast<uint32_t>(matrix.packing.block_bytes / 2);
-  const auto halves = static_cast<uint64_t>(2 * matrix.steps);
+  const auto halves = 2 * static_cast<uint64_t>(matrix.steps);
   const std::array<uint64_t, 4> extents{half / 8, halves, static_cast<uint64_t>(matrix.slabs),
                                         static_cast<uint64_t>(experts)};
   const std::array<uint64_t, 3> pitches{half, static_cast<uint64_t>(matrix.packing.slab_bytes),
