@@ -45,6 +45,7 @@ add_library(cubinet_packager STATIC
   recording/jits/deep_gemm.cpp recording/jits/flashinfer.cpp recording/jits/humming.cpp
   recording/jits/table.cpp recording/jits/torch_compile.cpp recording/jits/triton.cpp
   report/recorded.cpp report/render.cpp report/summary.cpp
+  signing/secret_key.cpp
   source/directives.cpp source/includes.cpp source/listings.cpp source/python_imports.cpp
   source/snapshot.cpp source/sources.cpp
   system/byte_progress.cpp system/child.cpp system/tree.cpp
@@ -57,7 +58,7 @@ target_link_libraries(cubinet_packager PUBLIC cubinet_static fmt::fmt nlohmann_j
 add_executable(cubinet_command
   cli/build.cpp cli/diff.cpp cli/dump.cpp cli/extract.cpp cli/inspect.cpp cli/machine.cpp
   cli/main.cpp cli/output.cpp cli/packing.cpp cli/recorded.cpp cli/recording.cpp cli/repack.cpp
-  cli/start.cpp cli/wheels.cpp)
+  cli/signing.cpp cli/start.cpp cli/wheels.cpp)
 set_target_properties(cubinet_command PROPERTIES OUTPUT_NAME cubinet)
 target_compile_definitions(cubinet_command PRIVATE CUBINET_VERSION="${PROJECT_VERSION}")
 target_link_libraries(cubinet_command PRIVATE cubinet_packager CLI11::CLI11)

@@ -1,8 +1,8 @@
 # The command links this statically; programs link libcubinet, which exports only the C API.
 add_library(cubinet_core OBJECT
-  format/archive.cpp format/digest.cpp format/records.cpp format/storage.cpp
+  format/archive.cpp format/digest.cpp format/records.cpp format/signature.cpp format/storage.cpp
   select/catalog.cpp select/explain.cpp select/lock.cpp select/request.cpp select/selection.cpp
-  select/target.cpp
+  select/target.cpp select/trust.cpp
   load/api.cpp load/device_set.cpp load/driver.cpp load/kernel.cpp load/library.cpp
   load/read_ahead.cpp load/supplements.cpp load/symbols.cpp load/tensor_map.cpp load/usage_log.cpp)
 target_include_directories(cubinet_core PUBLIC . include)

@@ -1,4 +1,4 @@
-add_executable(loader_bench main.cpp preload.cpp selecting.cpp)
+add_executable(loader_bench main.cpp preload.cpp selecting.cpp signatures.cpp)
 target_link_libraries(loader_bench PRIVATE cubinet_packager)
 
 cubinet_add_archive(launch_bench_kernels MANIFEST launch/manifest.json EMBED HEADER

@@ -20,6 +20,8 @@ inline double median_ms(std::vector<double> seconds) {
 void time_selecting(const Subject& subject);
 // The same, on generated archives of growing size.
 void time_selecting_at_scale();
+// Times opening copies of an archive that have ever more signatures, with a trusted key.
+void time_signatures(const std::string& label, const Subject& subject);
 // Times preloading on device 0, against handing the same code from memory to the driver.
 void time_preload(const Subject& subject);
 

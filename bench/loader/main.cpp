@@ -15,6 +15,7 @@ int main(int argc, char** argv) try {
   const bench::Subject subject{argv[1], argc == 3 ? read_file(argv[2]) : ""};
   bench::time_selecting(subject);
   bench::time_selecting_at_scale();
+  bench::time_signatures(fs::path(subject.path).filename(), subject);
   try {
     bench::time_preload(subject);
   } catch (const Error& error) {

@@ -71,12 +71,14 @@ void time_selecting(const Subject& subject) {
 
 void time_selecting_at_scale() {
   const Scratch scratch;
+  Subject subject;
   for (const int artifacts : {1000, 25000}) {
-    const Subject subject = generate(scratch.path() / "generated.cubinet", artifacts);
+    subject = generate(scratch.path() / "generated.cubinet", artifacts);
     print_row(fmt::format("{} artifacts, one kernel required", artifacts), subject,
               std::vector<std::string>{"kernel5"});
     print_row(fmt::format("{} artifacts, all required", artifacts), subject);
   }
+  time_signatures("25000 artifacts", subject);
 }
 
 }  // namespace cubinet::bench

@@ -108,7 +108,8 @@ class IndexWriter {
 
 }  // namespace
 
-PackedArchive::PackedArchive(const Contents& contents, unsigned jobs, const Store* store) {
+PackedArchive::PackedArchive(const Contents& contents, unsigned jobs, const Store* store,
+                             const std::optional<SecretKey>& key) {
   Layout layout = lay_out(contents, jobs);
   std::vector<Block> blocks(layout.blocks.size());
   blocks_.resize(blocks.size());
@@ -156,10 +157,7 @@ PackedArchive::PackedArchive(const Contents& contents, unsigned jobs, const Stor
     stop("the index's directory is over the limit of {} MiB. Split the manifest.",
          kMaxDirectoryBytes >> 20);
   }
-  const Header header{.directory_size = static_cast<uint32_t>(directory.size()),
-                      .directory_digest = digest_of(directory)};
-  head_ =
-      std::string(reinterpret_cast<const char*>(&header), sizeof header) + directory + index.bytes;
+  head_ = (key ? key->signed_head(directory) : head_of(directory)) + index.bytes;
   size_ += head_.size();
   inventory_ = Inventory(std::move(layout.entries), layout.blobs, blocks);
 }

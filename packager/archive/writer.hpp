@@ -3,6 +3,7 @@
 #include "archive/contents.hpp"
 #include "archive/sizes.hpp"
 #include "cache/store.hpp"
+#include "signing/secret_key.hpp"
 
 namespace cubinet {
 
@@ -10,7 +11,8 @@ namespace cubinet {
 // order. With a store, blocks that were compressed before are not compressed again.
 class PackedArchive {
  public:
-  PackedArchive(const Contents& contents, unsigned jobs, const Store* store);
+  PackedArchive(const Contents& contents, unsigned jobs, const Store* store,
+                const std::optional<SecretKey>& key = {});
 
   uint64_t size() const { return size_; }
   // Throws with the largest contributors if the archive is over the limit.

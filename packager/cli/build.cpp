@@ -189,12 +189,17 @@ int plan(const ProjectArguments& arguments, bool json) {
   return 0;
 }
 
-int write_lock(const ProjectArguments& arguments, const std::string& output, bool force) {
+int write_lock(const ProjectArguments& arguments, const std::vector<std::string>& trust,
+               const std::string& output, bool force) {
   const Manifest manifest = load_manifest(arguments.manifest, additions_of(arguments));
   Snapshot snapshot;
   const std::vector<Sources> sources = scan_sources(manifest, snapshot);
-  Outputs outputs(inputs_of(manifest, sources), force);
-  outputs.claim(output, kLockOutput).write(make_lock(manifest, sources).text());
+  std::vector<fs::path> inputs = inputs_of(manifest, sources);
+  inputs.insert(inputs.end(), trust.begin(), trust.end());
+  const Output file = Outputs(inputs, force).claim(output, kLockOutput);
+  Lock lock = make_lock(manifest, sources);
+  lock.trusted = keys_for_lock(trust, output);
+  file.write(lock.text());
   return 0;
 }
 

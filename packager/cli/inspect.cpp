@@ -9,6 +9,7 @@
 #include "report/recorded.hpp"
 #include "report/render.hpp"
 #include "select/target.hpp"
+#include "select/trust.hpp"
 #include "system/failure.hpp"
 #include "system/text.hpp"
 
@@ -45,6 +46,8 @@ int list(const std::string& path, bool json) {
   const auto opened = open_archive(path);
   const Archive& archive = *opened;
   const std::vector<const Entry*> entries = archive.entries();
+  const std::vector<PublicKey> signers = naming(path, [&] { return archive.signers(); });
+  const std::string signing = signers.empty() ? "" : ", signed by " + keys_text(signers);
   if (json) {
     Json artifacts = Json::array();
     for (const Entry* entry : entries) artifacts.push_back(entry_json(archive, *entry));
@@ -53,6 +56,7 @@ int list(const std::string& path, bool json) {
                  {"format", kFormatVersion},
                  {"size", archive.file_size()}};
     if (const auto& shard = archive.shard()) listing["shard"] = {shard->index, shard->count};
+    if (!signers.empty()) listing["signed_by"] = keys_json(signers);
     listing["artifacts"] = std::move(artifacts);
     if (!archive.parts().empty()) listing["parts"] = summarise_parts(archive);
     print_json(listing);
@@ -60,9 +64,9 @@ int list(const std::string& path, bool json) {
   }
   if (!archive.parts().empty()) {
     const uint64_t recorded = print_parts(archive);
-    fmt::print("{} {}: a recording of {} parts, {} packed into {}\n", archive.set().name,
+    fmt::print("{} {}: a recording of {} parts, {} packed into {}{}\n", archive.set().name,
                archive.set().version, archive.parts().size(), size_text(recorded),
-               size_text(archive.file_size()));
+               size_text(archive.file_size()), signing);
     if (entries.empty()) return 0;
   }
   std::vector<std::vector<std::string>> rows{{"target", "size", "registers", "variant"}};
@@ -74,8 +78,9 @@ int list(const std::string& path, bool json) {
                     entry->variant.label() + (entry->compiled.debug ? " (debug)" : "")});
   }
   print_table(rows);
-  fmt::print("{} {}: {} artifacts, {} packed into {}\n", archive.set().name, archive.set().version,
-             entries.size(), size_text(unpacked), size_text(archive.file_size()));
+  fmt::print("{} {}: {} artifacts, {} packed into {}{}\n", archive.set().name,
+             archive.set().version, entries.size(), size_text(unpacked),
+             size_text(archive.file_size()), signing);
   return 0;
 }
 
@@ -100,12 +105,16 @@ int write_header(const std::string& path, const std::string& output, const std::
   return 0;
 }
 
-int verify(const std::vector<std::string>& paths, bool json) {
+int verify(const std::vector<std::string>& paths, const std::vector<std::string>& keys, bool json) {
+  Trust trust;
+  trust.demand(read_public_keys(keys), "--trust");
   Json faults = Json::array();
   for (const std::string& path : paths) {
     std::vector<std::string> found;
     try {
-      found = Archive(Storage::file(path)).verify();
+      const Archive archive(Storage::file(path));
+      const auto objection = trust.objection(archive);
+      found = objection ? std::vector{*objection + ". " + kTrustFix} : archive.verify();
     } catch (const Error& error) {
       found = {error.what()};
     }

@@ -90,7 +90,7 @@ std::string describe_cache(const std::string& given) {
 bool check_recording(Checks& checks, const std::string& file, const CommandArguments& command) {
   const Store store(recordings_home(command.cache_dir).parent_path());
   Installation installation(choose_python(command.python, {}), known_packages(), store);
-  const Fit fit = fit_parts({file}, installation);
+  const Fit fit = fit_parts({file}, {}, installation);
   for (const FittingPart& each : fit.parts) {
     checks.run(file + ": " + label_of(*each.part), Weight::note,
                [&] { return "fits: " + requirements_text(*each.part); });
@@ -110,6 +110,7 @@ bool check_recording(Checks& checks, const std::string& file, const CommandArgum
 bool check_archives(Checks& checks, const std::vector<std::string>& given,
                     const CommandArguments& command) {
   bool can_replay = false;
+  const Trust trust = Trust::of_environment();
   std::vector<std::string> paths = environment_path();
   paths.insert(paths.end(), given.begin(), given.end());
   if (paths.empty()) {
@@ -122,6 +123,7 @@ bool check_archives(Checks& checks, const std::vector<std::string>& given,
       checks.run(file, Weight::problem, [&] {
         try {
           const Archive archive(Storage::file(file));
+          if (const auto objection = trust.objection(archive)) stop("{}", *objection);
           const std::vector<std::string> faults = archive.verify();
           if (!faults.empty()) stop("{}", faults[0]);
           recording = !archive.parts().empty();

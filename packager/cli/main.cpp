@@ -9,6 +9,7 @@
 #include <set>
 
 #include "cli/verbs.hpp"
+#include "select/trust.hpp"
 #include "system/failure.hpp"
 #include "system/process.hpp"
 #include "system/text.hpp"
@@ -43,11 +44,13 @@ class CommandLine {
     add_building();
     add_repacking();
     add_inspection();
+    add_signing();
     add_starting();
     add_upkeep();
   }
 
   int run(int count, char** words) {
+    refuse_secrets({words, words + count});
     if (count > 1 && words[1][0] != '-' && !actions_.contains(words[1])) {
       std::vector<std::string> names;
       names.reserve(actions_.size());
@@ -73,6 +76,17 @@ class CommandLine {
   }
 
  private:
+  // Errors quote arguments, and a CI job keeps them in its log.
+  static void refuse_secrets(std::span<char*> words) {
+    for (const std::string_view word : words) {
+      if (word == "--") return;
+      if (!contains(word, kSecretKeyPrefix)) continue;
+      misuse(
+          "an argument holds a secret key. Give its file with --key, or the name of its variable "
+          "with --key-env.");
+    }
+  }
+
   // An unset shell variable must not pass for an option that was left out.
   static void refuse_empty_values(const CLI::App& command) {
     // An implementation's name may be empty, and the others have errors of their own.
@@ -155,10 +169,28 @@ class CommandLine {
     command.add_option("--python", project.python, "The Python that has Triton. Default: python3");
   }
 
+  static CLI::Option* add_trust(CLI::App& command, std::vector<std::string>& files,
+                                const std::string& effect = "Accept") {
+    return command
+        .add_option("--trust", files,
+                    effect + " only archives signed by the key in this .pub file; may be repeated")
+        ->allow_extra_args(false);
+  }
+
+  void add_key(CLI::App& command) {
+    CLI::Option* file =
+        command.add_option("--key", build_.pack.key_file, "Sign with the secret key in this file");
+    command
+        .add_option("--key-env", build_.pack.key_variable,
+                    "Sign with the secret key in the variable of this name")
+        ->excludes(file);
+  }
+
   static void add_start(CLI::App& command, StartArguments& start) {
     command.add_option("archives", start.archives, "Archives, or folders of them, in search order")
         ->required();
     command.add_option("--lock", start.lock, "Skip artifacts that are stale against this lock");
+    add_trust(command, start.trust);
     command.add_option("--require", start.required, "Kernels that must be usable")
         ->delimiter(',')
         ->allow_extra_args(false);
@@ -181,7 +213,8 @@ class CommandLine {
   }
 
   void add_lock(CLI::App& command) {
-    command.add_option("--lock", build_.pack.lock, "Write the lock here too");
+    CLI::Option* lock = command.add_option("--lock", build_.pack.lock, "Write the lock here too");
+    add_trust(command, build_.pack.trust, "Have the lock accept")->needs(lock);
   }
 
   void add_shard(CLI::App& command) {
@@ -214,6 +247,7 @@ class CommandLine {
     command.add_option("archives", run_.archives, "Recordings, or folders of them")->required();
     command.add_flag("--strict", run_.strict, "Fail if anything was compiled");
     command.add_flag("--allow-cold", run_.allow_cold, "Run even if no part fits this machine");
+    add_trust(command, run_.trust);
     add_command(command);
     return command;
   }
@@ -250,6 +284,7 @@ class CommandLine {
     add_pack(building);
     add_shard(building);
     add_lock(building);
+    add_key(building);
     building.add_option("--launcher", build_.project.launcher, "Run nvcc through this program");
     building.add_flag("--keep-going", build_.keep_going,
                       "Build and cache the rest after a failure");
@@ -260,10 +295,12 @@ class CommandLine {
     add_project(planning, build_.project);
     add_shard(planning);
 
-    auto& locking = verb("lock", "Write a manifest's lock; needs no compiler",
-                         [&] { return write_lock(build_.project, output_, force_); });
+    auto& locking = verb("lock", "Write a manifest's lock; needs no compiler", [&] {
+      return write_lock(build_.project, build_.pack.trust, output_, force_);
+    });
     add_manifest(locking, build_.project);
     locking.add_option("-o,--output", output_, "The lock to write")->required();
+    add_trust(locking, build_.pack.trust, "Have the lock accept");
     add_force(locking, force_);
 
     auto& dumping = verb("dump", "Show one variant's source, PTX and SASS", [&] {
@@ -330,9 +367,10 @@ class CommandLine {
     reporting_verb("ls", "List an archive's artifacts", [&] { return list(input_, json_); })
         .add_option("archive", input_, "The archive")
         ->required();
-    reporting_verb("verify", "Check every byte of archives", [&] { return verify(inputs_, json_); })
-        .add_option("archives", inputs_, "The archives")
-        ->required();
+    auto& verifying = reporting_verb("verify", "Check every byte of archives",
+                                     [&] { return verify(inputs_, select_.start.trust, json_); });
+    verifying.add_option("archives", inputs_, "The archives")->required();
+    add_trust(verifying, select_.start.trust);
     auto& extracting = reporting_verb("extract", "Write each artifact to a file",
                                       [&] { return extract(input_, output_, force_, json_); });
     extracting.add_option("archive", input_, "The archive")->required();
@@ -352,6 +390,20 @@ class CommandLine {
     placing.add_option("--input", wheels_.inputs)->allow_extra_args(false);
     placing.add_option("--output", wheels_.folder)->required();
     add_force(placing, wheels_.force);
+  }
+
+  void add_signing() {
+    auto& generating = reporting_verb("keygen", "Make a pair of keys for signing archives",
+                                      [&] { return keygen(output_, force_, json_); });
+    generating.add_option("-o,--output", output_, "NAME: write NAME.key and NAME.pub")->required();
+    generating.add_flag("--force", force_, "Replace files that have those names");
+
+    auto& signing = reporting_verb("sign", "Add a signature to an archive",
+                                   [&] { return sign(input_, build_.pack, json_); });
+    signing.add_option("archive", input_, "The archive")->required();
+    add_key(signing);
+    signing.add_option("-o,--output", build_.pack.output, "Default: the archive itself");
+    add_force(signing, build_.pack.force);
   }
 
   void add_starting() {

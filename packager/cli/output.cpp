@@ -19,6 +19,12 @@ Json artifact_json(const Variant& variant, const std::string& target) {
           {"target", target}};
 }
 
+Json keys_json(const std::vector<PublicKey>& keys) {
+  Json list = Json::array();
+  for (const PublicKey& key : keys) list.push_back(to_hex(key));
+  return list;
+}
+
 std::string json_text(const Json& value) {
   return value.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }

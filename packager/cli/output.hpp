@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "format/records.hpp"
+#include "format/signature.hpp"
 #include "system/files.hpp"
 
 namespace cubinet {
@@ -11,6 +12,8 @@ using Json = nlohmann::ordered_json;
 
 // `kernel`, `implementation`, `params` as the manifest has them, and `target`.
 Json artifact_json(const Variant& variant, const std::string& target);
+// Each key in hexadecimal.
+Json keys_json(const std::vector<PublicKey>& keys);
 std::string json_text(const Json& value);
 void print_json(const Json& value);
 

@@ -22,11 +22,13 @@ namespace {
 
 using std::chrono::milliseconds;
 
-ReplayOptions replay_options(const CommandArguments& arguments, std::vector<std::string> archives) {
+ReplayOptions replay_options(const CommandArguments& arguments, std::vector<std::string> archives,
+                             const std::vector<std::string>& keys = {}) {
   return {std::move(archives),
           {},
           choose_python(arguments.python, arguments.words),
-          arguments.cache_dir};
+          arguments.cache_dir,
+          Trust::of_environment().demand(read_public_keys(keys), "the caller")};
 }
 
 void expect_command(const CommandArguments& arguments, const char* example) {
@@ -150,6 +152,8 @@ int pack_recording(Replay& replay, const RecordArguments& arguments, const PackA
   }
   contents.name = std::move(set.name);
   contents.version = std::move(set.version);
+  if (!arguments.base.empty() && !unchanged)
+    warn_of_dropped_signatures({arguments.base}, pack.output);
   const uint64_t size = unchanged ? fs::file_size(pack.output) : packing.write(contents);
   if (json) {
     print_json({{"parts", contents.parts.size()},
@@ -178,6 +182,8 @@ int record(const RecordArguments& arguments, const PackArguments& pack, bool jso
   if (!arguments.base.empty()) {
     // Now, and not after the command has run for an hour.
     const auto base = open_archive(arguments.base);
+    if (const auto objection = options.trust.objection(*base))
+      stop("{} {}. {}", arguments.base, *objection, kTrustFix);
     if (base->parts().empty())
       stop("{} is not a recording, so it cannot be a base.", arguments.base);
     const std::vector<std::string> faults = base->verify();
@@ -220,14 +226,14 @@ int run_recorded(const RunArguments& arguments) {
   expect_command(arguments.command, "run model.cubinet");
   std::optional<Output> misses;
   if (!arguments.misses.empty()) {
-    std::vector<fs::path> inputs;
+    std::vector<fs::path> inputs(arguments.trust.begin(), arguments.trust.end());
     for (const std::string& path : arguments.archives)
       std::ranges::copy(archives_at(path), std::back_inserter(inputs));
     misses = Outputs(inputs, arguments.force).claim(arguments.misses, kMissesOutput);
     misses->expect_writable();
   }
   expect_existing(arguments);
-  Replay replay(replay_options(arguments.command, arguments.archives));
+  Replay replay(replay_options(arguments.command, arguments.archives, arguments.trust));
   expect_a_part(replay.fit(), arguments.allow_cold, "give --allow-cold");
   for (const Skipped& skipped : replay.fit().skipped) warn(skipped.text());
   MissReport report(replay, arguments, misses);
@@ -247,7 +253,7 @@ int hold_caches(const RunArguments& arguments) {
   std::optional<Replay> replay;
   try {
     expect_existing(arguments);
-    replay.emplace(replay_options(arguments.command, arguments.archives));
+    replay.emplace(replay_options(arguments.command, arguments.archives, arguments.trust));
     expect_a_part(replay->fit(), arguments.allow_cold, "set CUBINET_REPLAY=allow-cold");
   } catch (const std::exception& error) {
     print_json({{"error", error.what()}});

@@ -85,6 +85,7 @@ int merge(const std::vector<std::string>& archives, const PackArguments& pack, b
   Contents contents = merge_archives(archives);
   if (contents.name.empty()) contents.name = fs::path(pack.output).stem();
   expect_within_limits(contents);
+  warn_of_dropped_signatures(archives, pack.output);
   return announce(pack, contents, packing.write(contents), json);
 }
 
@@ -122,6 +123,7 @@ int filter(const FilterArguments& arguments, const PackArguments& pack, bool jso
     stop("nothing would be left, so {} was not written. `cubinet ls` shows what there is.",
          pack.output);
   }
+  warn_of_dropped_signatures({arguments.archive}, pack.output);
   return announce(pack, contents, packing.write(contents), json);
 }
 

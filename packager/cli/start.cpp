@@ -15,6 +15,7 @@ Catalog open_catalog(const StartArguments& arguments) {
   if (!arguments.lock.empty()) {
     catalog.lock = naming(arguments.lock, [&] { return Lock::parse(read_file(arguments.lock)); });
   }
+  catalog.trust = Trust::of_environment().demand(read_public_keys(arguments.trust), "--trust");
   if (!arguments.required.empty()) catalog.required = arguments.required;
   catalog.allow_debug = arguments.allow_debug;
   catalog.open({}, arguments.archives);
@@ -115,7 +116,8 @@ int load(const StartArguments& arguments, int device, bool json) {
   const double seconds = watch.lap();
   // A program may list places that hold nothing for it; someone who types a name means it.
   for (const Unusable& passed : catalog.unusable) {
-    if (!passed.damaged) warn(fmt::format("skipped {}: {}", passed.archive, passed.reason));
+    if (!passed.damaged && !passed.untrusted)
+      warn(fmt::format("skipped {}: {}", passed.archive, passed.reason));
   }
 
   Json artifacts = Json::array();

@@ -35,6 +35,9 @@ struct ProjectArguments {
 struct PackArguments {
   std::string output;
   std::string lock;
+  std::vector<std::string> trust;  // the files of the keys for the lock
+  std::string key_file;            // this or the next gives the key that signs it
+  std::string key_variable;
   unsigned jobs = 0;
   uint64_t max_size = UINT64_MAX;
   bool force = false;
@@ -92,6 +95,7 @@ struct RecordArguments {
 struct RunArguments {
   CommandArguments command;
   std::vector<std::string> archives;
+  std::vector<std::string> trust;
   std::string misses;
   bool strict = false;
   bool allow_cold = false;
@@ -109,6 +113,7 @@ struct WheelArguments {
 struct StartArguments {
   std::vector<std::string> archives;
   std::string lock;
+  std::vector<std::string> trust;
   std::vector<std::string> required;
   bool strict = false;
   bool allow_debug = false;
@@ -123,12 +128,17 @@ struct SelectArguments {
 
 int build(const BuildArguments& arguments, bool json);
 int plan(const ProjectArguments& arguments, bool json);
-int write_lock(const ProjectArguments& arguments, const std::string& output, bool force);
+int write_lock(const ProjectArguments& arguments, const std::vector<std::string>& trust,
+               const std::string& output, bool force);
 int dump(const DumpArguments& arguments);
 int list(const std::string& archive, bool json);
 int write_header(const std::string& archive, const std::string& output, const std::string& scope,
                  bool force);
-int verify(const std::vector<std::string>& archives, bool json);
+int verify(const std::vector<std::string>& archives, const std::vector<std::string>& trust,
+           bool json);
+int keygen(const std::string& name, bool force, bool json);
+// In place, unless `pack` has an output.
+int sign(const std::string& archive, const PackArguments& pack, bool json);
 int extract(const std::string& archive, const std::string& folder, bool force, bool json);
 int merge(const std::vector<std::string>& archives, const PackArguments& pack, bool json);
 int filter(const FilterArguments& arguments, const PackArguments& pack, bool json);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "format/text.hpp"
+#include "select/trust.hpp"
 #include "system/text.hpp"
 
 namespace cubinet {
@@ -36,7 +37,7 @@ bool is_lock(const fs::path& /*path*/, std::string_view start) {
   start = without_mark(start);
   if (start.starts_with("<<<<<<<")) start = after(start, "\n");  // a merge conflict
   return resembles(start, "cubinet-lock 1\nset ") || resembles(start, "cubinet-lock 1\r\nset ") ||
-         start.starts_with("cubinet-lock 1");
+         start.starts_with("cubinet-lock 1") || start.starts_with("cubinet-lock 2");
 }
 
 bool is_report(const fs::path& /*path*/, std::string_view start) {
@@ -64,6 +65,14 @@ bool is_wheel(const fs::path& /*path*/, std::string_view start) {
          resembles(start.substr(kHeader), "_cubinet_");
 }
 
+bool is_secret_key(const fs::path& /*path*/, std::string_view start) {
+  return without_mark(start).starts_with(kSecretKeyPrefix);
+}
+
+bool is_public_key(const fs::path& /*path*/, std::string_view start) {
+  return without_mark(start).starts_with(kPublicKeyPrefix);
+}
+
 }  // namespace
 
 const OutputKind kArchiveOutput{"an archive", is_archive, true};
@@ -72,12 +81,15 @@ const OutputKind kReportOutput{"a report", is_report};
 const OutputKind kHeaderOutput{"a header of launchers", is_header};
 const OutputKind kMissesOutput{"a list of misses", is_misses};
 const OutputKind kWheelOutput{"a kernel wheel", is_wheel, true};
+const OutputKind kSecretKeyOutput{"a secret key", is_secret_key, true, true};
+const OutputKind kPublicKeyOutput{"a public key", is_public_key, true};
 const OutputKind kCodeOutput{"an unedited file that cubinet wrote", nullptr, true};
 
 const OutputKind* kind_of(const fs::path& path, std::string_view start) {
   // An archive comes last, as it may be known by its name alone.
-  for (const OutputKind* kind : {&kWheelOutput, &kLockOutput, &kReportOutput, &kHeaderOutput,
-                                 &kMissesOutput, &kArchiveOutput}) {
+  for (const OutputKind* kind :
+       {&kWheelOutput, &kLockOutput, &kReportOutput, &kHeaderOutput, &kMissesOutput,
+        &kSecretKeyOutput, &kPublicKeyOutput, &kArchiveOutput}) {
     if (kind->recognises(path, start)) return kind;
   }
   return nullptr;

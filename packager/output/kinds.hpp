@@ -16,6 +16,8 @@ struct OutputKind {
   bool (*recognises)(const fs::path& path, std::string_view start) = nullptr;
   // Whether the verb prints results of its own, which must not mix with this output on stdout.
   bool beside_results = false;
+  // Whether only its owner may read it, whatever its predecessor allowed.
+  bool is_secret = false;
 };
 
 extern const OutputKind kArchiveOutput;
@@ -24,6 +26,8 @@ extern const OutputKind kReportOutput;
 extern const OutputKind kHeaderOutput;
 extern const OutputKind kMissesOutput;
 extern const OutputKind kWheelOutput;
+extern const OutputKind kSecretKeyOutput;
+extern const OutputKind kPublicKeyOutput;
 extern const OutputKind kCodeOutput;  // from `extract` and `dump`
 
 // The kind that recognises the file, or null.

@@ -105,7 +105,12 @@ OutputWriter::OutputWriter(const Output& output) : output_(output) {
       refuse(output.given_, path, *output.kind_);
     }
     // Before the first byte, since on some file systems others can see the file already.
-    copy_permissions(path, file_.emplace(output.name()).descriptor());
+    const int descriptor = file_.emplace(output.name()).descriptor();
+    if (!output.kind_->is_secret) {
+      copy_permissions(path, descriptor);
+    } else if (fchmod(descriptor, S_IRUSR | S_IWUSR) != 0) {
+      io_failure("protect", output.given_);
+    }
     if (output.kind_->recognises == nullptr) checksum_.emplace();
     return;
   }

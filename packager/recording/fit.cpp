@@ -37,11 +37,15 @@ std::string clash(const Part& part, const Fit& fit) {
   return "";
 }
 
-void add_archive(const std::string& path, Installation& installation, Fit& fit) {
+void add_archive(const std::string& path, const Trust& trust, Installation& installation,
+                 Fit& fit) {
   std::shared_ptr<const Archive> archive;
   std::vector<std::vector<const CacheEntry*>> entries;
   try {
     archive = std::make_shared<const Archive>(Storage::file(path));
+    if (const auto objection = trust.objection(*archive))
+      stop("it {}. Use one that a trusted key has signed, or sign it with `cubinet sign`",
+           *objection);
     if (archive->parts().empty()) stop("it is not a recording. Make one with `cubinet record`");
     if (archive->cut_short()) stop("the file is cut short. Copy it again");
     entries.resize(archive->parts().size());
@@ -96,12 +100,13 @@ std::string misfit(const Part& part, Installation& installation) {
   return fmt::format("{}", fmt::join(differences, "; "));
 }
 
-Fit fit_parts(const std::vector<std::string>& paths, Installation& installation) {
+Fit fit_parts(const std::vector<std::string>& paths, const Trust& trust,
+              Installation& installation) {
   Fit fit;
   for (const std::string& path : paths) {
     const std::vector<std::string> files = archives_at(path);
     if (files.empty()) fit.skipped.push_back({path, {}, "it holds no *.cubinet file"});
-    for (const std::string& file : files) add_archive(file, installation, fit);
+    for (const std::string& file : files) add_archive(file, trust, installation, fit);
   }
   return fit;
 }

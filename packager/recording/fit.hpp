@@ -5,6 +5,7 @@
 
 #include "archive/contents.hpp"
 #include "recording/jit.hpp"
+#include "select/trust.hpp"
 
 namespace cubinet {
 
@@ -33,6 +34,7 @@ struct Fit {
 std::string misfit(const Part& part, Installation& installation);
 
 // `paths` are archives, or folders of them.
-Fit fit_parts(const std::vector<std::string>& paths, Installation& installation);
+Fit fit_parts(const std::vector<std::string>& paths, const Trust& trust,
+              Installation& installation);
 
 }  // namespace cubinet

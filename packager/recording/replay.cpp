@@ -54,7 +54,7 @@ Replay::Replay(const ReplayOptions& options)
     : home_(recordings_home(options.cache_dir)),
       store_(home_.parent_path()),
       installation_(options.interpreter, known_packages(), store_),
-      fit_(fit_parts(options.archives, installation_)),
+      fit_(fit_parts(options.archives, options.trust, installation_)),
       jits_(known_jits()) {
   std::set<std::string> folders(options.folders.begin(), options.folders.end());
   folders.insert(fit_.folders.begin(), fit_.folders.end());

@@ -16,6 +16,7 @@ struct ReplayOptions {
   std::vector<std::string> folders;  // variables of further caches
   std::optional<fs::path> interpreter;
   std::string cache_dir;
+  Trust trust;
   bool recording = false;  // whether every JIT is configured, and not just those with a part
 };
 

@@ -78,13 +78,13 @@ Archive::Archive(Storage storage) : storage_(std::move(storage)) {
          kFormatVersion, "; upgrade cubinet");
   }
   check_limit("the directory", header.directory_size, kMaxDirectoryBytes);
-  const std::string directory = storage_.read(sizeof header, header.directory_size);
-  if (digest_of(directory) != header.directory_digest) {
+  directory_ = storage_.read(sizeof header, header.directory_size);
+  if (digest_of(directory_) != header.directory_digest) {
     fail(CUBINET_DAMAGED, "the directory does not match its digest");
   }
   digest_ = header.directory_digest;
-  pages_origin_ = sizeof header + directory.size();
-  read_directory(directory);
+  pages_origin_ = sizeof header + directory_.size();
+  read_directory(directory_);
 }
 
 void Archive::read_directory(std::string_view directory) {
@@ -97,6 +97,7 @@ void Archive::read_directory(std::string_view directory) {
       case SectionTag::shard: shard_ = decode<Shard>(section.payload); break;
       case SectionTag::parts: parts_ = decode<std::vector<Part>>(section.payload); break;
       case SectionTag::cache_entries: cache_entries_.assign(section.payload); break;
+      case SectionTag::signatures: is_signed_ = true; break;
       case SectionTag::launch_rules: break;
       default:
         if (!section.optional) {
@@ -255,6 +256,8 @@ std::vector<std::string> Archive::verify() const {
       if (std::ranges::count(faults, error.what()) == 0) faults.emplace_back(error.what());
     }
   };
+
+  attempt([&] { signers(); });
 
   // Pages and blocks lie end to end, so their digests cover the rest of the file.
   uint64_t end = 0;

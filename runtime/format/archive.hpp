@@ -9,6 +9,7 @@
 
 #include "format/recorded.hpp"
 #include "format/records.hpp"
+#include "format/signature.hpp"
 #include "format/storage.hpp"
 
 namespace cubinet {
@@ -25,6 +26,13 @@ class Archive {
   const std::optional<Shard>& shard() const { return shard_; }
   // The directory's digest, which stands for every byte of the archive.
   const Digest& digest() const { return digest_; }
+  const std::string& directory() const { return directory_; }
+  const Storage& storage() const { return storage_; }
+
+  // Whether it has signatures, sound or not.
+  bool is_signed() const { return is_signed_; }
+  // The keys that signed it. Throws if any signature does not hold.
+  std::vector<PublicKey> signers() const { return signers_of(directory_); }
 
   // The entries whose variant key starts with `prefix`, in index order. With `damage`, a page that
   // cannot be read is reported there and the others are still returned.
@@ -79,7 +87,9 @@ class Archive {
   SetInfo set_;
   std::optional<Shard> shard_;
   std::vector<Part> parts_;
+  std::string directory_;
   Digest digest_{};
+  bool is_signed_ = false;
   uint64_t pages_origin_ = 0;
   Table<Entry> entries_;
   Table<Blob> blobs_;

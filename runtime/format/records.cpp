@@ -2,6 +2,12 @@
 
 namespace cubinet {
 
+std::string head_of(const std::string& directory) {
+  const Header header{.directory_size = static_cast<uint32_t>(directory.size()),
+                      .directory_digest = digest_of(directory)};
+  return std::string(reinterpret_cast<const char*>(&header), sizeof header) + directory;
+}
+
 std::string kernel_prefix(std::string_view kernel) { return std::string(kernel) + '\0'; }
 
 std::string Variant::key() const {

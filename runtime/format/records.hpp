@@ -34,6 +34,9 @@ struct Header {
 };
 static_assert(sizeof(Header) == 48);
 
+// The start of an archive: the header for this directory, then the directory.
+std::string head_of(const std::string& directory);
+
 enum class SectionTag : uint32_t {
   set = 1,
   entries = 2,
@@ -42,6 +45,7 @@ enum class SectionTag : uint32_t {
   shard = 5,
   parts = 6,  // this and the next are in recordings alone
   cache_entries = 7,
+  signatures = 8,  // optional, and the last; see signature.hpp
   // Empty. It keeps out the first release, which would launch entries wrongly if they have a
   // `module` or `hidden_arguments`.
   launch_rules = 16,

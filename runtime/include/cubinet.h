@@ -74,6 +74,7 @@ typedef struct cubinet_options {
   void* warn_user;
   cubinet_miss_handler miss; /* with one, `required` defaults to none */
   void* miss_user;
+  const char* trust; /* the text of .pub files; archives then need a signature by one of them */
 } cubinet_options;
 
 /* Reads the archives' directories. Does not touch CUDA. */

@@ -36,6 +36,10 @@ struct cubinet_set {
     Stopwatch watch;
     if (options.name != nullptr) catalog_.name = options.name;
     if (options.lock != nullptr) catalog_.lock = Lock::parse(options.lock);
+    catalog_.trust = Trust::of_environment();
+    if (options.trust != nullptr) {
+      catalog_.trust.demand(parse_public_keys(options.trust, "the option `trust`"), "the program");
+    }
     if ((options.flags & ~uint32_t{CUBINET_STRICT | CUBINET_ALLOW_DEBUG}) != 0) {
       fail(CUBINET_INVALID_ARGUMENT, "options has flags of a newer cubinet; upgrade the library");
     }

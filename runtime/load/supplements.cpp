@@ -14,13 +14,15 @@ cubinet_kernel& Supplements::take(const std::string& path, const Variant& reques
   Catalog& catalog = opened->catalog;
   catalog.name = catalog_.name;
   catalog.lock = catalog_.lock;
+  catalog.trust = catalog_.trust;
   catalog.allow_debug = catalog_.allow_debug;
   catalog.required.emplace();
   catalog.open_ended = true;
   catalog.open({}, {&path, 1});
   if (catalog.archives.empty()) {
     fail(CUBINET_NO_KERNEL, "the miss handler gave ", path, " for ", request.label(), ": ",
-         catalog.unusable.at(0).reason);
+         catalog.unusable.at(0).reason,
+         catalog.unusable[0].untrusted ? ". Build it with --key or --key-env, to sign it." : "");
   }
   Hasher content;
   for (const auto& archive : catalog.archives) content.add(archive->digest());

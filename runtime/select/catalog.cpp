@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "format/error.hpp"
+#include "format/text.hpp"
 
 namespace cubinet {
 
@@ -24,9 +25,18 @@ std::vector<std::string> archives_at(const std::string& path) {
 
 void Catalog::open(std::span<const std::string> overrides, std::span<const std::string> paths,
                    std::span<const std::string_view> images) {
+  Trust demands = trust;
+  if (lock) demands.demand(lock->trusted, "the lock");
+  std::vector<std::pair<size_t, std::string>> claims;  // of untrusted archives: which set they hold
   const auto add = [&](const std::string& label, const auto& storage) {
     try {
-      archives.push_back(std::make_unique<Archive>(storage()));
+      auto archive = std::make_unique<Archive>(storage());
+      if (auto objection = demands.objection(*archive)) {
+        claims.emplace_back(unusable.size(), archive->set().name);
+        unusable.push_back({label, std::move(*objection)});
+      } else {
+        archives.push_back(std::move(archive));
+      }
     } catch (const Error& error) {
       std::error_code ignored;
       const bool missing = error.status() == CUBINET_IO && !fs::exists(label, ignored);
@@ -56,6 +66,8 @@ void Catalog::open(std::span<const std::string> overrides, std::span<const std::
   if (name.empty() && !archives.empty()) {
     name = archives[own < archives.size() ? own : 0]->set().name;
   }
+  // Other programs' archives may share the search path, and are no cause for a warning.
+  for (const auto& [index, set] : claims) unusable[index].untrusted = name.empty() || set == name;
   std::erase_if(archives, [&](const auto& archive) {
     if (archive->set().name == name) return false;
     unusable.push_back(
@@ -64,14 +76,6 @@ void Catalog::open(std::span<const std::string> overrides, std::span<const std::
   });
 }
 
-std::vector<std::string> environment_path() {
-  const char* value = secure_getenv("CUBINET_PATH");
-  std::istringstream parts(value == nullptr ? "" : value);
-  std::vector<std::string> paths;
-  for (std::string part; std::getline(parts, part, ':');) {
-    if (!part.empty()) paths.push_back(part);
-  }
-  return paths;
-}
+std::vector<std::string> environment_path() { return paths_in(secure_getenv("CUBINET_PATH")); }
 
 }  // namespace cubinet

@@ -8,6 +8,7 @@
 
 #include "format/archive.hpp"
 #include "select/lock.hpp"
+#include "select/trust.hpp"
 
 namespace cubinet {
 
@@ -15,22 +16,24 @@ namespace cubinet {
 struct Unusable {
   std::string archive;
   std::string reason;
-  bool damaged = false;  // it may have held better artifacts, so passing it deserves a warning
+  bool damaged = false;    // it may have held better artifacts, so passing it deserves a warning
+  bool untrusted = false;  // so does this: it claims to be of the set, but lacks the signature
 };
 
 // The archives of one kernel set, in search order, and what the program expects of them.
 struct Catalog {
   std::string name;
   std::optional<Lock> lock;
+  Trust trust;  // besides the lock's keys
   std::optional<std::vector<std::string>> required;
   bool allow_debug = false;
   bool open_ended = false;  // variants may be supplied later, so start-up needs none by default
   std::vector<std::unique_ptr<Archive>> archives;
   std::vector<Unusable> unusable;
 
-  // Opens `overrides`, then `paths`, then `images`, and keeps those that belong to the set. A path
-  // is an archive or a folder of them. If the set has no name yet, it takes the lock's, else that
-  // of the first archive that is not an override.
+  // Opens `overrides`, then `paths`, then `images`, and keeps those that are trusted and belong to
+  // the set. A path is an archive or a folder of them. If the set has no name yet, it takes the
+  // lock's, else that of the first trusted archive that is not an override.
   void open(std::span<const std::string> overrides, std::span<const std::string> paths,
             std::span<const std::string_view> images = {});
 };

@@ -93,11 +93,13 @@ std::string explain_failure(const std::string& missing, const Selection& selecti
     for (const Unusable& unusable : *list) {
       lines[concat(unusable.archive, "  ", unusable.reason)] = 1;
       if (unusable.damaged) fixes.insert(fix_for(Verdict::damaged, device));
+      if (unusable.untrusted) fixes.insert(kTrustFix);
     }
   }
   if (selection.choices.empty()) {
     for (const auto& archive : catalog.archives) lines[archive->label() + "  does not hold it"] = 1;
-    fixes.insert("Check the name and the archive's path, or add an archive to CUBINET_PATH.");
+    if (!fixes.contains(kTrustFix))
+      fixes.insert("Check the name and the archive's path, or add an archive to CUBINET_PATH.");
   }
 
   std::string text = concat("no usable artifact for ", missing, " on ", describe(device));
@@ -124,6 +126,11 @@ std::vector<Warning> fallback_warnings(const Selection& selection, const Catalog
   };
   for (const auto* list : {&catalog.unusable, &selection.damaged_pages}) {
     for (const Unusable& unusable : *list) {
+      if (unusable.untrusted) {
+        warnings.push_back(
+            {"untrusted " + unusable.archive,
+             concat("skipped ", unusable.archive, ": ", unusable.reason, ". ", kTrustFix)});
+      }
       if (!unusable.damaged) continue;
       add(unusable.archive, Verdict::damaged,
           [&] { return concat(unusable.archive, ": ", unusable.reason); });

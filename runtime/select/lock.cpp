@@ -9,6 +9,9 @@
 namespace cubinet {
 namespace {
 
+constexpr int kPlainFormat = 1;
+constexpr int kTrustingFormat = 2;
+
 std::string escape(std::string_view text) {
   if (text.empty()) return "-";
   std::string escaped;
@@ -66,9 +69,9 @@ Lock Lock::parse(std::string_view text) {
     fail(CUBINET_INVALID_ARGUMENT,
          "the lock does not start with 'cubinet-lock'; give the text that `cubinet lock` writes");
   }
-  if (format != 1) {
+  if (format != kPlainFormat && format != kTrustingFormat) {
     fail(CUBINET_UNKNOWN_FORMAT, "the lock has format version ", format,
-         ", and this cubinet reads 1; upgrade cubinet");
+         ", and this cubinet reads 1 and 2; upgrade cubinet");
   }
   Lock lock;
   // The rest of the first line is no record. A lock whose line ends were lost thus has no set and
@@ -79,7 +82,14 @@ Lock Lock::parse(std::string_view text) {
     std::istringstream fields(line);
     std::string first;
     std::string second;
-    if (!(fields >> kind) || (kind != "set" && kind != "kernel")) continue;
+    if (!(fields >> kind)) continue;
+    if (kind == "trust") {
+      fields >> first;
+      const auto key = from_hex(first);
+      if (!key || format != kTrustingFormat) malformed(number);
+      lock.trusted.push_back(*key);
+    }
+    if (kind != "set" && kind != "kernel") continue;
     if (!(fields >> first >> second)) malformed(number);
     if (kind == "set") {
       if (!lock.name.empty()) repeated(number);
@@ -97,11 +107,14 @@ Lock Lock::parse(std::string_view text) {
     if (!lock.items.try_emplace(key, Item{*supports, *fingerprint}).second) repeated(number);
   }
   if (lock.name.empty()) malformed(2);
+  if (format == kTrustingFormat && lock.trusted.empty()) malformed(3);
   return lock;
 }
 
 std::string Lock::text() const {
-  std::string text = concat("cubinet-lock 1\nset ", escape(name), ' ', escape(version), '\n');
+  std::string text = concat("cubinet-lock ", trusted.empty() ? kPlainFormat : kTrustingFormat,
+                            "\nset ", escape(name), ' ', escape(version), '\n');
+  for (const PublicKey& key : trusted) text += concat("trust ", to_hex(key), '\n');
   for (const auto& [key, item] : items) {
     text += concat("kernel ", escape(key.first), ' ', escape(key.second), ' ', item.supports.text(),
                    ' ', to_hex(item.fingerprint), '\n');

@@ -6,13 +6,17 @@
 //
 // Names and versions are percent-encoded, and "-" stands for an empty one. Lines of other kinds,
 // and fields past these, are ignored.
+//
+// A lock that trusts keys has a line "trust <key>" for each, and starts with "cubinet-lock 2".
+// Earlier releases would pass over those lines and accept any archive, so they must refuse it.
 #pragma once
 
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "format/digest.hpp"
+#include "format/signature.hpp"
 #include "select/target.hpp"
 
 namespace cubinet {
@@ -26,6 +30,7 @@ struct Lock {
   std::string name;
   std::string version;                                        // for messages only
   std::map<std::pair<std::string, std::string>, Item> items;  // by kernel and implementation
+  std::vector<PublicKey> trusted;  // if there are any, archives need a signature by one of them
 
   static Lock parse(std::string_view text);
   std::string text() const;

@@ -12,6 +12,11 @@ MAIN = """
 #include "format/archive.hpp"
 #include "format/error.hpp"
 int main(int, char** words) try {
+  if (std::string_view(words[1]).ends_with(".lock")) {
+    const auto file = cubinet::Storage::file(words[1]);
+    std::cout << cubinet::Lock::parse(file.read(0, file.size())).name << '\\n';
+    return 0;
+  }
   const cubinet::Archive archive(cubinet::Storage::file(words[1]));
   for (const auto& fault : archive.verify()) std::cout << fault << '\\n';
   for (const auto* entry : archive.entries())
@@ -25,9 +30,9 @@ int main(int, char** words) try {
 @pytest.fixture(scope="module")
 def read(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reader")
-    sources = REPOSITORY / "tests/fixtures/format-1-reader.tar.gz"
-    subprocess.run(["tar", "-xf", sources], cwd=folder, check=True)
-    includes = "".join(f'#include "{path}"\n' for path in folder.glob("runtime/format/*.cpp"))
+    for name in "format-1-reader.tar.gz", "format-1-lock-reader.tar.gz":
+        subprocess.run(["tar", "-xf", REPOSITORY / "tests/fixtures" / name], cwd=folder, check=True)
+    includes = "".join(f'#include "{path}"\n' for path in folder.glob("runtime/*/*.cpp"))
     (folder / "main.cpp").write_text(includes + MAIN)
     command = "g++ -std=c++20 -Iruntime -Iruntime/include main.cpp -o read -lzstd -lsodium"
     subprocess.run(shlex.split(command), cwd=folder, check=True)
@@ -36,6 +41,21 @@ def read(tmp_path_factory):
 
 def test_it_opens_a_new_archive_of_plain_kernels(read, sample):
     assert read(sample.archive) == [f"{a['symbol']} {a['size']}" for a in sample.artifacts()]
+
+
+def test_it_opens_a_signed_archive_of_plain_kernels(read, sample, project):
+    project.run("keygen", "-o", "k")
+    project.run("sign", sample.archive, "--key", "k.key", "-o", project.archive)
+    assert read(project.archive) == [f"{a['symbol']} {a['size']}" for a in sample.artifacts()]
+
+
+def test_it_asks_for_an_upgrade_rather_than_ignore_a_locks_keys(read, project):
+    project.run("keygen", "-o", "k")
+    project.run("lock", "m.json", "-o", "plain.lock")
+    project.run("lock", "m.json", "-o", "trusting.lock", "--trust", "k.pub")
+    assert read(project.root / "plain.lock") == ["set"]
+    (message,) = read(project.root / "trusting.lock")
+    assert "upgrade cubinet" in message
 
 
 def test_it_asks_for_an_upgrade_when_given_a_recording(read, project):

@@ -11,7 +11,7 @@ set_source_files_properties(embedded.cpp PROPERTIES
 add_library(runtime_cases OBJECT
   embedded.cpp hopper.cpp per_thread.cpp program.cpp
   api_test.cpp device_test.cpp fallback_test.cpp format_test.cpp launch_test.cpp process_test.cpp
-  round_trip_test.cpp search_test.cpp selection_test.cpp)
+  round_trip_test.cpp search_test.cpp selection_test.cpp signature_test.cpp)
 target_compile_options(runtime_cases PRIVATE -O0)
 target_link_libraries(runtime_cases PUBLIC cubinet_test_main cubinet_forge cubinet_packager)
 
@@ -19,6 +19,12 @@ add_executable(runtime_tests)
 target_link_libraries(runtime_tests PRIVATE runtime_cases)
 cubinet_add_test(runtime STAND_IN COMMAND runtime_tests "~[gpu]~[.]")
 cubinet_add_test(runtime.gpu COMMAND runtime_tests "[driver]")
+
+# Apart from the others, since it would take minutes under the sanitisers.
+add_executable(runtime_tampering tampering.cpp)
+target_link_libraries(runtime_tampering PRIVATE cubinet_test_main cubinet_forge cubinet_packager)
+target_compile_options(runtime_tampering PRIVATE -O0)
+cubinet_add_test(runtime.tampering COMMAND runtime_tampering)
 
 # The same cases, linked to a sanitised copy of the runtime. Its objects come first, so they also
 # supply the inline functions that both have.

@@ -33,7 +33,8 @@ Set open(const Options& given, Names& warnings) {
       .required_count = required.size(),
       .flags = given.flags,
       .warn = [](void* user, const char* text) { static_cast<Names*>(user)->emplace_back(text); },
-      .warn_user = &warnings});
+      .warn_user = &warnings,
+      .trust = given.trust ? given.trust->c_str() : nullptr});
 }
 
 }  // namespace

@@ -39,6 +39,7 @@ struct Options {
   std::string lock;
   std::optional<Names> required;
   uint32_t flags = 0;
+  std::optional<std::string> trust;
 };
 
 struct Program {

@@ -126,7 +126,7 @@ TEST_CASE("A malformed lock is refused with its line") {
   };
   const std::string start = "cubinet-lock 1\nset a 1\nkernel k - ";
   CHECK_THAT(error("build/kernels.lock"), has("give the text"));
-  CHECK_THAT(error("cubinet-lock 2\n", CUBINET_UNKNOWN_FORMAT), has("upgrade"));
+  CHECK_THAT(error("cubinet-lock 3\n", CUBINET_UNKNOWN_FORMAT), has("upgrade"));
   CHECK_THAT(error("cubinet-lock 1\n"), has("line 2"));
   CHECK_THAT(error(start + "* " + std::string(63, 'a')), has("line 3"));
   CHECK_THAT(error(start + "* " + std::string(64, 'g')), has("line 3"));

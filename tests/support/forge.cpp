@@ -66,11 +66,7 @@ std::string Forge::bytes() const {
   sections.push_back(
       {SectionTag::set, false, encode(SetInfo{set.name, set.version, index.size()})});
   sections.insert(sections.end(), more_sections.begin(), more_sections.end());
-  const std::string directory = encode(sections);
-  const Header header{.directory_size = static_cast<uint32_t>(directory.size()),
-                      .directory_digest = digest_of(directory)};
-  return std::string(reinterpret_cast<const char*>(&header), sizeof header) + directory + index +
-         data;
+  return head_of(encode(sections)) + index + data;
 }
 
 }  // namespace cubinet::test

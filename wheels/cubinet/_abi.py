@@ -49,6 +49,7 @@ class Options(_Sized):
         ("warn_user", c_void_p),
         ("miss", Miss),
         ("miss_user", c_void_p),
+        ("trust", c_char_p),
     )
 
 

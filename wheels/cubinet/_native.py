@@ -12,6 +12,8 @@ from cubinet._files import LIBRARY
 
 StrPath = str | os.PathLike[str]
 
+SECRET_KEY_PREFIX = "cubinet-secret-key-"
+
 
 class Error(RuntimeError):
     """A failure in the loader, the driver or the command. The message names the fix."""
@@ -47,6 +49,18 @@ def c_text(text: StrPath) -> bytes:
 def c_texts(texts: Iterable[StrPath]) -> Any:
     encoded = [c_text(text) for text in texts]
     return (ctypes.c_char_p * len(encoded))(*encoded)
+
+
+def key_files(trust: StrPath | Iterable[StrPath] | None) -> list[str]:
+    """The paths in a `trust` argument. An empty list, as from a glob, must not mean anyone."""
+    if trust is None:
+        return []
+    paths = [trust] if isinstance(trust, str | os.PathLike) else list(trust)
+    if not paths:
+        raise ValueError("trust names no key. Give the path of a .pub file, or None.")
+    if any(SECRET_KEY_PREFIX in os.fspath(path) for path in paths):
+        raise ValueError("trust holds a secret key. Give the path of its .pub file.")
+    return [os.path.abspath(path) for path in paths]
 
 
 def _log(_: object, message: bytes) -> None:

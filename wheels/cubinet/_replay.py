@@ -8,16 +8,17 @@ import logging
 import os
 import subprocess
 import sys
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cubinet._archives import RECORDING_ENTRY_POINTS, offered_archives
 from cubinet._files import COMMAND
-from cubinet._native import Error, StrPath
+from cubinet._native import Error, StrPath, key_files
 
 _MODES = ("", "strict", "allow-cold", "off")
 
-_replayed: tuple[list[str], bool] | None = None
+_replayed: tuple[list[str], bool, list[str]] | None = None
 
 
 @dataclass(frozen=True)
@@ -56,14 +57,15 @@ def _finish(holder: "subprocess.Popen[bytes]", owner: int, strict: bool) -> None
         libc.__cxa_atexit(libc._exit, ctypes.c_void_p(1), None)
 
 
-def fill_caches(archives: list[str], strict: bool) -> Replayed | None:
+def fill_caches(archives: list[str], strict: bool, keys: Sequence[str] = ()) -> Replayed | None:
     """Returns None if that is turned off, or was done already for this process."""
     global _replayed
-    if _replayed not in (None, (archives, strict)):
+    if _replayed not in (None, (archives, strict, [*keys])):
         raise Error("this process has called replay() with other arguments. Give all in one call.")
     if is_filled() or mode() == "off":
         return None
     words = [str(COMMAND), "hold", "--python", sys.executable, *archives]
+    words += [f"--trust={key}" for key in keys]
     words += ["--strict"] if strict or mode() == "strict" else []
     words += ["--allow-cold"] if mode() == "allow-cold" else []
     # The holder keeps the caches from eviction and reports misses, until this process ends. In a
@@ -85,7 +87,7 @@ def fill_caches(archives: list[str], strict: bool) -> Replayed | None:
             os.environ[variable] = value
         else:
             os.environ.pop(variable, None)
-    _replayed = archives, strict
+    _replayed = archives, strict, [*keys]
     atexit.register(_finish, holder, os.getpid(), "--strict" in words)
     if "flashinfer" in answer["entries"] and "flashinfer.jit" in sys.modules:
         del answer["entries"]["flashinfer"]
@@ -93,12 +95,18 @@ def fill_caches(archives: list[str], strict: bool) -> Replayed | None:
     return Replayed(answer["entries"], answer["skipped"])
 
 
-def replay(*archives: StrPath, name: str | None = None, strict: bool = False) -> None:
+def replay(
+    *archives: StrPath,
+    name: str | None = None,
+    strict: bool = False,
+    trust: StrPath | Iterable[StrPath] | None = None,
+) -> None:
     """Points this process's JITs, and its children's, at caches filled from recordings.
 
     Call it before the first compile. `name` adds the recordings of that name that installed wheels
     hold; with neither argument, all installed recordings are used. Raises `Error` if no part fits
     this machine. With `strict`, the process exits with status 1 if it has compiled anything.
+    `trust` is the path of a public key, or several; recordings then need a signature by one.
     """
     paths = [os.path.abspath(archive) for archive in archives]
     if name is not None or not paths:
@@ -106,6 +114,6 @@ def replay(*archives: StrPath, name: str | None = None, strict: bool = False) ->
     if not paths:
         which = "no recording" if name is None else f"no recording named '{name}'"
         raise Error(f"{which} is installed. Install its wheel, or give the archive's path.")
-    if replayed := fill_caches(paths, strict):
+    if replayed := fill_caches(paths, strict, key_files(trust)):
         for reason in replayed.skipped:
             logging.getLogger("cubinet").warning("cubinet: %s", reason)

@@ -14,7 +14,7 @@ from cubinet._arguments import Device, ordinal_of
 from cubinet._compiling import MissHandler
 from cubinet._handle import SetHandle
 from cubinet._kernel import Kernel
-from cubinet._native import Error, StrPath, c_text, c_texts, call, options_for
+from cubinet._native import Error, StrPath, c_text, c_texts, call, key_files, options_for
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class KernelSet:
     """Opens archives or folders of them or, given none, the installed wheels of the set `name`.
 
     `lock` is the path of a lock; without one, stale artifacts cannot be told from fresh ones.
+    `trust` is the path of a public key, or several; archives then need a signature by one of them.
     Given a `manifest`, `find` builds a variant that no archive holds, with `build_options`.
     CUDA is first touched by a method that takes a device. A copy is the same set.
     """
@@ -61,6 +62,7 @@ class KernelSet:
         allow_debug: bool = False,
         manifest: StrPath | None = None,
         build_options: Iterable[StrPath] = (),
+        trust: StrPath | Iterable[StrPath] | None = None,
     ) -> None:
         self._advice = ""
         self._misses = None if manifest is None else MissHandler(manifest, build_options)
@@ -74,6 +76,9 @@ class KernelSet:
         options = options_for(archives)
         options.name = None if name is None else c_text(name)
         options.lock = None if lock is None else Path(lock).read_bytes()
+        if keys := key_files(trust):
+            # A null would end the text there, and hide the keys after it.
+            options.trust = b"\n".join(Path(key).read_bytes() for key in keys).replace(b"\0", b"?")
         if self._misses:
             options.miss = self._misses.callback
             options.lock = options.lock or self._misses.lock
