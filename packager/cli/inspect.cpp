@@ -1,6 +1,7 @@
 // The verbs that look inside an archive.
 #include "archive/contents.hpp"
 #include "cli/output.hpp"
+#include "cli/packing.hpp"
 #include "cli/recorded.hpp"
 #include "cli/verbs.hpp"
 #include "format/archive.hpp"
@@ -8,8 +9,7 @@
 #include "output/outputs.hpp"
 #include "report/recorded.hpp"
 #include "report/render.hpp"
-#include "select/target.hpp"
-#include "select/trust.hpp"
+#include "select/selection.hpp"
 #include "system/failure.hpp"
 #include "system/text.hpp"
 
@@ -38,6 +38,24 @@ Json entry_json(const Archive& archive, const Entry& entry) {
   if (const std::string& path = archive.blob(entry.blob).path; !path.empty()) json["path"] = path;
   if (!entry.module.empty()) json["module"] = entry.module;
   return json;
+}
+
+std::vector<std::string> faults_of(const Archive& archive, const Trust& trust,
+                                   const std::optional<Lock>& lock) {
+  if (const auto objection = trust.objection(archive)) return {*objection + ". " + kTrustFix};
+  std::vector<std::string> faults = archive.verify();
+  if (!faults.empty() || !lock) return faults;
+  constexpr const char* kFix = "Give the lock that was written with the archive.";
+  if (archive.set().name != lock->name) {
+    return {fmt::format("holds set '{}', but the lock is for '{}'. {}", archive.set().name,
+                        lock->name, kFix)};
+  }
+  for (const Entry* entry : archive.entries()) {
+    if (!is_stale(*entry, *lock)) continue;
+    return {fmt::format("{} is stale: it was built from other sources than the lock. {}",
+                        entry->variant.label(), kFix)};
+  }
+  return {};
 }
 
 }  // namespace
@@ -105,16 +123,17 @@ int write_header(const std::string& path, const std::string& output, const std::
   return 0;
 }
 
-int verify(const std::vector<std::string>& paths, const std::vector<std::string>& keys, bool json) {
+int verify(const StartArguments& arguments, bool json) {
+  std::optional<Lock> lock;
+  if (!arguments.lock.empty()) lock = read_lock(arguments.lock);
   Trust trust;
-  trust.demand(read_public_keys(keys), "--trust");
+  trust.demand(read_public_keys(arguments.trust), "--trust");
+  if (lock) trust.demand(lock->trusted, "the lock");
   Json faults = Json::array();
-  for (const std::string& path : paths) {
+  for (const std::string& path : arguments.archives) {
     std::vector<std::string> found;
     try {
-      const Archive archive(Storage::file(path));
-      const auto objection = trust.objection(archive);
-      found = objection ? std::vector{*objection + ". " + kTrustFix} : archive.verify();
+      found = faults_of(Archive(Storage::file(path)), trust, lock);
     } catch (const Error& error) {
       found = {error.what()};
     }

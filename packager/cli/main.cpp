@@ -368,8 +368,9 @@ class CommandLine {
         .add_option("archive", input_, "The archive")
         ->required();
     auto& verifying = reporting_verb("verify", "Check every byte of archives",
-                                     [&] { return verify(inputs_, select_.start.trust, json_); });
-    verifying.add_option("archives", inputs_, "The archives")->required();
+                                     [&] { return verify(select_.start, json_); });
+    verifying.add_option("archives", select_.start.archives, "The archives")->required();
+    verifying.add_option("--lock", select_.start.lock, "Check that this lock accepts all of each");
     add_trust(verifying, select_.start.trust);
     auto& extracting = reporting_verb("extract", "Write each artifact to a file",
                                       [&] { return extract(input_, output_, force_, json_); });

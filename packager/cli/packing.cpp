@@ -6,6 +6,10 @@
 
 namespace cubinet {
 
+Lock read_lock(const std::string& path) {
+  return naming(path, [&] { return Lock::parse(read_file(path)); });
+}
+
 std::optional<SecretKey> secret_key_of(const PackArguments& arguments) {
   if (!arguments.key_file.empty()) return SecretKey::from_file(arguments.key_file);
   if (!arguments.key_variable.empty()) return SecretKey::from_variable(arguments.key_variable);
@@ -20,7 +24,7 @@ std::vector<PublicKey> keys_for_lock(const std::vector<std::string>& files,
   std::error_code absent;
   if (!keys.empty() || !fs::is_regular_file(path, absent)) return keys;
   try {
-    if (!Lock::parse(read_file(path, 64 << 20)).trusted.empty()) {
+    if (!read_lock(path).trusted.empty()) {
       warn(path +
            " accepted only signed archives, and will now accept any. Give --trust to keep that.");
     }

@@ -8,6 +8,9 @@
 
 namespace cubinet {
 
+// Its errors name the file.
+Lock read_lock(const std::string& path);
+
 // The key that --key or --key-env gives.
 std::optional<SecretKey> secret_key_of(const PackArguments& arguments);
 

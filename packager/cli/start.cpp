@@ -1,5 +1,6 @@
 // The verbs that rehearse a program's start-up: without a GPU, and with one.
 #include "cli/output.hpp"
+#include "cli/packing.hpp"
 #include "cli/verbs.hpp"
 #include "load/device_set.hpp"
 #include "load/stopwatch.hpp"
@@ -12,9 +13,7 @@ namespace {
 
 Catalog open_catalog(const StartArguments& arguments) {
   Catalog catalog;
-  if (!arguments.lock.empty()) {
-    catalog.lock = naming(arguments.lock, [&] { return Lock::parse(read_file(arguments.lock)); });
-  }
+  if (!arguments.lock.empty()) catalog.lock = read_lock(arguments.lock);
   catalog.trust = Trust::of_environment().demand(read_public_keys(arguments.trust), "--trust");
   if (!arguments.required.empty()) catalog.required = arguments.required;
   catalog.allow_debug = arguments.allow_debug;

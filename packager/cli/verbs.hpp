@@ -134,8 +134,7 @@ int dump(const DumpArguments& arguments);
 int list(const std::string& archive, bool json);
 int write_header(const std::string& archive, const std::string& output, const std::string& scope,
                  bool force);
-int verify(const std::vector<std::string>& archives, const std::vector<std::string>& trust,
-           bool json);
+int verify(const StartArguments& arguments, bool json);
 int keygen(const std::string& name, bool force, bool json);
 // In place, unless `pack` has an output.
 int sign(const std::string& archive, const PackArguments& pack, bool json);

@@ -8,11 +8,6 @@
 namespace cubinet {
 namespace {
 
-bool is_stale(const Entry& entry, const Lock& lock) {
-  const auto item = lock.items.find({entry.variant.kernel, entry.variant.implementation});
-  return item == lock.items.end() || item->second.fingerprint != entry.fingerprint;
-}
-
 Verdict judge(const Entry& entry, const Target& target, const Catalog& catalog,
               const Device& device) {
   const Compiled& compiled = entry.compiled;
@@ -42,6 +37,11 @@ void for_each_entry(const Catalog& catalog, const Visit& visit) {
 }
 
 }  // namespace
+
+bool is_stale(const Entry& entry, const Lock& lock) {
+  const auto item = lock.items.find({entry.variant.kernel, entry.variant.implementation});
+  return item == lock.items.end() || item->second.fingerprint != entry.fingerprint;
+}
 
 uint32_t shared_memory_of(int capability) {
   if (capability < 70) return 48 << 10;

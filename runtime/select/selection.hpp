@@ -20,6 +20,7 @@ struct Device {
 // The shared-memory limit of devices with this capability, for selecting without one at hand.
 uint32_t shared_memory_of(int capability);
 
+bool is_stale(const Entry& entry, const Lock& lock);
 uint32_t driver_needed(const Compiled& compiled, const Target& target);
 uint64_t shared_memory_needed(const Compiled& compiled);
 

@@ -76,8 +76,11 @@ def test_a_lock_carries_its_keys(project, keys):
     assert (project.root / "built.lock").read_text() == (project.root / "alone.lock").read_text()
     words = *SELECT, project.archive, "--lock=alone.lock"
     assert "the lock accepts only" in project.run(*words, status=1).stderr
+    verifying = "verify", project.archive, "--lock=alone.lock"
+    assert "the lock accepts only" in project.run(*verifying, status=1).stderr
     sign(project, "new")
     project.run(*words)
+    project.run(*verifying)
     assert plain != project.archive.read_bytes() == project.built("--key=new.key")
     assert "--lock" in project.refused("--trust=old.pub", status=2)
     assert "will now accept any" in project.run("lock", "m.json", "-o", "alone.lock").stderr

@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import email
 import hashlib
 import zipfile
 
@@ -46,6 +47,67 @@ def test_a_wheel_is_reproducible_data_with_a_true_record(saxpy, tmp_path):
         assert (stated, int(size)) == (hashlib.sha256(files[name]).digest(), len(files[name]))
 
 
+def test_a_wheel_has_the_metadata_that_it_is_given(saxpy, tmp_path):
+    (tmp_path / "README.md").write_bytes("\ufeff# Saxpy\r\n\r\nTrès vite.\r\n".encode())
+    for name in "COPYING", "NOTICE":
+        (tmp_path / name).write_text(name)
+    requirements = ["cubinet[cu13]>=0.1, <0.2", 'numpy==2.*; python_version >= "3.11"']
+    (wheel,) = pack(
+        saxpy,
+        tmp_path,
+        "--summary=Scales, then adds",
+        f"--description={tmp_path}/README.md",
+        "--url=https://example.org/?a=b",
+        "--url=Bug tracker=https://example.org/bugs",
+        *(f"--requires={each}" for each in requirements),
+        *(f"--license={tmp_path}/{name}" for name in ("COPYING", "NOTICE")),
+    )
+    info = zipfile.Path(wheel, "saxpy_kernels-1.0.0.dist-info/")
+    metadata = email.message_from_string((info / "METADATA").read_bytes().decode())
+    assert metadata["Summary"] == "Scales, then adds"
+    assert metadata["Description-Content-Type"] == "text/markdown"
+    assert metadata.get_payload() == "# Saxpy\n\nTrès vite.\n"
+    assert metadata.get_all("Project-URL") == [
+        "Homepage, https://example.org/?a=b",
+        "Bug tracker, https://example.org/bugs",
+    ]
+    assert metadata.get_all("Requires-Dist") == requirements
+    names = metadata.get_all("License-File")
+    assert [(info / "licenses" / name).read_text() for name in names] == ["COPYING", "NOTICE"]
+
+
+def test_a_carried_lock_keeps_out_other_builds(saxpy, stand_in, tmp_path):
+    other = build_altered(tmp_path / "other", kernel={"defines": {"OTHER": "1"}})
+    lock, other_lock = saxpy.with_suffix(".lock"), other.with_suffix(".lock")
+    refusal = run("cubinet-wheel", saxpy, "-o", tmp_path, "--lock", other_lock, status=1).stderr
+    assert "is stale" in refusal and not list(tmp_path.glob("*.whl"))
+
+    site = install(tmp_path / "site", *pack(saxpy, tmp_path, "--split", "--lock", lock))
+    found = python(TARGETS, site, LD_LIBRARY_PATH=stand_in, CUBINET_PATH=other)
+    assert found.stdout.split() == ["sm_90a", "compute_80"]
+    assert f"in {other}, stale" in found.stderr
+    second = install(tmp_path / "second", *pack(other, tmp_path, "--lock", other_lock))
+    assert "different releases" in python(TARGETS, site, second, status=1).stderr
+
+
+def test_a_wheel_over_the_limit_becomes_parts_that_install_together(saxpy, stand_in, tmp_path):
+    run("cubinet", "keygen", "-o", tmp_path / "k")
+    options = "--version=2+cu130", "--key", tmp_path / "k.key"
+    (whole,) = pack(saxpy, tmp_path / "whole", *options)
+    assert len(pack(saxpy, tmp_path / "roomy", *options, "--max-size=1M")) == 1
+    limit = whole.stat().st_size // 2
+    wheels = pack(saxpy, tmp_path / "dist", *options, f"--max-size={limit}")
+    assert len(wheels) > 2 and max(wheel.stat().st_size for wheel in wheels) <= limit
+
+    site = install(tmp_path / "site", "--find-links", tmp_path / "dist", "saxpy-kernels")
+    trusting = {"CUBINET_TRUST": tmp_path / "k.pub", "LD_LIBRARY_PATH": stand_in}
+    assert python(TARGETS, site, **trusting).stdout.split() == ["sm_90a", "compute_80"]
+    archive = site / "_cubinet_saxpy_kernels/kernels.cubinet"
+    run("cubinet", "verify", archive)
+    archive.with_name("kernels.cubinet.part2").unlink()
+    assert "truncated" in run("cubinet", "verify", archive, status=1).stderr
+
+
 def test_a_sets_name_stays_text(tmp_path):
     name = "[é] = $(x), y"
     archive = build_altered(tmp_path, name=name)
@@ -55,10 +117,22 @@ def test_a_sets_name_stays_text(tmp_path):
     assert python(code, site).stdout == "1\n"
 
 
-@pytest.mark.parametrize("option", ["--name=../up", "--version=1.0\nName: other", "--version=v1"])
-def test_a_bad_name_or_version_is_refused(saxpy, tmp_path, option):
+@pytest.mark.parametrize(
+    "option",
+    [
+        "--name=../up",
+        "--version=1.0\nName: other",
+        "--version=v1",
+        "--summary=one\nRequires-Dist: two",
+        "--url=Source=example.org",
+        "--requires=torch 2",
+        "--requires=torch\nName: other",
+        "--max-size=300",
+    ],
+)
+def test_a_bad_option_is_refused(saxpy, tmp_path, option):
     refusal = run("cubinet-wheel", saxpy, "-o", tmp_path, option, status=1).stderr
-    assert f"Give {option.split('=')[0]}" in refusal
+    assert "Give " in refusal and option.split("=")[0] in refusal
     assert not list(tmp_path.iterdir())
 
 

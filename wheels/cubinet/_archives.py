@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +15,7 @@ from cubinet._native import Error, StrPath
 
 ENTRY_POINTS = "cubinet.archives"
 RECORDING_ENTRY_POINTS = "cubinet.recordings"
+LOCK_NAME = "kernels.lock"
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,12 @@ class Artifact:
     argument_types: list[str] | None = None
 
 
-def report(verb: str, archive: StrPath, *options: str) -> Any:
+def report(verb: str, archive: StrPath, *options: str, stdin: str | None = None) -> Any:
     """Runs a verb of the command on an archive, and gives its JSON."""
     words = [str(COMMAND), verb, "--json", *options, os.path.abspath(archive)]
-    done = subprocess.run(words, capture_output=True, encoding="utf-8", errors="replace")
+    done = subprocess.run(
+        words, input=stdin, capture_output=True, encoding="utf-8", errors="replace"
+    )
     if done.returncode != 0:
         raise Error(done.stderr.strip().removeprefix("cubinet: ") or done.stdout.strip())
     return json.loads(done.stdout)
@@ -69,6 +73,18 @@ def entry_name(set_name: str) -> str:
 def installed_archives(name: str) -> list[Path]:
     """The archives of the kernel set `name` that installed wheels hold."""
     return offered_archives(ENTRY_POINTS, name)
+
+
+def carried_lock(archives: Iterable[Path]) -> Path | None:
+    """The lock that came with these installed archives, if any did."""
+    beside = (archive.with_name(LOCK_NAME) for archive in archives)
+    locks = {tuple(lock.read_text("utf-8-sig").split()): lock for lock in beside if lock.exists()}
+    if len(locks) > 1:
+        raise Error(
+            f"the wheels that installed {' and '.join(map(str, locks.values()))} are of different "
+            "releases, since those locks differ. Install one release of them all, or give a lock."
+        )
+    return next(iter(locks.values()), None)
 
 
 def offered_archives(group: str, name: str | None) -> list[Path]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cubinet import _abi
-from cubinet._archives import installed_archives, spelt
+from cubinet._archives import carried_lock, installed_archives, spelt
 from cubinet._arguments import Device, ordinal_of
 from cubinet._compiling import MissHandler
 from cubinet._handle import SetHandle
@@ -46,7 +46,8 @@ def _text_of(value: object) -> bytes:
 class KernelSet:
     """Opens archives or folders of them or, given none, the installed wheels of the set `name`.
 
-    `lock` is the path of a lock; without one, stale artifacts cannot be told from fresh ones.
+    `lock` is the path of a lock, by default the one that those wheels carry. Without one, stale
+    artifacts cannot be told from fresh ones.
     `trust` is the path of a public key, or several; archives then need a signature by one of them.
     Given a `manifest`, `find` builds a variant that no archive holds, with `build_options`.
     CUDA is first touched by a method that takes a device. A copy is the same set.
@@ -72,7 +73,8 @@ class KernelSet:
             if name is None:
                 raise ValueError("give the path of an archive, or the name of an installed set")
             self._advice = f"Install the kernel wheel of '{name}' that matches this program."
-            archives = tuple(search_path(name, self._advice))
+            installed = search_path(name, self._advice)
+            archives, lock = tuple(installed), lock or carried_lock(installed)
         options = options_for(archives)
         options.name = None if name is None else c_text(name)
         options.lock = None if lock is None else Path(lock).read_bytes()

@@ -1,104 +1,92 @@
 """The `cubinet-wheel` command: packs an archive as a wheel that holds nothing but data."""
 
 import argparse
-import base64
-import hashlib
 import os
 import re
 import subprocess
 import sys
 import tempfile
-import zipfile
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from cubinet._archives import ENTRY_POINTS, RECORDING_ENTRY_POINTS, entry_name, report
+from cubinet._archives import ENTRY_POINTS, RECORDING_ENTRY_POINTS, report
 from cubinet._files import COMMAND
-from cubinet._native import Error
+from cubinet._native import SECRET_KEY_PREFIX, Error
+from cubinet._wheel_files import KernelWheel
+from cubinet._wheel_metadata import Description, Metadata, parse_url
 
-_NAME = r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*"
-_NUMBER = "(0|[1-9][0-9]*)"
-_VERSION = (
-    rf"{_NUMBER}(\.{_NUMBER})*((a|b|rc){_NUMBER})?(\.post{_NUMBER})?(\.dev{_NUMBER})?"
-    r"(\+[a-z0-9]+(\.[a-z0-9]+)*)?"
-)
+_PYPI_LIMIT = 100 << 20
 
 
-@dataclass(frozen=True)
-class Project:
-    name: str
-    version: str
-    kernel_set: str
-    license: Path | None
-    is_recording: bool
-
-    def __post_init__(self) -> None:
-        if not re.fullmatch(_NAME, self.name):
-            raise Error(
-                f"'{self.name}' cannot name a wheel. Give --name, as letters and digits "
-                "joined by single hyphens."
-            )
-        if not re.fullmatch(_VERSION, self.version):
-            raise Error(
-                f"'{self.version}' is no version of a wheel. Give --version, "
-                "such as 1.2.0, 1.2.0rc1 or 1.2.0+cu130."
-            )
-
-    @property
-    def identifier(self) -> str:
-        return re.sub("[.-]", "_", self.name).lower()
-
-    @property
-    def stem(self) -> str:
-        return f"{self.identifier}-{self.version}"
+def _warn(message: str) -> None:
+    print(f"cubinet-wheel: warning: {message}", file=sys.stderr)
 
 
-def _contents(project: Project, archive: Path) -> dict[str, bytes]:
-    # The prefix keeps the folder from shadowing, or joining, a package of the project's name.
-    package, info = f"_cubinet_{project.identifier}", f"{project.stem}.dist-info"
-    metadata = f"Metadata-Version: 2.4\nName: {project.name}\nVersion: {project.version}\n"
-    groups = [ENTRY_POINTS]
-    if project.is_recording:
-        # The plug-in that replays it is cubinet's.
-        metadata += "Summary: Recorded JIT caches, as a cubinet archive\nRequires-Dist: cubinet\n"
-        groups.append(RECORDING_ENTRY_POINTS)
-    else:
-        metadata += "Summary: Precompiled CUDA kernels, as a cubinet archive\n"
-    files = {f"{package}/kernels.cubinet": archive.read_bytes()}
-    if project.license is not None:
-        metadata += "License-File: LICENSE\n"
-        files[f"{info}/licenses/LICENSE"] = project.license.read_bytes()
-    texts = {
-        "METADATA": metadata,
-        "WHEEL": "Wheel-Version: 1.0\nGenerator: cubinet\nRoot-Is-Purelib: true\n"
-        "Tag: py3-none-any\n",
-        "entry_points.txt": "".join(
-            f"[{group}]\n{entry_name(project.kernel_set)} = {package}\n" for group in groups
-        ),
-    }
-    files |= {f"{info}/{name}": text.encode() for name, text in texts.items()}
-    record = "".join(f"{name},sha256={_digest(data)},{len(data)}\n" for name, data in files.items())
-    return files | {f"{info}/RECORD": f"{record}{info}/RECORD,,\n".encode()}
+def _size(text: str) -> int:
+    """As the command reads sizes."""
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])i?)?b?", text.lower())
+    size = int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " ")) if found else 0
+    if size == 0:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a size. Write, for example, 100M.")
+    return size
 
 
-def _digest(data: bytes) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+def _describe(given: argparse.Namespace, listing: dict[str, Any]) -> KernelWheel:
+    is_recording = "parts" in listing
+    kind = "Recorded JIT caches" if is_recording else "Precompiled CUDA kernels"
+    summary = (given.summary or f"{kind}, as a cubinet archive").strip()
+    metadata = Metadata(
+        given.name or f"{listing['name']}-{'recording' if is_recording else 'kernels'}",
+        given.version or listing["version"] or ("0" if is_recording else ""),
+        summary,
+        Description.read(given.description) if given.description else Description(f"{summary}\n"),
+        tuple(map(parse_url, given.url)),
+        # The plug-in that replays a recording is cubinet's.
+        (*(["cubinet"] if is_recording else []), *(each.strip() for each in given.requires)),
+        tuple(given.license),
+    )
+    groups = (ENTRY_POINTS, RECORDING_ENTRY_POINTS) if is_recording else (ENTRY_POINTS,)
+    return KernelWheel(metadata, listing["name"], groups, given.lock)
 
 
-def _write(project: Project, archive: Path, scratch: Path) -> Path:
-    """The bytes depend on the inputs alone: a ZipInfo's default date is fixed."""
-    path = scratch / f"{project.stem}-py3-none-any.whl"
-    with zipfile.ZipFile(path, "w") as wheel:
-        for name, data in _contents(project, archive).items():
-            member = zipfile.ZipInfo(name)
-            member.external_attr = 0o100644 << 16
-            wheel.writestr(member, data)
-    return path
+def _archives(
+    given: argparse.Namespace, listing: dict[str, Any], scratch: Path
+) -> Iterator[tuple[str, Path]]:
+    """The archive for each wheel, and what that wheel adds to the name."""
+    if not given.split:
+        yield "", given.archive
+        return
+    for target in sorted({artifact["target"] for artifact in listing["artifacts"]}):
+        part = scratch / f"{target}.cubinet"
+        report("filter", given.archive, "--targets", target, "-o", str(part))
+        yield f"-{target.replace('_', '')}", part
+
+
+def _key(given: argparse.Namespace) -> str | None:
+    """The secret key's text, read once, since its file may be a pipe."""
+    if given.key is not None:
+        return str(given.key.read_text(encoding="utf-8", errors="replace"))
+    if given.key_env is not None and not os.environ.get(given.key_env):
+        raise Error(
+            f"the variable '{given.key_env}' is not set. Export it, with a .key file's text."
+        )
+    return None if given.key_env is None else os.environ[given.key_env]
+
+
+def _sign(archive: Path, key: str, signed: Path) -> Path:
+    try:
+        report("sign", archive, "--key=/dev/stdin", f"--output={signed}", stdin=key)
+    except Error as error:
+        raise Error(str(error).replace("/dev/stdin", "the key's file or variable")) from None
+    return signed
 
 
 def _place(wheels: list[Path], given: argparse.Namespace) -> None:
     """The command decides what an output may replace, writes it, and prints its path."""
-    inputs = [f"--input={path}" for path in (given.archive, given.license) if path is not None]
+    read = given.archive, *given.license, given.description, given.lock, given.key
+    inputs = [f"--input={path}" for path in read if path is not None]
     options = [f"--output={given.output}", *inputs, *(["--force"] if given.force else [])]
     words = [str(COMMAND), "place-wheels", *options, *map(str, wheels)]
     # It inherits every descriptor, since an output may be a link to one.
@@ -110,38 +98,58 @@ def _place(wheels: list[Path], given: argparse.Namespace) -> None:
 def _pack(given: argparse.Namespace) -> None:
     listing = report("ls", given.archive)
     report("verify", given.archive)
-    is_recording = "parts" in listing
-    if is_recording and given.split:
+    if "parts" in listing and given.split:
         raise Error("a recording has no targets to split by. Leave out --split.")
-    name = given.name or f"{listing['name']}-{'recording' if is_recording else 'kernels'}"
-    version = given.version or listing["version"] or ("0" if is_recording else "")
-    project = Project(name, version, listing["name"], given.license, is_recording)
+    if "parts" in listing and given.lock:
+        raise Error("a recording has no lock. Leave out --lock.")
+    whole, key = _describe(given, listing), _key(given)
+    if given.split and "signed_by" in listing and key is None:
+        _warn(f"--split drops the signature of {given.archive}. Give --key to sign the parts.")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder).absolute()
-        wheels = []
-        if given.split:
-            for target in sorted({artifact["target"] for artifact in listing["artifacts"]}):
-                part = scratch / "part.cubinet"
-                report("filter", given.archive, "--targets", target, "-o", str(part))
-                named = replace(project, name=f"{name}-{target.replace('_', '')}")
-                wheels.append(_write(named, part, scratch))
-        else:
-            wheels.append(_write(project, given.archive, scratch))
+        wheels: list[Path] = []
+        for suffix, archive in _archives(given, listing, scratch):
+            if key is not None:
+                archive = _sign(archive, key, scratch / f"signed{suffix}.cubinet")
+            if given.lock is not None:
+                report("verify", archive, f"--lock={given.lock}")
+            named = replace(whole.metadata, name=whole.metadata.name + suffix)
+            wheels += replace(whole, metadata=named).write(archive, scratch, given.max_size)
+        for wheel in wheels:
+            if given.max_size is None and wheel.stat().st_size > _PYPI_LIMIT:
+                _warn(f"{wheel.name} is over PyPI's usual limit. --max-size 100M splits it.")
         _place(wheels, given)
 
 
-def main() -> None:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("cubinet-wheel", description="Pack an archive as a wheel.")
     add = parser.add_argument
     add("archive", type=Path)
     add("-o", "--output", type=Path, required=True, metavar="FOLDER")
     add("--name", help="default: the kernel set's, with -kernels or -recording added")
     add("--version", help="default: the archive's")
-    add("--license", type=Path, metavar="FILE", help="a licence to include")
+    add("--summary", metavar="TEXT", help="one line about the wheel")
+    add("--description", type=Path, metavar="FILE", help="its page on an index: .md, .rst or text")
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    add("--url", metavar="LABEL=URL", help="a link for that page; may be repeated", **repeated)
+    add("--requires", metavar="REQUIREMENT", help="as for pip; may be repeated", **repeated)
+    add("--license", type=Path, metavar="FILE", help="one to include; may be repeated", **repeated)
+    add("--lock", type=Path, metavar="FILE", help="the archive's lock, for KernelSet to use")
     add("--split", action="store_true", help="one wheel for each target, such as NAME-sm90a")
+    add("--max-size", type=_size, metavar="SIZE", help="split a larger wheel into parts")
     add("--force", action="store_true", help="replace a file that is not an earlier kernel wheel")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--key", type=Path, metavar="FILE", help="sign each archive with this secret key")
+    add("--key-env", metavar="VARIABLE", help="or with the one in the variable of this name")
+    return parser
+
+
+def main() -> None:
     try:
-        _pack(parser.parse_args())
+        # Errors quote arguments, and a CI job keeps them in its log.
+        if any(SECRET_KEY_PREFIX in word for word in sys.argv):
+            raise Error("an argument holds a secret key. Give --key FILE or --key-env VARIABLE.")
+        _pack(_parser().parse_args())
     except (Error, OSError) as error:
         sys.exit(f"cubinet-wheel: {error}")
 
