@@ -53,6 +53,7 @@ Struct read(const Struct* given, const char* name) {
   }
   Struct value{};
   std::memcpy(&value, given, std::min(size, sizeof value));
+  value.size = sizeof value;  // it may be handed on to a library of a later release
   return value;
 }
 
