@@ -27,7 +27,8 @@ add_library(cubinet_packager STATIC
   binary/elf.cpp binary/ptx.cpp binary/ptx_flow.cpp binary/ptx_interface.cpp binary/ptx_sharing.cpp
   cache/artifacts.cpp cache/store.cpp
   compilers/tools.cpp
-  compilers/nvcc/generated.cpp compilers/nvcc/input_cache.cpp compilers/nvcc/lookups.cpp
+  compilers/nvcc/generated.cpp compilers/nvcc/input_cache.cpp compilers/nvcc/launcher.cpp
+  compilers/nvcc/lookups.cpp
   compilers/nvcc/nvcc.cpp compilers/nvcc/preprocessed.cpp compilers/nvcc/probe.cpp
   compilers/nvcc/scrub.cpp compilers/nvcc/steps.cpp compilers/nvcc/toolchain.cpp
   compilers/triton/triton.cpp compilers/triton/types.cpp
@@ -56,9 +57,9 @@ target_link_libraries(cubinet_packager PUBLIC cubinet_static fmt::fmt nlohmann_j
   PRIVATE PkgConfig::lz4 PkgConfig::md PkgConfig::zlib)
 
 add_executable(cubinet_command
-  cli/build.cpp cli/diff.cpp cli/dump.cpp cli/extract.cpp cli/inspect.cpp cli/machine.cpp
-  cli/main.cpp cli/output.cpp cli/packing.cpp cli/recorded.cpp cli/recording.cpp cli/repack.cpp
-  cli/signing.cpp cli/start.cpp cli/wheels.cpp)
+  cli/build.cpp cli/cache_limit.cpp cli/diff.cpp cli/dump.cpp cli/extract.cpp cli/inspect.cpp
+  cli/machine.cpp cli/main.cpp cli/output.cpp cli/packing.cpp cli/recorded.cpp cli/recording.cpp
+  cli/repack.cpp cli/signing.cpp cli/start.cpp cli/wheels.cpp)
 set_target_properties(cubinet_command PROPERTIES OUTPUT_NAME cubinet)
 target_compile_definitions(cubinet_command PRIVATE CUBINET_VERSION="${PROJECT_VERSION}")
 target_link_libraries(cubinet_command PRIVATE cubinet_packager CLI11::CLI11)

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <ctime>
+#include <cubinet.hpp>
 
 #include "bench.hpp"
 #include "load/stopwatch.hpp"

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cli/arguments.hpp"
+#include "cli/cache_limit.hpp"
 #include "cli/output.hpp"
 #include "cli/packing.hpp"
 #include "load/stopwatch.hpp"
@@ -116,6 +117,7 @@ size_t artifact_count(const Project& project) {
 
 int build(const BuildArguments& arguments, bool json) {
   Stopwatch watch;
+  const CacheLimit limit;
   ProjectOptions options = project_options(arguments.project);
   options.outputs = {arguments.pack.output, arguments.pack.lock};
   Project project(options);
@@ -143,6 +145,7 @@ int build(const BuildArguments& arguments, bool json) {
 
   const uint64_t size = packing.write(builder.contents(),
                                       make_lock(project.manifest, project.sources), &project.store);
+  if (builder.compiled() > 0) limit.enforce(cache_folder(options.cache_dir));
   result["size"] = size;
   if (json) {
     print_json(result);

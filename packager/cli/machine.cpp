@@ -1,7 +1,7 @@
 // The verbs that look after this machine.
 #include <unistd.h>
 
-#include "cache/store.hpp"
+#include "cli/cache_limit.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
 #include "compilers/nvcc/toolchain.hpp"
@@ -140,20 +140,12 @@ bool check_archives(Checks& checks, const std::vector<std::string>& given,
   return can_replay;
 }
 
-// Unpacked recordings are evicted along with compiled artifacts, the least recently used first.
-std::vector<Store::Guest> recordings_in(const fs::path& folder) {
-  std::vector<Store::Guest> guests;
-  for (const Unpacked& each : unpacked_in(folder)) {
-    guests.push_back({each.used, each.size, [each] { return each.evict(); }});
-  }
-  return guests;
-}
-
 }  // namespace
 
 int cache(const std::string& given, std::optional<uint64_t> max_size, bool json) {
   const fs::path folder = cache_folder(given);
   const Store store(folder);
+  const std::optional<uint64_t> limit = CacheLimit().bytes();
   const auto [evicted, left] =
       max_size ? store.evict(*max_size, recordings_in(folder)) : Store::Eviction{};
   if (left.entries > 0) {
@@ -173,6 +165,7 @@ int cache(const std::string& given, std::optional<uint64_t> max_size, bool json)
     print_json({{"folder", folder.string()},
                 {"entries", usage.entries},
                 {"size", usage.bytes},
+                {"limit", limit ? Json(*limit) : Json()},
                 {"evicted", evicted.entries},
                 {"evicted_size", evicted.bytes},
                 {"left", left.entries},
@@ -180,7 +173,8 @@ int cache(const std::string& given, std::optional<uint64_t> max_size, bool json)
     return 0;
   }
   if (max_size) fmt::print("evicted {} entries, {}\n", evicted.entries, size_text(evicted.bytes));
-  fmt::print("{}: {} entries, {}\n", folder.string(), usage.entries, size_text(usage.bytes));
+  fmt::print("{}: {} entries, {}{}\n", folder.string(), usage.entries, size_text(usage.bytes),
+             limit ? "; the limit is " + size_text(*limit) : "");
   return 0;
 }
 

@@ -1,11 +1,9 @@
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
-#include <cmath>
 #include <csignal>
 #include <functional>
 #include <map>
-#include <regex>
 #include <set>
 
 #include "cli/verbs.hpp"
@@ -17,22 +15,16 @@
 namespace cubinet {
 namespace {
 
-// "500M", "2 GiB" or "1.5G", in powers of 1024.
 CLI::Validator size_value() {
-  return {
-      [](std::string& text) {
-        static const std::regex pattern(R"((\d{1,15}(?:\.\d+)?) ?(?:([kmgt])i?)?b?)",
-                                        std::regex::icase);
-        std::smatch parts;
-        if (text.size() > 32 || !std::regex_match(text, parts, pattern)) {
-          return fmt::format("'{}' is not a size. Write, for example, 4096, 500M or 1.5G.", text);
-        }
-        const size_t power =
-            parts[2].matched ? std::string_view("kmgt").find(std::tolower(*parts[2].first)) + 1 : 0;
-        text = fmt::format("{:.0f}", std::min(std::stod(parts[1]) * std::pow(1024, power), 1e19));
-        return std::string();
-      },
-      "SIZE"};
+  return {[](std::string& text) {
+            const std::optional<uint64_t> size = parse_size(text);
+            if (!size)
+              return fmt::format("'{}' is not a size. Write, for example, 4096, 500M or 1.5G.",
+                                 text);
+            text = std::to_string(*size);
+            return std::string();
+          },
+          "SIZE"};
 }
 
 class CommandLine {

@@ -1,5 +1,7 @@
 #include "cli/packing.hpp"
 
+#include <algorithm>
+
 #include "select/trust.hpp"
 #include "system/failure.hpp"
 #include "system/resources.hpp"

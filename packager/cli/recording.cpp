@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "archive/merge.hpp"
+#include "cli/cache_limit.hpp"
 #include "cli/output.hpp"
 #include "cli/packing.hpp"
 #include "recording/capture.hpp"
@@ -52,6 +53,12 @@ void expect_a_part(const Fit& fit, bool allow_cold, const char* how_to_allow) {
       "no part of the recording fits this machine. Record on one like it, or {} to compile "
       "everything.{}",
       how_to_allow, reasons);
+}
+
+// What this command uses is leased by now, and so stays.
+void make_room(Replay& replay) {
+  const CacheLimit limit;
+  if (replay.workspace().is_new()) limit.enforce(replay.cache_folder());
 }
 
 // Reports misses as they happen, since a server may run for weeks.
@@ -235,6 +242,7 @@ int run_recorded(const RunArguments& arguments) {
   expect_existing(arguments);
   Replay replay(replay_options(arguments.command, arguments.archives, arguments.trust));
   expect_a_part(replay.fit(), arguments.allow_cold, "give --allow-cold");
+  make_room(replay);
   for (const Skipped& skipped : replay.fit().skipped) warn(skipped.text());
   MissReport report(replay, arguments, misses);
   Ending ending;
@@ -255,6 +263,7 @@ int hold_caches(const RunArguments& arguments) {
     expect_existing(arguments);
     replay.emplace(replay_options(arguments.command, arguments.archives, arguments.trust));
     expect_a_part(replay->fit(), arguments.allow_cold, "set CUBINET_REPLAY=allow-cold");
+    make_room(*replay);
   } catch (const std::exception& error) {
     print_json({{"error", error.what()}});
     return 1;

@@ -49,6 +49,8 @@ struct Unpacked {
   fs::file_time_type used;
   uint64_t size = 0;
 
+  // Whether it holds what a failed `record` compiled, which no archive has.
+  bool is_only_copy() const { return folder.filename().native().starts_with("kept-"); }
   // Returns false if it is in use.
   bool evict() const;
 };

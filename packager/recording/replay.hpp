@@ -24,6 +24,7 @@ class Replay {
  public:
   explicit Replay(const ReplayOptions& options);
 
+  fs::path cache_folder() const { return home_.parent_path(); }
   const Fit& fit() const { return fit_; }
   const std::vector<Jit>& jits() const { return jits_; }
   const Environment& environment() const { return environment_; }

@@ -91,6 +91,7 @@ void Workspace::reset() {
   for (auto mark = marks.begin(); auto& [path, file] : plan_.files) file.mark = *mark++;
 
   if (struct stat status{}; lstat(root_.c_str(), &status) != 0 || !is_usable_folder(status)) {
+    is_new_ = true;
     remove_tree(root_);
     if (mkdir(root_.c_str(), 0700) != 0) io_failure("create", root_);
   }

@@ -32,6 +32,8 @@ class Workspace {
   // It has kRootLength characters.
   const fs::path& root() const { return root_; }
   int lease() const { return folder_.lease->descriptor(); }
+  // Whether it was made for this command, and so has added to the cache folder.
+  bool is_new() const { return is_new_; }
 
   // The files in a listing of root() that are new, or no longer what the plan says.
   std::set<std::string> written(const Tree& tree) const;
@@ -50,6 +52,7 @@ class Workspace {
   std::map<const Archive*, UnpackedArchive> sources_;
   OwnFolder folder_;
   fs::path root_;
+  bool is_new_ = false;
 };
 
 }  // namespace cubinet

@@ -97,6 +97,12 @@ Outcome run(const Command& command) {
       break;
     }
     outcome.timed_out = std::chrono::steady_clock::now() > deadline;
+    // A program that is still running must not be left behind by an exception.
+    try {
+      if (command.is_wanted && !command.is_wanted()) break;
+    } catch (const std::exception&) {
+      break;
+    }
   }
   kill(-child, SIGKILL);
   int status = 0;

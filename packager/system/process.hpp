@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,6 +15,7 @@ struct Command {
   std::vector<std::string> environment;
   fs::path folder;
   std::chrono::seconds timeout{60};
+  std::function<bool()> is_wanted;  // if set, it is asked often; false kills the program
 };
 
 struct Outcome {

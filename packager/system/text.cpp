@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
+#include <regex>
 
 namespace cubinet {
 namespace {
@@ -82,6 +84,16 @@ std::string size_text(uint64_t bytes) {
   const char* unit = "KMGT";
   for (; value >= 1024 && unit[1] != '\0'; ++unit) value /= 1024;
   return fmt::format("{:.1f} {}iB", value, *unit);
+}
+
+std::optional<uint64_t> parse_size(const std::string& text) {
+  static const std::regex pattern(R"((\d{1,15}(?:\.\d+)?) ?(?:([kmgt])i?)?b?)", std::regex::icase);
+  std::smatch parts;
+  if (text.size() > 32 || !std::regex_match(text, parts, pattern)) return std::nullopt;
+  const size_t power =
+      parts[2].matched ? std::string_view("kmgt").find(std::tolower(*parts[2].first)) + 1 : 0;
+  return static_cast<uint64_t>(
+      std::round(std::min(std::stod(parts[1]) * std::pow(1024, power), 1e19)));
 }
 
 }  // namespace cubinet

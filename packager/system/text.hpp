@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,5 +24,7 @@ size_t edit_distance(std::string_view a, std::string_view b);
 std::string suggestion(std::string_view wrong, const std::vector<std::string>& names);
 
 std::string size_text(uint64_t bytes);
+// "4096", "500M", "2 GiB" or "1.5G", in powers of 1024.
+std::optional<uint64_t> parse_size(const std::string& text);
 
 }  // namespace cubinet

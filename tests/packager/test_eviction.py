@@ -1,6 +1,37 @@
-"""A cache that several users share."""
+"""The cache's size limit, and a cache that several users share."""
 
 import os
+
+from harness import kernel
+
+
+def test_a_build_keeps_the_cache_within_its_limit(project):
+    def sparse(name, size, used):
+        path = project.cache / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+        os.truncate(path, size)
+        for each in path, path.parent:
+            os.utime(each, (used, used))
+        return path
+
+    unpacked = sparse("recordings/0123/f0", 6 << 30, used=1)
+    kept = sparse("recordings/kept-0123/only-copy", 1 << 30, used=1)
+    old, newer = (sparse(f"v1/00/{used:064}", 6 << 30, used) for used in (2, 3))
+    assert "CUBINET_CACHE_SIZE is 'big'" in project.refused(
+        env={"CUBINET_CACHE_SIZE": "big"}, status=2
+    )
+    project.build(env={"CUBINET_CACHE_SIZE": "none"})
+    assert unpacked.exists() and old.exists()
+
+    project.manifest(kernel([2, 3, 4]))
+    assert project.build()["compiled"] == 1
+    assert [path.exists() for path in (unpacked, old, newer, kept)] == [False, False, True, True]
+    assert project.json("cache")["limit"] == 10 << 30
+
+    project.manifest(kernel([2, 3, 4, 5]))
+    project.build(env={"CUBINET_CACHE_SIZE": "5G\n"})
+    assert not newer.exists() and project.misses() == []
 
 
 def test_eviction_passes_over_what_it_may_not_remove(project):

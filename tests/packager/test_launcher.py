@@ -1,14 +1,17 @@
-"""Compiles through a real sccache, with its storage in a Redis on loopback."""
+"""Compiles through a real sccache, with its storage on loopback: Redis, or S3 from SeaweedFS."""
 
-import json
+import contextlib
 import re
 import shutil
 import socket
 import subprocess
-import tempfile
+import threading
+import time
 
 import pytest
-from harness import Project, kernel, wait_until
+import storage_servers
+from harness import Project, kernel
+from storage_servers import HOST, Sccache
 
 SOURCE = """#include <cassert>
 #include "../inc/k.h"
@@ -16,27 +19,56 @@ namespace { template <int K> __global__ void scale(int* p) { assert(*p); *p *= K
 """
 
 
-def has_sccache_for_nvcc():
-    if not shutil.which("sccache") or not shutil.which("redis-server"):
-        return False
+def serve(kind, program, folder):
+    if not shutil.which("sccache") or not shutil.which(program):
+        pytest.skip(f"needs sccache and {program}")
     version = subprocess.check_output(["sccache", "--version"], text=True)
-    return tuple(map(int, re.findall(r"\d+", version)[:2])) >= (0, 11)
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < (0, 11):
+        pytest.skip("needs sccache 0.11 or later")
+    return kind(folder)
 
 
 @pytest.fixture
 def redis(tmp_path):
-    if not has_sccache_for_nvcc():
-        pytest.skip("needs sccache 0.11 or later, and redis-server")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    log = tmp_path / "redis.log"
-    words = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--logfile", log]
-    with subprocess.Popen(["redis-server", *words], cwd=tmp_path) as server:
-        try:
-            wait_until(lambda: log.exists() and "Ready to accept" in log.read_text())
-            yield f"redis://127.0.0.1:{port}"
-        finally:
-            server.terminate()
+    with serve(storage_servers.redis, "redis-server", tmp_path) as storage:
+        yield storage
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    with serve(storage_servers.s3, "weed", tmp_path_factory.mktemp("s3")) as storage:
+        yield storage
+
+
+class Link:
+    """A relay to the storage, which can be made slow or be cut."""
+
+    def __init__(self, storage):
+        self.delay = 0
+        self.listener = socket.create_server((HOST, 0))
+        self.sockets = [self.listener]
+        old, new = f":{storage.port}", f":{self.listener.getsockname()[1]}"
+        self.variables = {name: text.replace(old, new) for name, text in storage.variables.items()}
+        threading.Thread(target=self.accept, args=[storage.port], daemon=True).start()
+
+    def accept(self, port):
+        with contextlib.suppress(OSError):
+            while True:
+                ends = self.listener.accept()[0], socket.create_connection((HOST, port))
+                self.sockets += ends
+                for arguments in (*ends, False), (*ends[::-1], True):
+                    threading.Thread(target=self.relay, args=arguments, daemon=True).start()
+
+    def relay(self, source, sink, is_answer):
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 20):
+                time.sleep(self.delay if is_answer else 0)
+                sink.sendall(data)
+
+    def close(self):
+        for each in self.sockets:
+            with contextlib.suppress(OSError), each:
+                each.shutdown(socket.SHUT_RDWR)
 
 
 def checkout(home):
@@ -50,34 +82,30 @@ def checkout(home):
     return project
 
 
-def build_through_sccache(project, redis, *words):
+def build(project, sccache, *words):
+    """Returns cubinet's warnings."""
+    words = "build", "m.json", "-o", project.archive, "--launcher", "sccache", *words
+    return re.findall("cubinet: warning: (.*)", project.run(*words, env=sccache.variables).stderr)
+
+
+def build_through_sccache(project, storage, *words):
     """Builds with an sccache server of its own, which the build starts. Returns hits and misses."""
-    with tempfile.TemporaryDirectory(dir="/tmp") as short:
-        env = {
-            "SCCACHE_REDIS_ENDPOINT": redis,
-            "SCCACHE_SERVER_UDS": f"{short}/socket",
-            "SCCACHE_CONF": str(project.write("sccache.toml", "")),
-        }
-
-        def sccache(*words):
-            return subprocess.check_output(["sccache", *words], env=project.env | env)
-
-        try:
-            project.build("--launcher", "sccache", *words, env=env)
-            stats = json.loads(sccache("--show-stats", "--stats-format=json"))["stats"]
-        finally:
-            sccache("--stop-server")
-    return [sum(stats[name]["counts"].values()) for name in ("cache_hits", "cache_misses")]
+    with Sccache(project.env | storage.variables) as sccache:
+        assert build(project, sccache, *words) == []
+        return sccache.hits_and_misses()
 
 
-@pytest.mark.parametrize(("profile", "compiles"), [("release", 2 + 7), ("debug", 7 + 7)])
+@pytest.mark.parametrize(
+    ("kind", "profile", "compiles"), [("s3", "release", 2 + 7), ("redis", "debug", 7 + 7)]
+)
 def test_an_empty_checkout_gets_its_compiles_from_the_shared_store(
-    tmp_path, redis, profile, compiles
+    tmp_path, request, kind, profile, compiles
 ):
+    storage = request.getfixturevalue(kind)
     first, second = checkout(tmp_path / "first"), checkout(tmp_path / "another")
     words = ["--profile", profile]
-    assert build_through_sccache(first, redis, *words, "-j1") == [0, compiles]
-    assert build_through_sccache(second, redis, *words, "-j3") == [compiles, 0]
+    assert build_through_sccache(first, storage, *words, "-j1") == [0, compiles]
+    assert build_through_sccache(second, storage, *words, "-j3") == [compiles, 0]
     assert second.archive.read_bytes() == first.archive.read_bytes() == first.clean(*words)
     assert second.misses(*words) == []
 
@@ -88,6 +116,41 @@ def test_an_edited_header_is_not_served_from_the_store(tmp_path, redis):
     second.write("inc/k.h", "#define OFFSET 100")
     assert build_through_sccache(second, redis)[0] == 0
     assert second.archive.read_bytes() == second.clean()
+
+
+@pytest.mark.parametrize(
+    ("kind", "fault", "warning"),
+    [
+        ("s3", "down from the start", "is down"),
+        ("s3", "down later", "down or read-only"),
+        ("redis", "slow", "is slow"),
+    ],
+)
+def test_a_build_outlives_its_storage(project, request, kind, fault, warning):
+    project.manifest(kernel(range(20, 26)))
+    link = Link(request.getfixturevalue(kind))
+    with contextlib.closing(link), Sccache(project.env | link.variables) as sccache:
+        if fault != "down from the start":
+            sccache.run("--start-server").check_returncode()
+        if fault == "slow":
+            link.delay = 3.7
+        else:
+            link.close()
+        (message,) = build(project, sccache, "-j2")
+    assert warning in message
+    assert project.archive.read_bytes() == project.clean()
+
+
+def test_a_build_outlives_storage_that_hangs_in_a_write(project, redis):
+    with Sccache(project.env | redis.variables) as sccache:
+        sccache.run("--start-server").check_returncode()
+        with socket.create_connection((HOST, redis.port)) as client:
+            client.sendall(b"CLIENT PAUSE 900000 WRITE\r\n")
+            assert client.recv(16) == b"+OK\r\n"
+        (message,) = build(project, sccache)
+        redis.server.kill()
+    assert "does not answer" in message
+    assert project.archive.read_bytes() == project.clean()
 
 
 def test_any_launcher_gets_both_steps(project):

@@ -17,7 +17,9 @@ def sign(machine, name):
 
 
 def unpacked_files(machine):
-    return [path for path in machine.unpacked.rglob("*") if path.is_file()]
+    """Those that hold what was recorded."""
+    files = (path for path in machine.unpacked.rglob("*") if path.is_file())
+    return [path for path in files if path.read_bytes() in (b"one\n", b"two\n")]
 
 
 @pytest.mark.parametrize("by_variable", [False, True])

@@ -101,3 +101,11 @@ def test_eviction_covers_recordings_and_spares_those_in_use(recorder, recorded):
     assert recorded.json("cache", "--max-size", "0")["size"] == 0
     shutil.rmtree(recorded.unpacked)
     assert recorded.in_folder("cat b").stdout == "two\n"
+
+
+def test_a_new_recording_evicts_older_ones_beyond_the_caches_limit(recorded, recorder):
+    recorded.in_folder("cat b")
+    before = set(recorded.unpacked.iterdir())
+    recorder.record_folder("echo three >b")
+    assert recorded.in_folder("cat b", env={"CUBINET_CACHE_SIZE": "1"}).stdout == "three\n"
+    assert before and not before & set(recorded.unpacked.iterdir())

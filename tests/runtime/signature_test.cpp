@@ -57,7 +57,7 @@ TEST_CASE_METHOD(Keys, "An untrusted archive is skipped anywhere on the path", "
   SECTION("an image") { options.images = {better, plainer}; }
 
   const Program program(options);
-  CHECK(program.target_of("advance") == "sm_90");
+  CHECK(program.target_of("architecture") == "sm_90");
   REQUIRE(program.warnings.size() == 1);
   const std::string reason =
       (is_signed ? "is signed by " + keys_text({&theirs.public_key(), 1}) : "is not signed") +
@@ -71,14 +71,15 @@ TEST_CASE_METHOD(Keys, "An untrusted archive is skipped anywhere on the path", "
 
 TEST_CASE_METHOD(Keys, "With no trusted key, a signature changes nothing", "[driver]") {
   const Program program({.images = {plainer, signed_by(theirs, cubins)}});
-  CHECK(program.target_of("advance") == "sm_90a");
+  CHECK(program.target_of("architecture") == "sm_90a");
   CHECK(program.warnings.empty());
 }
 
 TEST_CASE_METHOD(Keys, "Keys can be rotated from either end", "[driver]") {
   const std::string both = signed_by(theirs, plainer);
   for (const SecretKey& key : {ours, theirs}) {
-    CHECK(Program({.images = {both}, .trust = key.public_text()}).target_of("advance") == "sm_90");
+    CHECK(Program({.images = {both}, .trust = key.public_text()}).target_of("architecture") ==
+          "sm_90");
     const Program program({.images = {signed_by(key, cubins)},
                            .lock = lock_trusting({ours.public_key(), theirs.public_key()})});
     CHECK(architecture_run_by(program) == 900);
@@ -92,14 +93,14 @@ TEST_CASE_METHOD(Keys, "No other key loosens the lock's", "[driver]") {
                   .trust = theirs.public_text()};
   CHECK_THAT(Program(options).start_error(), has("but the lock accepts only"));
   options.images = {signed_by(ours, options.images[0])};
-  CHECK(Program(options).target_of("advance") == "sm_90a");
+  CHECK(Program(options).target_of("architecture") == "sm_90a");
 }
 
 TEST_CASE_METHOD(Keys, "Another set's unsigned archive draws no warning", "[driver]") {
   setenv("CUBINET_PATH", put("other", Forge{}.add(built({"sm_90a"})[0]).bytes()).c_str(), 1);
   const Program program(
       {.images = {plainer}, .flags = CUBINET_STRICT, .trust = ours.public_text()});
-  CHECK(program.target_of("advance") == "sm_90");
+  CHECK(program.target_of("architecture") == "sm_90");
 }
 
 TEST_CASE_METHOD(Keys, "Keys that cannot be read never mean that all are trusted", "[driver]") {

@@ -31,7 +31,10 @@ def test_a_set_uses_only_what_its_keys_signed(saxpy, stand_in, key, tmp_path, ca
             cubinet.KernelSet(signed, trust=bad)
 
 
-def test_what_a_miss_compiles_needs_the_signature_too(saxpy, stand_in, key, tmp_path):
+def test_what_a_miss_compiles_needs_the_signature_too(saxpy, stand_in, key, tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(stand_in))
+    monkeypatch.setenv("CUBINET_STAND_IN", "cc=9.0")
+
     def find(*options):
         options = "--nvcc", NVCC, "--cache-dir", tmp_path / "cache", *options
         manifest, public = saxpy.with_name("manifest.json"), key.with_suffix(".pub")

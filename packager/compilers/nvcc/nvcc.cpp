@@ -28,6 +28,16 @@ struct NvccInputs : Compiler::Inputs {
   InputCache::Inputs whole;
 };
 
+// The second try does not go through the launcher.
+template <typename Step>
+auto with_or_without_launcher(const Step& step) {
+  try {
+    return step();
+  } catch (const LauncherDropped&) {
+    return step();
+  }
+}
+
 class Nvcc : public Compiler {
  public:
   explicit Nvcc(const CompilerContext& context)
@@ -114,7 +124,8 @@ class Nvcc : public Compiler {
   Started start(const Recipe& recipe, const SharedInputs& inputs,
                 std::span<const Instance> instances, uint64_t& peak_memory) override {
     const auto own = std::static_pointer_cast<const NvccInputs>(inputs);
-    Translation translation = translate(toolchain_, recipe, instances, peak_memory);
+    Translation translation = with_or_without_launcher(
+        [&] { return translate(toolchain_, recipe, instances, peak_memory); });
     cache_.expect_unchanged(recipe, own->whole, translation.reads);
     Started started{translation.log, {}};
     for (std::vector<Compiled>& each : translation.kernels) {
@@ -123,7 +134,8 @@ class Nvcc : public Compiler {
            alone = instances.size() == 1](std::string& log) -> std::optional<Artifact> {
             if (!alone && !stands_alone(*module, kernels, own->whole.realigned))
               return std::nullopt;
-            return assemble(toolchain_, recipe, *module, kernels, log);
+            return with_or_without_launcher(
+                [&] { return assemble(toolchain_, recipe, *module, kernels, log); });
           });
     }
     return started;

@@ -97,8 +97,8 @@ Toolchain::Toolchain(const ToolchainOptions& options)
                                      "host compiler", "--host-compiler")),
       timeout_(options.timeout_seconds),
       passed_variables_(values_of_variables(options.variables)) {
-  if (!options.launcher.empty())
-    launcher_ = require_program(options.launcher, "launcher", "--launcher");
+  const fs::path launcher =
+      options.launcher.empty() ? "" : require_program(options.launcher, "launcher", "--launcher");
   expect_quotable(nvcc_);
   expect_quotable(host_compiler_);
   const Scratch scratch;
@@ -108,13 +108,9 @@ Toolchain::Toolchain(const ToolchainOptions& options)
   add_cuda_headers({options.cuda_include_dirs.begin(), options.cuda_include_dirs.end()});
   for (const fs::path& folder : system_folders_)
     real_system_folders_.push_back(fs::weakly_canonical(folder));
-  // Once and alone: several first calls at a time would each start an sccache server.
-  if (!launcher_) return;
-  const Outcome outcome = run(command({nvcc_, "--version"}, scratch.path(), true));
-  if (!outcome.succeeded()) {
-    stop("the launcher {} cannot run nvcc. Check its settings, or build without --launcher.\n{}",
-         launcher_->string(), outcome.log);
-  }
+  if (launcher.empty()) return;
+  launcher_ =
+      std::make_unique<Launcher>(launcher, command({nvcc_, "--version"}, scratch.path(), true));
 }
 
 void Toolchain::inspect_host_compiler(const fs::path& folder) {
@@ -275,9 +271,7 @@ std::optional<fs::path> Toolchain::system_path(std::string_view name) const {
 
 Command Toolchain::command(std::vector<std::string> arguments, const fs::path& folder,
                            bool through_launcher) const {
-  const bool launched = through_launcher && launcher_;
-  if (launched) arguments.insert(arguments.begin(), *launcher_);
-  std::vector<std::string> environment = tool_environment(folder, launched);
+  std::vector<std::string> environment = tool_environment(folder, through_launcher);
   environment.insert(environment.end(), passed_variables_.begin(), passed_variables_.end());
   return {std::move(arguments), std::move(environment), folder, timeout_};
 }
@@ -286,13 +280,15 @@ Outcome Toolchain::run_nvcc(std::vector<std::string> arguments, const fs::path& 
                             bool through_launcher) const {
   arguments.insert(arguments.begin(), {nvcc_, "-ccbin", host_compiler_});
   for (const fs::path& added : added_folders_) arguments.push_back("-I" + added.string());
-  return run_tool(command(std::move(arguments), folder, through_launcher));
+  if (through_launcher && has_launcher())
+    return launcher_->run(command(std::move(arguments), folder, true));
+  return run_tool(command(std::move(arguments), folder));
 }
 
 // sccache knows ptxas, but not an nvcc that is given PTX. So nvcc only says what it would run.
 Outcome Toolchain::run_ptxas(std::vector<std::string> nvcc_arguments,
                              const fs::path& folder) const {
-  if (!launcher_) return run_nvcc(std::move(nvcc_arguments), folder);
+  if (!has_launcher()) return run_nvcc(std::move(nvcc_arguments), folder);
   nvcc_arguments.emplace_back("--dryrun");
   Outcome plan = run_nvcc(std::move(nvcc_arguments), folder);
   if (!plan.succeeded()) return plan;
@@ -300,7 +296,7 @@ Outcome Toolchain::run_ptxas(std::vector<std::string> nvcc_arguments,
     if (!line.starts_with("#$ ptxas ")) continue;
     std::vector<std::string> words = split(line.substr(3), " \"");
     words[0] = ptxas_;
-    return run_tool(command(std::move(words), folder, true));
+    return launcher_->run(command(std::move(words), folder, true));
   }
   stop("nvcc {} does not show its ptxas command, so --launcher cannot be used with it.\n{}",
        release_, plan.log);

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "compilers/nvcc/launcher.hpp"
 #include "compilers/options.hpp"
 #include "select/target.hpp"
 #include "system/process.hpp"
@@ -45,8 +47,9 @@ class Toolchain {
   Outcome run_nvcc(std::vector<std::string> arguments, const fs::path& folder,
                    bool through_launcher = false) const;
   // The same for arguments that turn PTX into a cubin, through the launcher if there is one.
+  // Through a launcher, either may throw LauncherDropped.
   Outcome run_ptxas(std::vector<std::string> nvcc_arguments, const fs::path& folder) const;
-  bool has_launcher() const { return launcher_.has_value(); }
+  bool has_launcher() const { return launcher_ && launcher_->in_use(); }
 
   // A probe checks the options alone; or compiles too; or compiles with CCCL's headers.
   enum class Depth : uint8_t { options, compile, libraries };
@@ -74,7 +77,7 @@ class Toolchain {
   fs::path tools_folder_;
   fs::path cicc_;
   fs::path ptxas_;
-  std::optional<fs::path> launcher_;
+  std::unique_ptr<Launcher> launcher_;
   std::chrono::seconds timeout_;
   uint32_t version_ = 0;
   std::string release_;

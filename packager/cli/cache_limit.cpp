@@ -1,0 +1,48 @@
+#include "cli/cache_limit.hpp"
+
+#include "recording/home.hpp"
+#include "system/child.hpp"
+#include "system/failure.hpp"
+#include "system/text.hpp"
+
+namespace cubinet {
+namespace {
+
+constexpr uint64_t kDefaultLimit = uint64_t{10} << 30;
+
+std::vector<Store::Guest> as_guests(const std::vector<Unpacked>& folders) {
+  std::vector<Store::Guest> guests;
+  guests.reserve(folders.size());
+  for (const Unpacked& each : folders) {
+    guests.push_back({each.used, each.size, [each] { return each.evict(); }});
+  }
+  return guests;
+}
+
+}  // namespace
+
+std::vector<Store::Guest> recordings_in(const fs::path& folder) {
+  return as_guests(unpacked_in(folder));
+}
+
+CacheLimit::CacheLimit() {
+  const std::vector<std::string> words = split(variable("CUBINET_CACHE_SIZE"), " \t\r\n");
+  const std::string text = fmt::format("{}", fmt::join(words, " "));
+  if (text == "none") return;
+  bytes_ = text.empty() ? kDefaultLimit : parse_size(text);
+  if (!bytes_)
+    misuse("CUBINET_CACHE_SIZE is '{}'. Set it to a size such as 20G, or to none.", text);
+}
+
+void CacheLimit::enforce(const fs::path& folder) const {
+  if (!bytes_) return;
+  try {
+    std::vector<Unpacked> folders = unpacked_in(folder);
+    std::erase_if(folders, std::mem_fn(&Unpacked::is_only_copy));
+    Store(folder).evict(*bytes_, as_guests(folders));
+  } catch (const fs::filesystem_error& error) {
+    warn(fmt::format("the cache may be over its size limit: {}", error.what()));
+  }
+}
+
+}  // namespace cubinet
