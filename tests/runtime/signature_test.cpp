@@ -43,7 +43,7 @@ struct Keys : Hopper {
 }  // namespace
 
 TEST_CASE_METHOD(Keys, "An untrusted archive is skipped anywhere on the path", "[driver]") {
-  Options options{.images = {plainer}};
+  Options options{.images = {plainer}, .required = Names{"architecture"}};
   const std::string source = GENERATE("the lock", "the program", "CUBINET_TRUST");
   if (source == "the lock") options.lock = lock_trusting({ours.public_key()});
   if (source == "the program") options.trust = ours.public_text();

@@ -71,20 +71,21 @@ def s3(folder: Path) -> Iterator[Storage]:
     words += ["-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"]
     words += ["-master.volumeSizeLimitMB=256", "-volume.max=20", "-volume.minFreeSpace=100MiB"]
     # A single master need not wait long to be elected.
-    words += ["-master.raftHashicorp", "-master.electionTimeout=500ms"]
+    words += ["-master.electionTimeout=500ms"]
     endpoint = f"http://{HOST}:{ports[0]}"
 
     def put(path: str, data: str) -> bool:
         signing = "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"{_USER}:{_PASSWORD}"
         request = "-sf", "--noproxy", "*", "-m", "20", "-X", "PUT", "-d", data, f"{endpoint}/{path}"
-        header = f"-Hx-amz-content-sha256: {hashlib.sha256(data.encode()).hexdigest()}"
-        done = subprocess.run(["curl", *signing, header, *request], capture_output=True)
+        digest = hashlib.sha256(data.encode()).hexdigest()
+        headers = f"-Hx-amz-content-sha256: {digest}", "-HContent-Type: text/plain"
+        done = subprocess.run(["curl", *signing, *headers, *request], capture_output=True)
         return done.returncode == 0
 
     def can_store() -> bool:
         put(_BUCKET, "")
         # A small object would be kept in the index, before any volume is ready.
-        return put(f"{_BUCKET}/ready", "x" * 50_000)
+        return put(f"{_BUCKET}/ready", "x" * 100_000)
 
     variables = {
         "SCCACHE_BUCKET": _BUCKET,
