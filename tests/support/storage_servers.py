@@ -41,7 +41,7 @@ def _serving(
         while not is_ready():
             if server.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{words[0]} did not start:\n{log.read_text()[-4000:]}")
-            time.sleep(0.1)
+            time.sleep(0.25)
         yield server
     finally:
         server.kill()
@@ -74,18 +74,17 @@ def s3(folder: Path) -> Iterator[Storage]:
     words += ["-master.electionTimeout=500ms"]
     endpoint = f"http://{HOST}:{ports[0]}"
 
-    def put(path: str, data: str) -> bool:
-        signing = "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"{_USER}:{_PASSWORD}"
-        request = "-sf", "--noproxy", "*", "-m", "20", "-X", "PUT", "-d", data, f"{endpoint}/{path}"
-        digest = hashlib.sha256(data.encode()).hexdigest()
-        headers = f"-Hx-amz-content-sha256: {digest}", "-HContent-Type: text/plain"
-        done = subprocess.run(["curl", *signing, *headers, *request], capture_output=True)
-        return done.returncode == 0
+    def succeeds(*request: str) -> bool:
+        words = ["curl", "--fail", "--noproxy", "*", "--max-time", "30", *request]
+        return subprocess.run(words, capture_output=True).returncode == 0
 
     def can_store() -> bool:
-        put(_BUCKET, "")
-        # A small object would be kept in the index, before any volume is ready.
-        return put(f"{_BUCKET}/ready", "x" * 100_000)
+        """A new master grants one write, and then refuses the rest of its first 15 seconds."""
+        signing = "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"{_USER}:{_PASSWORD}"
+        no_body = "--header", f"x-amz-content-sha256: {hashlib.sha256().hexdigest()}"
+        write = f"http://{HOST}:{ports[2]}/dir/assign?collection={_BUCKET}"
+        bucket = *signing, *no_body, "--request", "PUT", f"{endpoint}/{_BUCKET}"
+        return succeeds(write) and succeeds(write) and succeeds(*bucket)
 
     variables = {
         "SCCACHE_BUCKET": _BUCKET,
