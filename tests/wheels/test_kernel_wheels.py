@@ -104,6 +104,7 @@ def test_a_wheel_over_the_limit_becomes_parts_that_install_together(saxpy, stand
     assert python(TARGETS, site, **trusting).stdout.split() == ["sm_90a", "compute_80"]
     archive = site / "_cubinet_saxpy_kernels/kernels.cubinet"
     run("cubinet", "verify", archive)
+    assert "Join them" in run("cubinet-wheel", archive, "-o", tmp_path, status=1).stderr
     archive.with_name("kernels.cubinet.part2").unlink()
     assert "truncated" in run("cubinet", "verify", archive, status=1).stderr
 

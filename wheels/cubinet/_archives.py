@@ -15,7 +15,8 @@ from cubinet._native import Error, StrPath
 
 ENTRY_POINTS = "cubinet.archives"
 RECORDING_ENTRY_POINTS = "cubinet.recordings"
-LOCK_NAME = "kernels.lock"
+# Not "kernels.lock", which other packages may keep beside their archives for their own use.
+LOCK_NAME = "cubinet-wheel.lock"
 
 
 @dataclass(frozen=True)

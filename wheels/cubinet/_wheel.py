@@ -98,6 +98,8 @@ def _place(wheels: list[Path], given: argparse.Namespace) -> None:
 def _pack(given: argparse.Namespace) -> None:
     listing = report("ls", given.archive)
     report("verify", given.archive)
+    if listing["size"] != given.archive.stat().st_size:
+        raise Error(f"{given.archive} continues in .part files. Join them with cat, and give that.")
     if "parts" in listing and given.split:
         raise Error("a recording has no targets to split by. Leave out --split.")
     if "parts" in listing and given.lock:
