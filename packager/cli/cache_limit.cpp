@@ -1,5 +1,7 @@
 #include "cli/cache_limit.hpp"
 
+#include <fmt/ranges.h>
+
 #include "recording/home.hpp"
 #include "system/child.hpp"
 #include "system/failure.hpp"

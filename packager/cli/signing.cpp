@@ -1,6 +1,8 @@
 // The verbs that make keys and signatures.
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "archive/contents.hpp"
 #include "cli/output.hpp"
 #include "cli/packing.hpp"

@@ -1,4 +1,5 @@
 // Seeded edits of signed archives, by someone who has no trusted key but does repair the digests.
+#include <algorithm>
 #include <utility>
 
 #include "format/wire.hpp"
