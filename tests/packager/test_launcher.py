@@ -44,7 +44,7 @@ class Link:
     """A relay to the storage, which can be made slow or be cut."""
 
     def __init__(self, storage):
-        self.delay = 0
+        self.write_delay = 0  # for Redis, which answers a write with OK
         self.listener = socket.create_server((HOST, 0))
         self.sockets = [self.listener]
         old, new = f":{storage.port}", f":{self.listener.getsockname()[1]}"
@@ -56,13 +56,13 @@ class Link:
             while True:
                 ends = self.listener.accept()[0], socket.create_connection((HOST, port))
                 self.sockets += ends
-                for arguments in (*ends, False), (*ends[::-1], True):
+                for arguments in ends, ends[::-1]:
                     threading.Thread(target=self.relay, args=arguments, daemon=True).start()
 
-    def relay(self, source, sink, is_answer):
+    def relay(self, source, sink):
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 20):
-                time.sleep(self.delay if is_answer else 0)
+                time.sleep(self.write_delay if data.startswith(b"+OK") else 0)
                 sink.sendall(data)
 
     def close(self):
@@ -127,13 +127,13 @@ def test_an_edited_header_is_not_served_from_the_store(tmp_path, redis):
     ],
 )
 def test_a_build_outlives_its_storage(project, request, kind, fault, warning):
-    project.manifest(kernel(range(20, 26)))
+    project.manifest(kernel(range(20, 23)))
     link = Link(request.getfixturevalue(kind))
     with contextlib.closing(link), Sccache(project.env | link.variables) as sccache:
         if fault != "down from the start":
             sccache.run("--start-server").check_returncode()
         if fault == "slow":
-            link.delay = 3.7
+            link.write_delay = 6.2
         else:
             link.close()
         (message,) = build(project, sccache, "-j2")
