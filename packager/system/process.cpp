@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -28,26 +27,38 @@ std::vector<char*> pointers(const std::vector<std::string>& strings) {
   return list;
 }
 
+// Clears close-on-exec even if the two are the same descriptor.
+bool redirect(int from, int to) { return dup2(from, to) == to && fcntl(to, F_SETFD, 0) == 0; }
+
+// Runs in a child that still shares this process's memory, so it makes nothing but system calls.
 // The child leads a process group, so that it can be killed with all it started.
+[[noreturn]] void become(char* const* arguments, char* const* environment, const char* folder,
+                         int output, volatile int& error) {
+  if (setpgid(0, 0) == 0 && redirect(output, STDOUT_FILENO) && redirect(output, STDERR_FILENO) &&
+      redirect(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) &&
+      (*folder == '\0' || chdir(folder) == 0)) {
+    execve(arguments[0], arguments, environment);
+  }
+  error = errno;
+  _exit(127);
+}
+
+// posix_spawn cannot change folder before glibc 2.29, and the wheels run on 2.28.
 pid_t spawn(const Command& command, int output) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-  if (!command.folder.empty())
-    posix_spawn_file_actions_addchdir_np(&actions, command.folder.c_str());
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  pid_t child = 0;
-  const int error =
-      posix_spawn(&child, command.arguments[0].c_str(), &actions, &attributes,
-                  pointers(command.arguments).data(), pointers(command.environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  errno = error;
-  if (error != 0) io_failure("run", command.arguments[0]);
+  const std::vector<char*> arguments = pointers(command.arguments);
+  const std::vector<char*> environment = pointers(command.environment);
+  volatile int error = 0;
+  // NOLINTBEGIN(*vfork,*Vfork,*unsafe-functions)
+  const pid_t child = vfork();
+  if (child == 0)
+    become(arguments.data(), environment.data(), command.folder.c_str(), output, error);
+  // NOLINTEND(*vfork,*Vfork,*unsafe-functions)
+  if (child < 0) io_failure("run", command.arguments[0]);
+  if (error != 0) {
+    waitpid(child, nullptr, 0);
+    errno = error;
+    io_failure("run", command.arguments[0]);
+  }
   return child;
 }
 
