@@ -324,4 +324,5 @@ void cubinet_kernel::launch(const cubinet_launch_config& config, const void* con
     fail(CUBINET_DRIVER, "launching ", current().entry->variant.label(), " failed with ",
          gpu_.driver.error_text(result), ". Check the grid, block, cluster and stream.");
   }
+  if (!launched_ && !launched_.exchange(true)) record_launch(current(), warnings_);
 }

@@ -75,6 +75,7 @@ struct cubinet_kernel {
   std::atomic<uint32_t> allowed_shared_memory_ = 0;
   std::atomic<bool> large_clusters_ = false;
   std::atomic<bool> used_ = false;
+  std::atomic<bool> launched_ = false;
   double read_seconds_ = 0;
   double driver_seconds_ = 0;
 };

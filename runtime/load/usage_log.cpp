@@ -7,13 +7,14 @@
 #include <system_error>
 
 namespace cubinet {
+namespace {
 
 // One write for each line: many processes can share the file, and a crash loses nothing.
-void record_usage(std::string_view kind, const std::string& set, const Variant& variant,
-                  Warnings& warnings) {
-  const char* path = secure_getenv("CUBINET_USAGE");
+void append_once(const char* variable, const char* subject, const auto& make_line,
+                 Warnings& warnings) {
+  const char* path = secure_getenv(variable);
   if (path == nullptr || *path == '\0') return;
-  const std::string line = usage::line(kind, set, variant);
+  const std::string line = make_line();
   static std::mutex mutex;
   static std::set<std::string> written;
   if (const std::lock_guard lock(mutex); !written.insert(path + line).second) return;
@@ -23,9 +24,26 @@ void record_usage(std::string_view kind, const std::string& set, const Variant& 
   const int error = count < 0 ? errno : ENOSPC;
   if (file >= 0) close(file);
   if (count == std::ssize(line)) return;
-  warnings.give({{"usage", concat("cannot record usage in ", path, ": ",
-                                  std::generic_category().message(error),
-                                  ". Set CUBINET_USAGE to a file that can be written.")}});
+  warnings.give({{subject, concat("cannot record ", subject, " in ", path, ": ",
+                                  std::generic_category().message(error), ". Set ", variable,
+                                  " to a file that can be written.")}});
+}
+
+}  // namespace
+
+void record_usage(std::string_view kind, const std::string& set, const Variant& variant,
+                  Warnings& warnings) {
+  append_once(
+      "CUBINET_USAGE", "usage", [&] { return usage::line(kind, set, variant); }, warnings);
+}
+
+void record_launch(const Candidate& artifact, Warnings& warnings) {
+  const auto make_line = [&] {
+    const Entry& entry = *artifact.entry;
+    return concat(to_hex(digest_of(artifact.archive->read(entry.blob))), '\t', entry.target, '\t',
+                  entry.variant.label(), '\t', artifact.archive->label(), '\n');
+  };
+  append_once("CUBINET_LAUNCH_LOG", "launches", make_line, warnings);
 }
 
 }  // namespace cubinet
