@@ -1,5 +1,7 @@
 #include "archive/merge.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <map>
 #include <set>

@@ -1,6 +1,7 @@
 // From what was typed to what the pipeline takes.
 #pragma once
 
+#include <fmt/ranges.h>
 #include <strings.h>
 
 #include <set>

@@ -1,4 +1,5 @@
 // The verbs that look after this machine.
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include "cli/cache_limit.hpp"

@@ -1,5 +1,7 @@
 #include "cli/recorded.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
 

@@ -1,4 +1,6 @@
 // The verbs that write an archive without compiling.
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
 

@@ -1,5 +1,7 @@
 #include "header/launchers.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cubinet_launcher.hpp>

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include "pipeline/sharing.hpp"
 
 namespace cubinet {

@@ -1,5 +1,7 @@
 #include "recording/fit.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "recording/limits.hpp"

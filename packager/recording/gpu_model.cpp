@@ -1,6 +1,7 @@
 #include "recording/gpu_model.hpp"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

@@ -1,6 +1,7 @@
 #include "recording/unpacked.hpp"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <sys/file.h>
 #include <unistd.h>
 

@@ -1,6 +1,7 @@
 #include "recording/wording.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "recording/workspace.hpp"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 

@@ -2,6 +2,7 @@
 // The compiler decides what is read. This only widens what the cache and the lock watch.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>

@@ -1,5 +1,7 @@
 #include "source/sources.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <deque>
 #include <set>

@@ -1,5 +1,7 @@
 #include "usage/record.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <sstream>
 

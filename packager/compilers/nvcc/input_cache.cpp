@@ -1,5 +1,7 @@
 #include "compilers/nvcc/input_cache.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "compilers/tools.hpp"

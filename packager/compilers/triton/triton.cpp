@@ -1,5 +1,7 @@
 // Triton, driven through drive.py. Every build imports each source once to learn its inputs, since
 // only Python can tell which modules an import finds today.
+#include <fmt/ranges.h>
+
 #include <nlohmann/json.hpp>
 #include <set>
 

@@ -5,6 +5,7 @@
 // The times are those of its own headers, by path, so no other install has the same signature. The
 // key has placeholders for those three things; the package's identity covers the headers' content.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <md5.h>
 
 #include <algorithm>
