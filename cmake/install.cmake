@@ -41,16 +41,7 @@ install(FILES cmake/cubinet-config.cmake cmake/cubinet_add_archive.cmake cmake/a
 install(DIRECTORY manifest DESTINATION ${CMAKE_INSTALL_DATADIR}/cubinet)
 install(DIRECTORY kernels/abi kernels/device DESTINATION ${CMAKE_INSTALL_DATADIR}/cubinet/kernels)
 
-# libcubinet_ops holds code from CUTLASS's headers.
-if(CUBINET_BLACKWELL)
-  file(REAL_PATH ${CUBINET_CUTLASS_INCLUDE} cutlass_headers)
-  file(GLOB cutlass_licence ${cutlass_headers}/../../../nvidia_cutlass-*/licenses/*)
-  install(FILES ${cutlass_licence} RENAME cutlass
-    DESTINATION ${CMAKE_INSTALL_DATADIR}/cubinet/licenses)
+# A wheel has these in its metadata.
+if(NOT SKBUILD)
+  install(FILES LICENSE THIRD_PARTY_NOTICES DESTINATION ${CMAKE_INSTALL_DATADIR}/cubinet/licenses)
 endif()
-
-# The release wheel bundles these packages, so it carries their licences.
-foreach(bundled IN LISTS CUBINET_BUNDLED_PACKAGES)
-  install(FILES /usr/share/doc/${bundled}/copyright RENAME ${bundled}
-    DESTINATION ${CMAKE_INSTALL_DATADIR}/cubinet/licenses)
-endforeach()

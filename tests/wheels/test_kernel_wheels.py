@@ -148,14 +148,14 @@ def test_a_damaged_archive_is_refused(saxpy, tmp_path):
 
 def test_a_missing_kernel_wheel_names_the_fix():
     error = python(OPERATORS, status=1).stderr
-    assert "no installed wheel holds" in error and "pip install cubinet-kernels==" in error
+    assert "no installed wheel holds" in error and "pip install cubinet-kernels-cu13==" in error
 
 
 def test_a_stale_kernel_wheel_names_both_versions_and_the_fix(stand_in, tmp_path):
     old = build_altered(tmp_path, name="cubinet", version="0.0.9", kernel={"name": "moe_sort"})
     site = install(tmp_path / "site", *pack(old, tmp_path))
     error = python(OPERATORS, site, status=1, LD_LIBRARY_PATH=stand_in).stderr
-    assert "stale" in error and "0.0.9" in error and "pip install cubinet-kernels==" in error
+    assert "stale" in error and "0.0.9" in error and "pip install cubinet-kernels-cu13==" in error
 
 
 def test_a_wheel_replaces_only_an_earlier_wheel(saxpy, tmp_path):

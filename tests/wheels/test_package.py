@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from importlib.metadata import version
+from importlib.metadata import requires, version
 from pathlib import Path
 
 import cubinet
@@ -36,6 +36,12 @@ def test_opening_a_set_leaves_cuda_alone(saxpy, stand_in):
 def test_the_command_has_the_wheels_version_and_keeps_its_exit_status():
     assert run("cubinet", "--version").stdout.split() == ["cubinet", version("cubinet")]
     assert "no verb" in run("cubinet", "biuld", status=2).stderr
+
+
+def test_only_an_extra_requires_kernels_and_they_have_the_wheels_version():
+    wanted = requires("cubinet")
+    assert f'cubinet-kernels-cu13=={version("cubinet")}; extra == "cu13"' in wanted
+    assert all("extra ==" in each for each in wanted)
 
 
 def test_the_shipped_manifest_has_all_of_its_sources(tmp_path):

@@ -28,8 +28,9 @@ def kernels_advice() -> str:
     from importlib.metadata import version
 
     return (
-        f"Run `pip install cubinet-kernels=={version('cubinet')}`. Or build "
-        "cubinet.SHIPPED_MANIFEST with `cubinet build`, and name the archive in CUBINET_PATH."
+        f"Run `pip install cubinet-kernels-cu13=={version('cubinet')}`, or -cu12 for a CUDA 12 "
+        "driver. Or build cubinet.SHIPPED_MANIFEST with `cubinet build`, and name the archive in "
+        "CUBINET_PATH."
     )
 
 
