@@ -3,6 +3,7 @@ project(cubinet VERSION 0.1.0 LANGUAGES CXX)
 
 option(CUBINET_TESTS "Build the examples, benchmarks and tests (needs nvcc)" ON)
 option(CUBINET_BLACKWELL "Let libcubinet_ops launch the Blackwell kernels (needs CUTLASS)" ON)
+option(CUBINET_STATIC_LIBSTDCXX "Put GCC's C++ library inside each binary, for older systems" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -17,6 +18,13 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+# Arm's defaults differ from x86's, and both must write the same archives and choose the same plans.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_compile_options(-fsigned-char -ffp-contract=off)
+endif()
+if(CUBINET_STATIC_LIBSTDCXX)
+  add_link_options(-static-libstdc++ -Wl,--gc-sections,--as-needed)
+endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -40,6 +48,9 @@ if(CUBINET_TESTS)
   foreach(folder examples bench/kernels bench/loader bench/packager tests)
     add_subdirectory(${folder})
   endforeach()
+elseif(CUBINET_STAND_IN_DIR)
+  # A release tries its wheels on the stand-in driver, which it builds there.
+  add_subdirectory(tests/support/stand_in)
 endif()
 
 # Everything but the tests and benchmarks.

@@ -18,6 +18,8 @@ find_nvcc() {
   return 1
 }
 
+is_debian() { grep -qx ID=debian /etc/os-release; }
+
 configure() {
   cmake --preset release -B "$build" -DCUBINET_NVCC="$(find_nvcc)" --log-level=WARNING
 }

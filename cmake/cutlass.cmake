@@ -18,8 +18,17 @@ function(cubinet_compile_with_cutlass source object)
     file(CREATE_LINK ${folder} ${CMAKE_CURRENT_BINARY_DIR}/${link} SYMBOLIC)
   endforeach()
   list(TRANSFORM links PREPEND -I)
+  # A toolchain file names the host compiler as it would for CMake's CUDA language.
+  if(CMAKE_CUDA_HOST_COMPILER)
+    set(host -ccbin ${CMAKE_CUDA_HOST_COMPILER})
+  endif()
+  if(CMAKE_CROSSCOMPILING)
+    # The toolkit's headers are the same for every CPU, so it need not have the target's copy.
+    file(CREATE_LINK ${CUBINET_CUDA_INCLUDE} ${CMAKE_CURRENT_BINARY_DIR}/of_cuda SYMBOLIC)
+    list(APPEND host -isystem of_cuda -isystem of_cuda/cccl)
+  endif()
   add_custom_command(OUTPUT ${object}
-    COMMAND ${CUBINET_NVCC} -std=c++20 --expt-relaxed-constexpr -DNDEBUG -O2 ${links}
+    COMMAND ${CUBINET_NVCC} ${host} -std=c++20 --expt-relaxed-constexpr -DNDEBUG -O2 ${links}
       --diag-suppress=2908 -Xcompiler=-fPIC,-fvisibility=hidden
       -MD -MF ${object}.d -x cu -c ${source} -o ${object}
     DEPENDS ${source}

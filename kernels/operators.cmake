@@ -17,6 +17,7 @@ function(cubinet_add_operators target)
   set(lister ${here}/ops/families/blackwell/list_launchers.cmake)
   add_custom_command(OUTPUT ${made}_launchers.cpp
     COMMAND ${CMAKE_COMMAND} -DCUBINET=$<TARGET_FILE:cubinet_command> -DNVCC=${CUBINET_NVCC}
+      "-DEMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR}"
       -DMANIFEST=${given_MANIFEST} -DARCHITECTURE=${given_ARCHITECTURE}
       -DGPU_TARGET=${given_GPU_TARGET} -DOUTPUT=${made}_launchers.cpp -P ${lister}
     DEPENDS cubinet_command ${given_MANIFEST} ${lister}

@@ -56,6 +56,15 @@ target_include_directories(cubinet_packager PUBLIC . PRIVATE ${CMAKE_CURRENT_BIN
 target_link_libraries(cubinet_packager PUBLIC cubinet_static fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::lz4 PkgConfig::md PkgConfig::zlib)
 
+# A shared fmt would bring a second C++ library with it. Its functions are compiled here from its
+# headers, so that the linker drops it.
+if(CUBINET_STATIC_LIBSTDCXX)
+  set(fmt_source ${CMAKE_CURRENT_BINARY_DIR}/fmt.cpp)
+  file(CONFIGURE OUTPUT ${fmt_source} CONTENT "#define FMT_HEADER_ONLY\n#include <fmt/format.h>\n")
+  set_source_files_properties(${fmt_source} PROPERTIES COMPILE_OPTIONS -fkeep-inline-functions)
+  target_sources(cubinet_packager PRIVATE ${fmt_source})
+endif()
+
 add_executable(cubinet_command
   cli/build.cpp cli/cache_limit.cpp cli/diff.cpp cli/dump.cpp cli/extract.cpp cli/inspect.cpp
   cli/machine.cpp cli/main.cpp cli/output.cpp cli/packing.cpp cli/recorded.cpp cli/recording.cpp

@@ -22,10 +22,18 @@ cubinet_export_c_api(cubinet)
 find_library(CUBINET_ZSTD_ARCHIVE libzstd.a HINTS ${zstd_LIBRARY_DIRS})
 find_library(CUBINET_SODIUM_ARCHIVE libsodium.a HINTS ${sodium_LIBRARY_DIRS})
 if(CUBINET_ZSTD_ARCHIVE AND CUBINET_SODIUM_ARCHIVE)
+  set(held ${CUBINET_ZSTD_ARCHIVE} ${CUBINET_SODIUM_ARCHIVE})
+  set(localise --wildcard -G cubinet_* -G _Z* -G DW.ref.* -G __clang_*)
+  if(CUBINET_STATIC_LIBSTDCXX)
+    # The program's compiler may be older than ours, so C++'s symbols become local as well. For that
+    # they must leave their COMDAT groups, and the unique ones must first become weak.
+    list(TRANSFORM CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES PREPEND -L OUTPUT_VARIABLE folders)
+    list(APPEND held ${folders} -l:libstdc++.a -l:libgcc.a --force-group-allocation --strip-debug)
+    set(localise --wildcard -W _Z* loader.o COMMAND ${CMAKE_OBJCOPY} --wildcard -G cubinet_*)
+  endif()
   add_custom_command(OUTPUT loader.o
-    COMMAND ${CMAKE_LINKER} -r -o loader.o $<TARGET_OBJECTS:cubinet_core> ${CUBINET_ZSTD_ARCHIVE}
-      ${CUBINET_SODIUM_ARCHIVE}
-    COMMAND ${CMAKE_OBJCOPY} --wildcard -G cubinet_* -G _Z* -G DW.ref.* -G __clang_* loader.o
+    COMMAND ${CMAKE_LINKER} -r -o loader.o $<TARGET_OBJECTS:cubinet_core> ${held}
+    COMMAND ${CMAKE_OBJCOPY} ${localise} loader.o
     DEPENDS cubinet_core $<TARGET_OBJECTS:cubinet_core>
     COMMAND_EXPAND_LISTS VERBATIM)
   add_library(cubinet_standalone STATIC ${CMAKE_CURRENT_BINARY_DIR}/loader.o)

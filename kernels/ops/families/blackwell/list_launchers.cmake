@@ -1,6 +1,7 @@
 # Writes OUTPUT, which defines launchers() for the "blackwell" variants that MANIFEST has for
 # GPU_TARGET. The packager (CUBINET, with NVCC) lists the variants, and ARCHITECTURE is the header
-# that their entries need. With no ARCHITECTURE, there are no launchers.
+# that their entries need. With no ARCHITECTURE, there are no launchers. In a cross build,
+# EMULATOR runs the packager.
 cmake_minimum_required(VERSION 3.25)
 
 set(includes "#include \"ops/families/blackwell/launcher.hpp\"")
@@ -8,8 +9,9 @@ set(body "  return {};")
 set(listed "")
 if(ARCHITECTURE)
   # `plan` lists what the cache lacks, and nothing ever fills this one.
-  execute_process(COMMAND "${CUBINET}" plan "${MANIFEST}" --json --targets ${GPU_TARGET}
-    --nvcc "${NVCC}" --cache-dir "${OUTPUT}.cache" OUTPUT_VARIABLE plan COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND ${EMULATOR} "${CUBINET}" plan "${MANIFEST}" --json --targets ${GPU_TARGET}
+    --nvcc "${NVCC}" --cache-dir "${OUTPUT}.cache"
+    OUTPUT_VARIABLE plan COMMAND_ERROR_IS_FATAL ANY)
   string(JSON count GET "${plan}" artifacts)
   math(EXPR last "${count} - 1")
   foreach(index RANGE ${last})
