@@ -1,4 +1,7 @@
-"""What a release must pass. Usage: gates.py ARCHIVE LOCK WHEEL, with `cubinet` on PATH."""
+"""What a release must pass.
+
+Usage: gates.py ARCHIVE LOCK HOPPER_KERNEL_WHEEL CUBINET_WHEEL..., with `cubinet` on PATH.
+"""
 
 import json
 import re
@@ -10,8 +13,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-ARCHIVE_BUDGET = 2 << 20
-WHEEL_BUDGET = 3 << 20
+ARCHIVE_BUDGET = 6_000_000
+HOPPER_BUDGET = 3_000_000
+WHEEL_BUDGET = 6_000_000
+
+BINARIES = "bin/cubinet", "lib/libcubinet.so.1", "lib/libcubinet_ops.so.1"
 
 Version = tuple[int, ...]
 
@@ -28,6 +34,8 @@ WITH_CUBINS: dict[str, Version] = {
 }
 WITH_PTX: dict[str, Version] = {"8.7": (12, 0), "11.0": (13, 0)}
 NEWEST_DRIVER = (13, 0)
+
+COMPILED_IN = "CUTLASS", "CLI11", "nlohmann/json", "libmd"
 
 HOST_DEBUG = r"\.debug_info|__assert_fail"
 DEVICE_DEBUG = rb"\.debug_info|\.debug_line|__assertfail|\n\s*\.loc\s"
@@ -61,14 +69,35 @@ def device_debug(archive: Path) -> Iterator[str]:
                 yield f"{file.name} holds {found[0].decode().strip()}"
 
 
-def host_debug(wheel: Path) -> Iterator[str]:
+def readelf(wheel: Path, name: str, *options: str) -> str:
     with zipfile.ZipFile(wheel) as files, tempfile.TemporaryDirectory() as folder:
-        for name in "bin/cubinet", "lib/libcubinet.so.1", "lib/libcubinet_ops.so.1":
-            file = files.extract(f"cubinet/{name}", folder)
-            tables = run("readelf", "--wide", "--sections", "--dyn-syms", file)
-            tables.check_returncode()
-            if found := re.search(HOST_DEBUG, tables.stdout):
-                yield f"{name} holds {found[0]}"
+        done = run("readelf", "--wide", *options, files.extract(f"cubinet/{name}", folder))
+        done.check_returncode()
+        return done.stdout
+
+
+def host_debug(wheel: Path) -> Iterator[str]:
+    for name in BINARIES:
+        if found := re.search(HOST_DEBUG, readelf(wheel, name, "--sections", "--dyn-syms")):
+            yield f"{name} holds {found[0]}"
+
+
+def foreign_paths(wheel: Path) -> Iterator[str]:
+    for name in BINARIES:
+        for paths in re.findall(r"\(R(?:UN)?PATH\).*\[(.*)\]", readelf(wheel, name, "--dynamic")):
+            for path in paths.split(":"):
+                if not path.startswith("$ORIGIN"):
+                    yield f"{name} looks for libraries outside the wheel, in '{path}'"
+
+
+def uncredited(wheel: Path) -> Iterator[str]:
+    with zipfile.ZipFile(wheel) as files:
+        names = files.namelist()
+        notices = b"".join(files.read(name) for name in names if name.endswith("_NOTICES"))
+    bundled = re.findall(r"^cubinet\.libs/(\w+)-", "\n".join(names), re.MULTILINE)
+    for component in *COMPILED_IN, *bundled:
+        if f"===== {component} =====".encode() not in notices:
+            yield f"the wheel's THIRD_PARTY_NOTICES has no licence for {component}"
 
 
 def mismatch(archive: Path, lock: Path, wheel: Path) -> Iterator[str]:
@@ -82,12 +111,10 @@ def mismatch(archive: Path, lock: Path, wheel: Path) -> Iterator[str]:
 
 def launchers_of(wheel: Path) -> list[Any]:
     """The build lists them in a section of the library, a line of JSON for each."""
-    with zipfile.ZipFile(wheel) as files, tempfile.TemporaryDirectory() as folder:
-        library = files.extract("cubinet/lib/libcubinet_ops.so.1", folder)
-        section = Path(folder, "section")
-        only = "--only-section=.cubinet.launchers"
-        run("objcopy", "-O", "binary", only, library, section).check_returncode()
-        return [json.loads(line) for line in section.read_text().rstrip("\0").splitlines()]
+    # Unlike objcopy, readelf reads the files of every CPU.
+    dump = readelf(wheel, "lib/libcubinet_ops.so.1", "--hex-dump=.cubinet.launchers")
+    section = bytes.fromhex("".join(re.findall(r"^  0x[0-9a-f]+ (.{35})", dump, re.MULTILINE)))
+    return [json.loads(line) for line in section.rstrip(b"\0").splitlines()]
 
 
 def unlaunchable(archive: Path, wheel: Path) -> Iterator[str]:
@@ -117,17 +144,23 @@ def unserved(archive: Path, lock: Path) -> Iterator[str]:
                     yield f"{' '.join(device)}: {done.stderr}"
 
 
-def main(archive: Path, lock: Path, wheel: Path) -> None:
+def main(archive: Path, lock: Path, hopper: Path, *wheels: Path) -> None:
     gates = {
         "verify": damage(archive),
         "archive size": excess(archive, ARCHIVE_BUDGET),
-        "wheel size": excess(wheel, WHEEL_BUDGET),
+        "Hopper wheel size": excess(hopper, HOPPER_BUDGET),
         "no debug code on the device": device_debug(archive),
-        "no debug code on the host": host_debug(wheel),
-        "one lock and one version": mismatch(archive, lock, wheel),
-        "a launcher for each Blackwell kernel": unlaunchable(archive, wheel),
         "supported GPUs and drivers": unserved(archive, lock),
     }
+    for wheel in wheels:
+        gates |= {
+            f"size of {wheel.name}": excess(wheel, WHEEL_BUDGET),
+            f"no debug code in {wheel.name}": host_debug(wheel),
+            f"no path of this machine in {wheel.name}": foreign_paths(wheel),
+            f"notices in {wheel.name}": uncredited(wheel),
+            f"one lock and one version in {wheel.name}": mismatch(archive, lock, wheel),
+            f"a launcher for each Blackwell kernel in {wheel.name}": unlaunchable(archive, wheel),
+        }
     for name, gate in gates.items():
         if faults := list(gate):
             sys.exit("\n".join([f"Gate failed: {name}", *faults]))

@@ -1,9 +1,10 @@
 """Tries freshly installed wheels as a user would, away from the checkout.
 
-Usage: trial.py LOCK EXAMPLE_FOLDER NVCC, run by the Python that holds the wheels.
+Usage: trial.py LOCK EXAMPLE_FOLDER NVCC STAND_IN_FOLDER, run by the Python that holds the wheels.
 """
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -13,11 +14,17 @@ from pathlib import Path
 import cubinet
 
 SCRIPTS = Path(sys.executable).parent
+OPERATORS = """
+from cubinet._engine import Engine
+engine = Engine(lambda device: 0)
+engine.preload(0)
+print(engine.implementation(0))
+"""
 
 
-def main(lock: Path, example: Path, nvcc: Path, folder: Path) -> None:
-    def run(*words: str | Path) -> str:
-        return subprocess.check_output(words, cwd=folder, text=True)
+def main(lock: Path, example: Path, nvcc: Path, stand_in: Path, folder: Path) -> None:
+    def run(*words: str | Path, **variables: str) -> str:
+        return subprocess.check_output(words, cwd=folder, text=True, env=os.environ | variables)
 
     (archive,) = cubinet.installed_archives("cubinet")
     hopper = "--cc", "9.0", "--driver", "13.0", "--strict", "--json"
@@ -32,6 +39,17 @@ def main(lock: Path, example: Path, nvcc: Path, folder: Path) -> None:
             raise
         print(f"Loading was skipped: {error}")
 
+    on_hopper = {"LD_LIBRARY_PATH": str(stand_in), "CUBINET_STAND_IN": "cc=9.0"}
+    assert run(sys.executable, "-Ic", OPERATORS, **on_hopper).strip() == "hopper"
+    print("The operators load them on the stand-in driver")
+
+    variables = on_hopper | {"CUBINET_CACHE_DIR": str(folder / "cache")}
+    record = "record", "-o", "jit.cubinet", "--folder", "JIT"
+    run(SCRIPTS / "cubinet", *record, "--", "sh", "-c", "echo made >$JIT/a", **variables)
+    replay = "run", "jit.cubinet", "--strict", "--", "sh", "-c", "cat $JIT/a"
+    assert run(SCRIPTS / "cubinet", *replay, **variables) == "made\n"
+    print("A program's cache is recorded and replayed")
+
     shutil.copytree(example, folder, dirs_exist_ok=True)
     run(SCRIPTS / "cubinet", "build", "manifest.json", "-o", "own.cubinet", "--nvcc", nvcc)
     wheel = run(SCRIPTS / "cubinet-wheel", "own.cubinet", "-o", ".").strip()
@@ -44,6 +62,6 @@ def main(lock: Path, example: Path, nvcc: Path, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    lock, example, nvcc = (Path(word).absolute() for word in sys.argv[1:])
+    lock, example, nvcc, stand_in = (Path(word).absolute() for word in sys.argv[1:])
     with tempfile.TemporaryDirectory() as scratch:
-        main(lock, example, nvcc, Path(scratch))
+        main(lock, example, nvcc, stand_in, Path(scratch))

@@ -14,13 +14,20 @@ jobs:
 
   wheel:
     runs-on: ubuntu-24.04
-    container: debian:12 # its glibc and libstdc++ set the wheel's manylinux tag
+    container: debian:12 # the aarch64 wheel needs two of Debian's packages
+    strategy:
+      matrix:
+        cpu: [x86_64, aarch64]
     steps:
+      - run: apt-get update && apt-get install -y --no-install-recommends ca-certificates
       - uses: actions/checkout@v4
-      - run: ci/release wheel
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - run: ci/release wheel ${{ matrix.cpu }}
       - uses: actions/upload-artifact@v4
         with:
-          name: wheel
+          name: wheel-${{ matrix.cpu }}
           path: build/release/wheel
 
   shard:
@@ -35,7 +42,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/download-artifact@v4
         with:
-          name: wheel
+          name: wheel-x86_64
           path: build/release/wheel
       - run: ci/release shard ${{ matrix.shard }}/2
       - uses: actions/upload-artifact@v4
@@ -52,9 +59,13 @@ jobs:
         cuda: ["12.9.1", "13.0.2"]
     steps:
       - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - uses: actions/download-artifact@v4
         with:
-          name: wheel
+          pattern: wheel-*
+          merge-multiple: true
           path: build/release/wheel
       - uses: actions/download-artifact@v4
         with:
@@ -66,3 +77,18 @@ jobs:
         with:
           name: dist-${{ matrix.cuda }}
           path: dist
+
+  source:
+    needs: finish
+    runs-on: ubuntu-24.04 # with no toolkit, so its lane is that of NVIDIA's wheels
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with:
+          name: wheel-x86_64
+          path: build/release/wheel
+      - uses: actions/download-artifact@v4
+        with:
+          name: dist-13.0.2
+          path: dist
+      - run: ci/release source

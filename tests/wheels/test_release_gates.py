@@ -47,6 +47,24 @@ def test_host_debug_code(tmp_path, flags, found):
     assert reported.rpartition(" ")[2] == found
 
 
+@pytest.mark.parametrize(("path", "found"), [("$ORIGIN/../lib", False), ("$ORIGIN:/opt/lib", True)])
+def test_library_paths(tmp_path, path, found):
+    (tmp_path / "a.c").write_text("int n;")
+    run("gcc", "-shared", f"-Wl,-rpath,{path}", "a.c", cwd=tmp_path)
+    reported = faults("foreign_paths", wheel_of(tmp_path, (tmp_path / "a.out").read_bytes()))
+    assert reported.endswith("'/opt/lib'") if found else not reported
+
+
+def test_notices(tmp_path):
+    wheel = wheel_of(tmp_path, b"")
+    assert "CUTLASS" in faults("uncredited", wheel)
+    with zipfile.ZipFile(wheel, "a") as files:
+        files.write(ROOT / "THIRD_PARTY_NOTICES", "info/licenses/THIRD_PARTY_NOTICES")
+        files.writestr("cubinet.libs/libzstd-0123abcd.so.1", b"")
+        files.writestr("cubinet.libs/libnew-0123abcd.so.1", b"")
+    assert faults("uncredited", wheel).split("no licence for ")[1:] == ["libnew"]
+
+
 def test_lock_and_version(saxpy, tmp_path):
     lock = saxpy.with_suffix(".lock")
     assert not faults("mismatch", saxpy, lock, wheel_of(tmp_path, lock.read_bytes()))
