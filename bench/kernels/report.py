@@ -53,7 +53,8 @@ def print_tables(rows: list[Row]) -> None:
     line("Work", "Shapes", *PEERS.values(), "Gain from overlap")
     line(*["---"] * 5)
     for name, covers in WORK.items():
-        part = list(filter(covers, rows))
+        if not (part := list(filter(covers, rows))):
+            continue
         ratios = [spread(speedups(part, peer)) for peer in PEERS]
         line(
             name,

@@ -42,6 +42,7 @@ def main() -> None:
         ),
         "torch.ops.cubinet.gemm": lambda: torch.ops.cubinet.gemm(a, b),
         "torch.mm, out=": lambda: torch.mm(a, transposed, out=d),
+        "torch.mm": lambda: torch.mm(a, transposed),
     }
     print(torch.cuda.get_device_name(), "with PyTorch", torch.__version__)
     # The calls take turns, so that a slow spell of the host falls on all alike.

@@ -127,6 +127,8 @@ def _row(engine: Engine, default: Engine) -> list[str]:
 
 def report(engines: list[Engine]) -> None:
     timed = [each for each in engines if each.results["speeds"]]
+    if not timed:
+        sys.exit("No engine was timed. Their logs say why.")
     heads = ["Model", "Engine", *timed[0].results["speeds"], "Log-probabilities' distance"]
     heads += ["Memory, MiB", "Cold start, s", "GEMMs among the compiled kernels"]
     defaults = {engine.model: engine for engine in timed if engine.name == "default"}
