@@ -31,6 +31,7 @@ function(cubinet_add_operators target)
   add_library(${target} SHARED ${made}_lock.cpp ${launchers})
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${here}/include>)
   target_link_libraries(${target} PUBLIC cubinet PRIVATE cubinet_ops_objects cubinet_ops_model)
-  target_link_options(${target} PRIVATE -Wl,--no-undefined)
+  # Nothing refers to the list of launchers, so --gc-sections would drop it.
+  target_link_options(${target} PRIVATE -Wl,--no-undefined,--undefined=listed_launchers)
   cubinet_export_c_api(${target})
 endfunction()

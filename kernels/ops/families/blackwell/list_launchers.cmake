@@ -40,7 +40,7 @@ endif()
 file(CONFIGURE OUTPUT "${OUTPUT}" @ONLY CONTENT [[#ifndef __CUDA_ARCH__
 @includes@
 
-__attribute__((used, section(".cubinet.launchers"))) static const char kListed[] =
+extern "C" __attribute__((section(".cubinet.launchers"))) const char listed_launchers[] =
     R"json(@listed@)json";
 
 std::span<const cubinet::ops::blackwell::Launcher> cubinet::ops::blackwell::launchers() {
