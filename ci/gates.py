@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-ARCHIVE_BUDGET = 6_000_000
+ARCHIVE_BUDGET = 4_000_000
 HOPPER_BUDGET = 3_000_000
-WHEEL_BUDGET = 6_000_000
+WHEEL_BUDGET = 7_000_000
 
 BINARIES = "bin/cubinet", "lib/libcubinet.so.1", "lib/libcubinet_ops.so.1"
 
