@@ -169,8 +169,8 @@ void PackedArchive::expect_at_most(uint64_t limit) const {
   largest.resize(std::min(largest.size(), kShown));
   std::string list;
   for (const Contributor& each : largest) {
-    list += fmt::format("\n{:>12}  {} {} ({} variants)", size_text(each.total.packed),
-                        each.kernel.label(), each.target, each.variants);
+    list += fmt::format("\n{:>12}  {} {} ({})", size_text(each.total.packed), each.kernel.label(),
+                        each.target, counted(each.variants, "variant"));
   }
   const std::string advice = list.empty() ? "Raise the limit."
                                           : fmt::format(

@@ -140,8 +140,8 @@ int build(const BuildArguments& arguments, bool json) {
               {"kernels", summarise(builder.contents())}};
   if (!failures.empty()) {
     if (json) print_json(result);
-    stop("{} of {} artifacts failed, so {} was not written.{}", failures.size(),
-         artifact_count(project), arguments.pack.output,
+    stop("{} of {} failed, so {} was not written.{}", failures.size(),
+         counted(artifact_count(project), "artifact"), arguments.pack.output,
          arguments.keep_going ? "" : " --keep-going builds the rest.");
   }
 
@@ -154,9 +154,9 @@ int build(const BuildArguments& arguments, bool json) {
     return 0;
   }
   print_summary(result["kernels"]);
-  fmt::print("{}: {} artifacts ({} compiled, {} cached), {}, in {:.1f} s\n", arguments.pack.output,
-             artifact_count(project), builder.compiled(), builder.cached(), size_text(size),
-             watch.lap());
+  fmt::print("{}: {} ({} compiled, {} cached), {}, in {:.1f} s\n", arguments.pack.output,
+             counted(artifact_count(project), "artifact"), builder.compiled(), builder.cached(),
+             size_text(size), watch.lap());
   return 0;
 }
 
@@ -188,7 +188,7 @@ int plan(const ProjectArguments& arguments, bool json) {
   if (json) {
     print_json({{"artifacts", total}, {"cached", total - misses.size()}, {"compile", misses}});
   } else {
-    fmt::print("{} artifacts: {} to compile, {} cached\n", total, misses.size(),
+    fmt::print("{}: {} to compile, {} cached\n", counted(total, "artifact"), misses.size(),
                total - misses.size());
   }
   return 0;

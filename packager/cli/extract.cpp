@@ -99,7 +99,7 @@ int extract(const std::string& path, const std::string& folder, bool force, bool
   if (json) {
     print_json(listing);
   } else {
-    fmt::print("{}: {} files\n", folder, files.size());
+    fmt::print("{}: {}\n", folder, counted(files.size(), "file"));
   }
   return 0;
 }

@@ -82,8 +82,8 @@ int list(const std::string& path, bool json) {
   }
   if (!archive.parts().empty()) {
     const uint64_t recorded = print_parts(archive);
-    fmt::print("{} {}: a recording of {} parts, {} packed into {}{}\n", archive.set().name,
-               archive.set().version, archive.parts().size(), size_text(recorded),
+    fmt::print("{} {}: a recording of {}, {} packed into {}{}\n", archive.set().name,
+               archive.set().version, counted(archive.parts().size(), "part"), size_text(recorded),
                size_text(archive.file_size()), signing);
     if (entries.empty()) return 0;
   }
@@ -96,8 +96,8 @@ int list(const std::string& path, bool json) {
                     entry->variant.label() + (entry->compiled.debug ? " (debug)" : "")});
   }
   print_table(rows);
-  fmt::print("{} {}: {} artifacts, {} packed into {}{}\n", archive.set().name,
-             archive.set().version, entries.size(), size_text(unpacked),
+  fmt::print("{} {}: {}, {} packed into {}{}\n", archive.set().name, archive.set().version,
+             counted(entries.size(), "artifact"), size_text(unpacked),
              size_text(archive.file_size()), signing);
   return 0;
 }

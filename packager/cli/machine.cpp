@@ -83,8 +83,9 @@ std::string describe_cache(const std::string& given) {
     stop("{} cannot be written. Give --cache-dir, or set CUBINET_CACHE_DIR.", folder.string());
   }
   const Store::Usage usage = Store(folder).usage();
-  return fmt::format("{}: {} entries, {}; {} free", folder.string(), usage.entries,
-                     size_text(usage.bytes), size_text(fs::space(existing).available));
+  return fmt::format("{}: {}, {}; {} free", folder.string(),
+                     counted(usage.entries, "entry", "entries"), size_text(usage.bytes),
+                     size_text(fs::space(existing).available));
 }
 
 // A part for another machine is no fault, but a recording of which nothing fits would be refused.
@@ -128,9 +129,9 @@ bool check_archives(Checks& checks, const std::vector<std::string>& given,
           const std::vector<std::string> faults = archive.verify();
           if (!faults.empty()) stop("{}", faults[0]);
           recording = !archive.parts().empty();
-          return fmt::format("{} {}, {} {}", archive.set().name, archive.set().version,
-                             recording ? archive.parts().size() : archive.entries().size(),
-                             recording ? "recorded parts" : "artifacts");
+          return fmt::format("{} {}, {}", archive.set().name, archive.set().version,
+                             recording ? counted(archive.parts().size(), "recorded part")
+                                       : counted(archive.entries().size(), "artifact"));
         } catch (const Error& error) {
           stop("{}. Install or rebuild it, or take it off the path.", error.what());
         }
@@ -151,15 +152,15 @@ int cache(const std::string& given, std::optional<uint64_t> max_size, bool json)
       max_size ? store.evict(*max_size, recordings_in(folder)) : Store::Eviction{};
   if (left.entries > 0) {
     warn(
-        fmt::format("left {} entries, {}, that belong to another user or are in use. To evict "
-                    "those, run this again as their owner, or once they are free.",
-                    left.entries, size_text(left.bytes)));
+        fmt::format("left {}, {}, in use or owned by another user. To evict more, run this again "
+                    "later, or as that user.",
+                    counted(left.entries, "entry", "entries"), size_text(left.bytes)));
   }
   if (const size_t count = store.unreadable_folders()) {
     warn(
-        fmt::format("{} folders in {} belong to another user and cannot be read, so their entries "
-                    "are neither counted nor evicted.",
-                    count, folder.string()));
+        fmt::format("cannot read {} of another user in {}, so the entries there are neither "
+                    "counted nor evicted.",
+                    counted(count, "folder"), folder.string()));
   }
   const Store::Usage usage = store.usage(recordings_in(folder));
   if (json) {
@@ -173,9 +174,11 @@ int cache(const std::string& given, std::optional<uint64_t> max_size, bool json)
                 {"left_size", left.bytes}});
     return 0;
   }
-  if (max_size) fmt::print("evicted {} entries, {}\n", evicted.entries, size_text(evicted.bytes));
-  fmt::print("{}: {} entries, {}{}\n", folder.string(), usage.entries, size_text(usage.bytes),
-             limit ? "; the limit is " + size_text(*limit) : "");
+  if (max_size)
+    fmt::print("evicted {}, {}\n", counted(evicted.entries, "entry", "entries"),
+               size_text(evicted.bytes));
+  fmt::print("{}: {}, {}{}\n", folder.string(), counted(usage.entries, "entry", "entries"),
+             size_text(usage.bytes), limit ? "; the limit is " + size_text(*limit) : "");
   return 0;
 }
 

@@ -33,7 +33,7 @@ int announce(const PackArguments& pack, const Contents& contents, uint64_t size,
     fmt::print("{}: {}, {}\n", pack.output, recording_text(contents.parts, contents.cache_entries),
                size_text(size));
   } else {
-    fmt::print("{}: {} artifacts, {}\n", pack.output, artifacts.size(), size_text(size));
+    fmt::print("{}: {}, {}\n", pack.output, counted(artifacts.size(), "artifact"), size_text(size));
   }
   return 0;
 }

@@ -7,6 +7,7 @@
 #include "manifest/spelling.hpp"
 #include "system/failure.hpp"
 #include "system/files.hpp"
+#include "system/text.hpp"
 
 namespace cubinet {
 namespace {
@@ -141,10 +142,10 @@ int load(const StartArguments& arguments, int device, bool json) {
   }
   print_table(rows);
   fmt::print(
-      "loaded {} cubins and {} PTX: {:.1f} ms reading, {:.1f} ms in the driver, {:.1f} ms with "
+      "loaded {} and {} PTX: {:.1f} ms reading, {:.1f} ms in the driver, {:.1f} ms with "
       "CUDA's start-up\n",
-      profile.cubins, profile.ptx, 1e3 * profile.read_seconds, 1e3 * profile.driver_seconds,
-      1e3 * seconds);
+      counted(profile.cubins, "cubin"), profile.ptx, 1e3 * profile.read_seconds,
+      1e3 * profile.driver_seconds, 1e3 * seconds);
   return 0;
 }
 

@@ -14,6 +14,7 @@
 #include "system/byte_progress.hpp"
 #include "system/failure.hpp"
 #include "system/jobs.hpp"
+#include "system/text.hpp"
 
 namespace cubinet {
 namespace {
@@ -52,8 +53,8 @@ void add_contained(const fs::path& file, const fs::path& prefix,
                            prefix / each.origin});
         });
     if (unlinked > 0) {
-      warn(fmt::format("leaving out {} pieces of device code in {} that must be linked first",
-                       unlinked, file.string()));
+      warn(fmt::format("leaving out {} of device code in {} that must be linked first",
+                       counted(unlinked, "piece"), file.string()));
     }
   } catch (const Error& error) {
     found.push_back({.label = file, .fault = error.what()});
@@ -113,8 +114,8 @@ void throw_faults(const std::vector<Inspected>& files) {
       faults += fmt::format("\n  {}: {}", file.label, file.fault);
   }
   if (count > 0)
-    stop("{} of {} files cannot be imported. Rebuild or remove them:{}", count, files.size(),
-         faults);
+    stop("{} of {} cannot be imported. Rebuild or remove them:{}", count,
+         counted(files.size(), "file"), faults);
 }
 
 // The artifacts of one variant have one fingerprint, which covers the files of all its targets.
@@ -174,7 +175,8 @@ std::vector<fs::path> importable_files(const fs::path& source) {
   // Objects beside cubins, as in a build folder, mostly hold the same code again.
   if (!files.empty()) {
     if (count > files.size())
-      warn(fmt::format("leaving out {} files that are not .cubin or .ptx", count - files.size()));
+      warn(fmt::format("leaving out {} other than .cubin and .ptx",
+                       counted(count - files.size(), "file")));
     std::ranges::sort(files);
     return files;
   }

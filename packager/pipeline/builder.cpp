@@ -6,6 +6,7 @@
 #include "cache/artifacts.hpp"
 #include "pipeline/history.hpp"
 #include "system/resources.hpp"
+#include "system/text.hpp"
 
 namespace cubinet {
 namespace {
@@ -123,8 +124,8 @@ Compiler::Started Builder::gated_start(const Batch& batch) {
   instances.reserve(batch.items.size());
   for (const Item* item : batch.items) instances.push_back(item->instance);
   if (options_.verbose) {
-    progress_->note(fmt::format("{}: {} variants of {}", unit.compiler->command_text(unit.recipe),
-                                instances.size(), unit.kernel->label()));
+    progress_->note(fmt::format("{}: {} of {}", unit.compiler->command_text(unit.recipe),
+                                counted(instances.size(), "variant"), unit.kernel->label()));
   }
   Compiler::Started started;
   gate_.admit([&](uint64_t& peak) {

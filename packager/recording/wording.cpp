@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "recording/jit.hpp"
+#include "system/text.hpp"
 
 namespace cubinet {
 
@@ -36,8 +37,8 @@ std::string recording_text(std::span<const Part> parts, std::span<const CacheEnt
   std::vector<std::string> words;
   words.reserve(counts.size());
   for (const auto& [jit, count] : counts) words.push_back(fmt::format("{} {}", jit, count));
-  const size_t total = count_compiled(entries);
-  return fmt::format("{} {} ({})", total, total == 1 ? "entry" : "entries", fmt::join(words, ", "));
+  return fmt::format("{} ({})", counted(count_compiled(entries), "entry", "entries"),
+                     fmt::join(words, ", "));
 }
 
 }  // namespace cubinet

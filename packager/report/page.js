@@ -146,12 +146,13 @@ function drawTables() {
 
 document.title = document.querySelector("h1").textContent = `${summary.name} ${summary.version}`;
 const spilling = summary.artifacts.filter((artifact) => artifact.spill_bytes > 0).length;
+const counted = ({ length }, noun) => `${length} ${noun}${length === 1 ? "" : "s"}`;
 const sizes = `${sizeText(summary.unpacked)} packed into ${sizeText(summary.size)}`;
 byId("recording").hidden = !summary.parts.length;
 byId("built").hidden = summary.parts.length && !summary.artifacts.length;
 byId("totals").textContent = byId("built").hidden
-  ? `A recording of ${summary.parts.length} parts, ${sizes}.`
-  : `${summary.artifacts.length} artifacts, ${sizes}. ${spilling} known to spill registers.`;
+  ? `A recording of ${counted(summary.parts, "part")}, ${sizes}.`
+  : `${counted(summary.artifacts, "artifact")}, ${sizes}. ${spilling} known to spill registers.`;
 if (byId("built").hidden) byId("treemap-title").textContent = "Size by JIT and kernel";
 fillTable(
   "parts",

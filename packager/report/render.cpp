@@ -60,8 +60,8 @@ std::vector<std::string> size_cells(const Json& row) {
 
 std::string recording_markdown(const Json& summary) {
   std::string text =
-      fmt::format("## {} {}\n\nA recording of {} parts, {} packed into {}.\n",
-                  plain(summary["name"]), plain(summary["version"]), summary["parts"].size(),
+      fmt::format("## {} {}\n\nA recording of {}, {} packed into {}.\n", plain(summary["name"]),
+                  plain(summary["version"]), counted(summary["parts"].size(), "part"),
                   size_text(summary["unpacked"]), size_text(summary["size"]));
   const auto cells = [](const Json& row) -> std::vector<std::string> {
     return {plain(row["kernel"]), plain(row["kind"]), row["entries"].dump(),
@@ -95,16 +95,16 @@ std::string render_markdown(const Json& summary) {
   if (!recorded.empty() && summary["artifacts"].empty()) return recorded;
   std::vector<std::string> heads{"Kernel"};
   for (const Json& gpu : summary["gpus"]) heads.push_back(gpu["capability"]);
-  return recorded +
-         fmt::format(
-             "## {} {}\n\n{} artifacts, {} packed into {}.\n\n### Largest kernels\n\n{}\n\n"
-             "### Usable variants by compute capability\n\n{}\n",
-             plain(summary["name"]), plain(summary["version"]), summary["artifacts"].size(),
-             size_text(summary["unpacked"]), size_text(summary["size"]),
-             table({"Kernel", "Target", "Variants", "Packed", "Unpacked", "Most registers",
-                    "Most spilled"},
-                   summary["kernels"], size_cells),
-             table(heads, summary["coverage"], coverage_cells));
+  return recorded + fmt::format(
+                        "## {} {}\n\n{}, {} packed into {}.\n\n### Largest kernels\n\n{}\n\n"
+                        "### Usable variants by compute capability\n\n{}\n",
+                        plain(summary["name"]), plain(summary["version"]),
+                        counted(summary["artifacts"].size(), "artifact"),
+                        size_text(summary["unpacked"]), size_text(summary["size"]),
+                        table({"Kernel", "Target", "Variants", "Packed", "Unpacked",
+                               "Most registers", "Most spilled"},
+                              summary["kernels"], size_cells),
+                        table(heads, summary["coverage"], coverage_cells));
 }
 
 }  // namespace cubinet

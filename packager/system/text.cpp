@@ -78,6 +78,11 @@ std::string suggestion(std::string_view wrong, const std::vector<std::string>& n
   return nearest == names.end() ? "" : fmt::format(" Did you mean '{}'?", *nearest);
 }
 
+std::string counted(uint64_t count, std::string_view noun, std::string_view plural) {
+  if (count == 1) return fmt::format("1 {}", noun);
+  return plural.empty() ? fmt::format("{} {}s", count, noun) : fmt::format("{} {}", count, plural);
+}
+
 std::string size_text(uint64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   auto value = static_cast<double>(bytes) / 1024;

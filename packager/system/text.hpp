@@ -23,6 +23,9 @@ size_t edit_distance(std::string_view a, std::string_view b);
 // " Did you mean 'x'?" for the nearest of `names`, or nothing if there are none.
 std::string suggestion(std::string_view wrong, const std::vector<std::string>& names);
 
+// "1 file" or "2 files". `plural` is for a noun that takes more than an s.
+std::string counted(uint64_t count, std::string_view noun, std::string_view plural = {});
+
 std::string size_text(uint64_t bytes);
 // "4096", "500M", "2 GiB" or "1.5G", in powers of 1024.
 std::optional<uint64_t> parse_size(const std::string& text);

@@ -49,7 +49,7 @@ def test_eviction_passes_over_what_it_may_not_remove(project):
     unprivileged = {"prefix": ["unshare", "--user"] if os.geteuid() == 0 else []}
     result = project.run("cache", "--max-size=200", **unprivileged)
     assert "evicted 2 entries" in result.stdout
-    assert "left 1 entries, 100 B" in result.stderr and "1 folders" in result.stderr
+    assert "left 1 entry, 100 B" in result.stderr and "1 folder of" in result.stderr
     assert [path.exists() for path in (foreign, old, newer, newest)] == [True, False, False, True]
     result = project.json("cache", "--max-size=0", **unprivileged)
     assert [result[key] for key in ("evicted", "left", "left_size", "size")] == [1, 1, 100, 100]

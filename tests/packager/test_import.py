@@ -56,7 +56,7 @@ def test_extract_gives_the_same_paths_and_bytes_back(project, drop, built):
     project.write("drop/data.cubin", compiled(project, "-cubin", source="__device__ int data = 1;"))
     expected = files_in(drop)
     project.write("drop/notes.txt", "")
-    assert "leaving out 1 files" in imported(project).stderr
+    assert "leaving out 1 file other" in imported(project).stderr
     project.run("verify", project.archive)
     project.run("merge", project.archive, "-o", "merged")
     assert (project.root / "merged").read_bytes() == project.archive.read_bytes()
