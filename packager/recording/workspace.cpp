@@ -27,7 +27,7 @@ uint64_t recorded_size(const WorkspacePlan::File& file) {
 // Tells a supplied file from another that has been moved or copied over it. A linked file's change
 // time moves whenever another workspace links to it.
 uint64_t mark_of(const WorkspacePlan::File& file, const struct stat& status) {
-  const uint64_t changed = status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec;
+  const uint64_t changed = change_time(status);
   return (status.st_ino << 32 | status.st_ino >> 32) ^ status.st_size ^ (file.linked ? 0 : changed);
 }
 

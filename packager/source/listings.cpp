@@ -5,16 +5,17 @@
 
 #include <algorithm>
 
+#include "system/tree.hpp"
+
 namespace cubinet {
 namespace {
 
 // Listing more takes about as long as running the preprocessor.
 constexpr size_t kMaxNames = 200'000;
 
-int64_t change_time(const fs::path& path) {
+int64_t last_change(const fs::path& path) {
   struct stat status {};
-  if (stat(path.c_str(), &status) != 0) return 0;
-  return status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec;
+  return stat(path.c_str(), &status) == 0 ? change_time(status) : 0;
 }
 
 // Archives and compilers' working folders come and go beside sources, and hold no headers.
@@ -43,7 +44,7 @@ Listings::Folder& Listings::folder(const std::string& path) {
   Folder& folder = slot->second;
   if (!added) return folder;
   folder.path = path;
-  folder.changed = change_time(path);
+  folder.changed = last_change(path);
   std::error_code error;
   for (fs::directory_iterator at(path, error), end; !error && at != end; at.increment(error)) {
     std::string name = at->path().filename();
@@ -115,7 +116,7 @@ bool Listings::settled(const fs::path& root, int64_t time) {
   return real == listed.folders[0].second->path &&
          std::ranges::all_of(listed.folders, [&](const auto& named) {
            const Folder& folder = *named.second;
-           return folder.changed < time && folder.changed == change_time(folder.path);
+           return folder.changed < time && folder.changed == last_change(folder.path);
          });
 }
 

@@ -1,6 +1,6 @@
 #include "source/snapshot.hpp"
 
-#include <sys/stat.h>
+#include "system/tree.hpp"
 
 namespace cubinet {
 namespace {
@@ -12,8 +12,8 @@ constexpr uint64_t kMaxSourceBytes = 128 << 20;
 Stamp Stamp::of(const fs::path& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
-  return {status.st_dev, status.st_ino, static_cast<uint64_t>(status.st_size),
-          status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec, status.st_mtime};
+  return {status.st_dev, status.st_ino, static_cast<uint64_t>(status.st_size), change_time(status),
+          status.st_mtime};
 }
 
 const Snapshot::File* Snapshot::file(const fs::path& path, bool is_source) {

@@ -18,6 +18,11 @@ Tree list_tree(const fs::path& folder);
 void remove_tree(const fs::path& path);
 void remove_tree(const fs::path& path, std::error_code& error);
 
+// In nanoseconds. Unlike the time of modification, no program can set it.
+inline int64_t change_time(const struct stat& status) {
+  return status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec;
+}
+
 // Text that differs whenever the file or folder has been changed or replaced.
 std::string status_text(const struct stat& status);
 std::string status_text(const fs::path& path);
