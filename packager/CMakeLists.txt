@@ -66,9 +66,9 @@ if(CUBINET_STATIC_LIBSTDCXX)
 endif()
 
 add_executable(cubinet_command
-  cli/build.cpp cli/cache_limit.cpp cli/diff.cpp cli/dump.cpp cli/extract.cpp cli/inspect.cpp
-  cli/machine.cpp cli/main.cpp cli/output.cpp cli/packing.cpp cli/recorded.cpp cli/recording.cpp
-  cli/repack.cpp cli/signing.cpp cli/start.cpp cli/wheels.cpp)
+  cli/build.cpp cli/cache_limit.cpp cli/command_line.cpp cli/diff.cpp cli/dump.cpp cli/extract.cpp
+  cli/inspect.cpp cli/machine.cpp cli/main.cpp cli/output.cpp cli/packing.cpp cli/recorded.cpp
+  cli/recording.cpp cli/repack.cpp cli/signing.cpp cli/start.cpp cli/wheels.cpp)
 set_target_properties(cubinet_command PROPERTIES OUTPUT_NAME cubinet)
 target_compile_definitions(cubinet_command PRIVATE CUBINET_VERSION="${PROJECT_VERSION}")
 target_link_libraries(cubinet_command PRIVATE cubinet_packager CLI11::CLI11)

@@ -1,4 +1,4 @@
-// Each verb takes its options and returns the exit status. Only main.cpp knows the command line.
+// Each verb takes its options and returns the exit status. It knows nothing of the parser.
 #pragma once
 
 #include <cstdint>
