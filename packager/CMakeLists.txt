@@ -28,7 +28,7 @@ add_library(cubinet_packager STATIC
   cache/artifacts.cpp cache/store.cpp
   compilers/tools.cpp
   compilers/nvcc/generated.cpp compilers/nvcc/input_cache.cpp compilers/nvcc/launcher.cpp
-  compilers/nvcc/lookups.cpp
+  compilers/nvcc/launching.cpp compilers/nvcc/lookups.cpp
   compilers/nvcc/nvcc.cpp compilers/nvcc/preprocessed.cpp compilers/nvcc/probe.cpp
   compilers/nvcc/scrub.cpp compilers/nvcc/steps.cpp compilers/nvcc/toolchain.cpp
   compilers/triton/triton.cpp compilers/triton/types.cpp

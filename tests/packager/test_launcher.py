@@ -118,6 +118,22 @@ def test_an_edited_header_is_not_served_from_the_store(tmp_path, redis):
     assert second.archive.read_bytes() == second.clean()
 
 
+def test_warnings_and_errors_come_through_on_misses_and_hits(tmp_path, redis):
+    for name in "miss", "hit":
+        project = checkout(tmp_path / name)
+        project.write("inc/k.h", "#warning from gcc\n#define OFFSET [] { int idle; return 1; }()")
+        with Sccache(project.env | redis.variables) as sccache:
+            words = "build", "m.json", "-o", project.archive, "--launcher", "sccache"
+            log = project.run(*words, env=sccache.variables).stderr
+            assert "#warning from gcc" in log and '"idle" was declared but never referenced' in log
+            assert (sccache.hits_and_misses()[1] == 0) == (name == "hit")
+
+    with Sccache(project.env | redis.variables) as sccache:
+        project.write("inc/k.h", "#define OFFSET unknown")
+        log = project.run(*words, env=sccache.variables, status=1).stderr
+    assert "it does not compile" in log and 'identifier "unknown" is undefined' in log
+
+
 @pytest.mark.parametrize(
     ("kind", "fault", "warning"),
     [

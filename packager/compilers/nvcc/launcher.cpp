@@ -42,7 +42,7 @@ Launcher::Launcher(fs::path program, const Command& trial)
     stop("the launcher {} cannot run nvcc. Check its settings, or build without --launcher.\n{}",
          program_.string(), outcome.log);
   }
-  if (program_.filename().native().starts_with("sccache")) start_ = counters_since({});
+  if (is_sccache()) start_ = counters_since({});
 }
 
 // A short build may end between two checks.

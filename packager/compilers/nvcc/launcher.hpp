@@ -22,6 +22,7 @@ class Launcher {
   ~Launcher();
 
   bool in_use() const { return in_use_; }
+  bool is_sccache() const { return program_.filename().native().starts_with("sccache"); }
   // Runs the command through the launcher. Throws LauncherDropped. Thread-safe.
   Outcome run(Command command);
 

@@ -168,7 +168,7 @@ Translation translate(const Toolchain& toolchain, const Recipe& recipe,
   // This warning, that an array's alignments differ, would be of the batch's own making.
   if (instances.size() > 1) arguments.emplace_back("--diag-suppress=1886");
   arguments.insert(arguments.end(), {"-ptx", kSourceFile, "-o", "batch.ptx"});
-  Outcome outcome = toolchain.run_nvcc(arguments, folder, true);
+  Outcome outcome = toolchain.run_front_end(arguments, folder);
   peak_memory = outcome.peak_memory;
   replace_all(outcome.log, folder.native() + '/', "");
   outcome.log = with_real_paths(std::move(outcome.log), sources);

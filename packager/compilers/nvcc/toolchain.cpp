@@ -8,6 +8,7 @@
 #include <regex>
 #include <set>
 
+#include "compilers/nvcc/dry_run.hpp"
 #include "compilers/nvcc/preprocessed.hpp"
 #include "compilers/tools.hpp"
 #include "system/failure.hpp"
@@ -149,13 +150,7 @@ void Toolchain::inspect_nvcc(const fs::path& folder) {
   }
 
   const Outcome plan = run_nvcc({"--dryrun", "-ptx", "empty.cu"}, folder);
-  std::map<std::string, std::string> settings;
-  for (const std::string& line : split(plan.log, "\n")) {
-    const size_t equals = line.find('=');
-    if (line.starts_with("#$ ") && equals != std::string::npos) {
-      settings[line.substr(3, equals - 3)] = line.substr(equals + 1);
-    }
-  }
+  std::map<std::string, std::string> settings = DryRun(plan.log).variables;
   if (!plan.succeeded() || !settings.contains("_HERE_")) {
     stop("nvcc {} does not work with the host compiler {}. Give another with --host-compiler.\n{}",
          release_, host_compiler_.string(), plan.log);
@@ -276,30 +271,14 @@ Command Toolchain::command(std::vector<std::string> arguments, const fs::path& f
   return {std::move(arguments), std::move(environment), folder, timeout_};
 }
 
-Outcome Toolchain::run_nvcc(std::vector<std::string> arguments, const fs::path& folder,
-                            bool through_launcher) const {
+std::vector<std::string> Toolchain::nvcc_words(std::vector<std::string> arguments) const {
   arguments.insert(arguments.begin(), {nvcc_, "-ccbin", host_compiler_});
   for (const fs::path& added : added_folders_) arguments.push_back("-I" + added.string());
-  if (through_launcher && has_launcher())
-    return launcher_->run(command(std::move(arguments), folder, true));
-  return run_tool(command(std::move(arguments), folder));
+  return arguments;
 }
 
-// sccache knows ptxas, but not an nvcc that is given PTX. So nvcc only says what it would run.
-Outcome Toolchain::run_ptxas(std::vector<std::string> nvcc_arguments,
-                             const fs::path& folder) const {
-  if (!has_launcher()) return run_nvcc(std::move(nvcc_arguments), folder);
-  nvcc_arguments.emplace_back("--dryrun");
-  Outcome plan = run_nvcc(std::move(nvcc_arguments), folder);
-  if (!plan.succeeded()) return plan;
-  for (const std::string& line : split(plan.log, "\n")) {
-    if (!line.starts_with("#$ ptxas ")) continue;
-    std::vector<std::string> words = split(line.substr(3), " \"");
-    words[0] = ptxas_;
-    return launcher_->run(command(std::move(words), folder, true));
-  }
-  stop("nvcc {} does not show its ptxas command, so --launcher cannot be used with it.\n{}",
-       release_, plan.log);
+Outcome Toolchain::run_nvcc(std::vector<std::string> arguments, const fs::path& folder) const {
+  return run_tool(command(nvcc_words(std::move(arguments)), folder));
 }
 
 fs::path Toolchain::tool(const std::string& name) const {

@@ -44,11 +44,11 @@ class Toolchain {
   std::optional<fs::path> system_header(const std::string& included) const;
 
   // Runs nvcc in `folder`, with an environment that cannot change its output.
-  Outcome run_nvcc(std::vector<std::string> arguments, const fs::path& folder,
-                   bool through_launcher = false) const;
-  // The same for arguments that turn PTX into a cubin, through the launcher if there is one.
-  // Through a launcher, either may throw LauncherDropped.
-  Outcome run_ptxas(std::vector<std::string> nvcc_arguments, const fs::path& folder) const;
+  Outcome run_nvcc(std::vector<std::string> arguments, const fs::path& folder) const;
+  // The same for arguments that turn a source into PTX, and PTX into a cubin. These go through the
+  // launcher if there is one, and may then throw LauncherDropped.
+  Outcome run_front_end(std::vector<std::string> arguments, const fs::path& folder) const;
+  Outcome run_ptxas(std::vector<std::string> arguments, const fs::path& folder) const;
   bool has_launcher() const { return launcher_ && launcher_->in_use(); }
 
   // A probe checks the options alone; or compiles too; or compiles with CCCL's headers.
@@ -69,6 +69,7 @@ class Toolchain {
   // A line for each, with its version and place.
   std::string parts() const;
   [[noreturn]] void mismatched(const std::string& log) const;
+  std::vector<std::string> nvcc_words(std::vector<std::string> arguments) const;
   Command command(std::vector<std::string> arguments, const fs::path& folder,
                   bool through_launcher = false) const;
 
