@@ -40,6 +40,11 @@ function(add_sanitised name sanitisers)
   add_dependencies(${target} runtime_cases)
   set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   cubinet_add_test(runtime.${name} STAND_IN COMMAND ${ARGN} $<TARGET_FILE:${target}> "~[gpu]~[.]")
+  # When a library's thread-local block lies 16 bytes into a page, GCC 12's sanitisers take the heap
+  # bytes before it for its bounds, and may crash. They see the block through malloc all the same.
+  string(TOUPPER ${name}_OPTIONS options)
+  set_property(TEST runtime.${name} APPEND PROPERTY ENVIRONMENT_MODIFICATION
+    ${options}=path_list_prepend:intercept_tls_get_addr=0)
 endfunction()
 add_library(runtime_case_libraries INTERFACE)
 target_link_libraries(runtime_case_libraries INTERFACE
