@@ -21,11 +21,11 @@ struct Config : Kind<Format> {
   static_assert(Tokens % kTokenUnit == 0);
 
   // Two warpgroups of consumers, a warp for each slab, hand over to one of producers.
-  static constexpr int threads = 32 * (kTileSlabs + 4);
+  static constexpr int consumers = 32 * kTileSlabs;
+  static constexpr int threads = consumers + 32 * 4;
   static constexpr int producer_registers = Blocks == 1 ? 56 : 48;
   static constexpr int consumer_registers = Blocks == 1 ? 224 : 96;
   static constexpr int gather_warps = 2;
-  static constexpr int releasing_lanes = Kind::weights == Element::fp8 ? 32 : 1;
 
   // A step of tokens is one swizzled panel of 128 bytes a row, or two.
   static constexpr int row_bytes = Kind::step * (Kind::fp8_rows ? 1 : 2);

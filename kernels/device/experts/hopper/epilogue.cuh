@@ -113,7 +113,7 @@ class Writer {
   }
 
   __device__ static void meet_consumers() {
-    asm volatile("bar.sync 1, %0;" ::"n"(32 * kTileSlabs) : "memory");
+    asm volatile("bar.sync 1, %0;" ::"n"(Config::consumers) : "memory");
   }
 
   // Both of a lane's tokens go through the shuffles together, as BF16.

@@ -51,8 +51,7 @@ __device__ __forceinline__ void consume(const HopperExperts& experts, Shared<Con
         if (in_turn) turns.take();
         Writer<Config>(experts, shared, task, warp).write(sums, terms);
         if (in_turn) turns.give();
-        __syncwarp();
-        if (lane() == 0) shared.stored[slot.stage].arrive();
+        shared.stored[slot.stage].arrive();
       });
   if (warp < 4) turns.take();  // so that no arrival is left over
 }
@@ -72,12 +71,12 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
   if (warp == 0) {
     if (lane() < Config::stages) {
       shared.full[lane()].init(1 + 32 * Config::gather_warps);
-      shared.empty[lane()].init(kTileSlabs * Config::releasing_lanes);
+      shared.empty[lane()].init(Config::consumers);
     }
     if (lane() < Config::job_slots) {
       shared.announced[lane()].init(1);
-      shared.stored[lane()].init(kTileSlabs);
-      shared.retired[lane()].init(1);
+      shared.stored[lane()].init(Config::consumers);
+      shared.retired[lane()].init(32);
     }
     Barrier::publish_inits();
   }

@@ -90,11 +90,8 @@ class Mainloop {
 
   __device__ void await_stage() { shared_.full[at_.stage].wait(at_.parity); }
 
-  // With FP8 weights, every lane reads scales that a thread has copied, and so arrives for itself.
-  __device__ void release(int stage) const {
-    if constexpr (Config::releasing_lanes == 1) __syncwarp();
-    if (lane() < Config::releasing_lanes) shared_.empty[stage].arrive();
-  }
+  // Every lane arrives for itself, since each may have read the stage's scales or packed weights.
+  __device__ void release(int stage) const { shared_.empty[stage].arrive(); }
 
   // The places are carried along: working them out anew would delay each step's first product.
   __device__ void advance() {
@@ -286,7 +283,7 @@ class Mainloop {
         uint32_t ratios[Count];
         uint32_t next[Count];
         read_token_scales(ratios, stage);
-        read_token_scales(next, at_.stage);
+        read_token_scales(next, last ? stage : at_.stage);
 #pragma unroll
         for (int i = 0; i < Count; ++i) ratios[i] += last ? 0 : 0x3f803f80 - next[i];
         scale_tokens(first, second, ratios);

@@ -227,8 +227,7 @@ __device__ void retire_tasks(const HopperExperts& experts, Shared<Config>& share
                        &experts.sorted.experts[task.job.expert].finished)
                    : "memory");
     }
-    __syncwarp();
-    if (lane() == 0) shared.retired[slot.stage].arrive();
+    shared.retired[slot.stage].arrive();
   });
 }
 
