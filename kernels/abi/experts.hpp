@@ -195,7 +195,11 @@ struct PortableExperts {
   int32_t is_down;
 };
 
+// The rows in a box of the activations.
+inline constexpr int kActivationBoxRows = 32;
+
 struct HopperExperts {
+  TensorMap activations;
   TensorMap tiles[2][2];  // of each GEMM, and of each tile of its slabs; if packed, only the first
   ExpertGemm gemms[2];    // gate_up, then down
   const uint16_t* x_scales;  // of FP8 rows

@@ -195,6 +195,18 @@ TensorMap blocks_map(const ExpertMatrix& matrix, int experts) {
   return map;
 }
 
+TensorMap activations_map(const ExpertGemm& down, uint64_t rows) {
+  const auto pitch = static_cast<uint64_t>(down.in_pitch);
+  const std::array<uint64_t, 3> extents{pitch, rows, 1};
+  const std::array<uint64_t, 2> pitches{pitch, pitch};
+  constexpr std::array<uint32_t, 3> kBox{kStepBytes, kActivationBoxRows, 1};
+  TensorMap map;
+  driver().encode_tensor_map(&map, MapElement::uint8, 3, down.in, extents.data(), pitches.data(),
+                             kBox.data(), kEveryElement.data(), MapInterleave::none,
+                             MapSwizzle::bytes_128, MapL2Promotion::bytes_128, MapFill::zeros);
+  return map;
+}
+
 }  // namespace
 
 size_t hopper_workspace(const LayerProblem& layer) {
@@ -219,6 +231,7 @@ void run_on_hopper(const Queue& queue, const SortedVariant& variant, const Layer
   const Grid grid = sorted.grid();
   HopperExperts experts = sorted.for_hopper();
   const Device::ContextGuard context(queue.device());
+  experts.activations = activations_map(experts.gemms[1], layer.rows());
   for (int i = 0; i < 2; ++i) {
     const ExpertMatrix& matrix = experts.gemms[i].matrix;
     if (layer.traits().packed()) {

@@ -37,6 +37,8 @@ struct Config : Kind<Format> {
   static constexpr int weight_bytes = kTileSlabs * slab_bytes;
   static constexpr int stage_bytes = weight_bytes + Tokens * row_bytes;
   static_assert(weight_bytes % 1024 == 0);
+  // Whether the activations come by TMA, and are not gathered.
+  static constexpr bool loads_boxes = Tokens % kActivationBoxRows == 0;
 
   // A stage's scales: BF16 for each token, then a word for each tile of each slab.
   static constexpr int scale_count = Kind::fp8_rows ? Tokens / 2 + 2 * kTileSlabs : 0;

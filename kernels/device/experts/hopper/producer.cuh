@@ -88,6 +88,27 @@ __device__ inline void await_activations(const HopperExperts& experts, const Job
   }
 }
 
+// The activations' rows are in order already, so one lane can copy them through TMA. Rows past the
+// tile's last reach only their own results.
+template <typename Config>
+__device__ void load_activations(const HopperExperts& experts, Shared<Config>& shared, int row,
+                                 int rows, int step, int stage) {
+  const int boxes = ceil_div(rows, kActivationBoxRows);
+  Barrier& full = shared.full[stage];
+  full.expect(boxes * kActivationBoxRows * Config::row_bytes);
+#pragma unroll 1
+  for (int box = 0; box < boxes; ++box) {
+#pragma unroll
+    for (int panel = 0; panel < Config::row_bytes / kStepBytes; ++panel) {
+      hopper::load_box(
+          shared.tokens(stage) + panel * Config::panel_bytes +
+              box * kActivationBoxRows * kStepBytes,
+          experts.activations,
+          {step * Config::row_bytes + panel * kStepBytes, row + box * kActivationBoxRows, 0}, full);
+    }
+  }
+}
+
 // It reads only `bytes`, and fills the word with zeros.
 __device__ inline void copy_word(uint32_t* destination, const void* source, int bytes) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared_address(destination)),
@@ -101,7 +122,10 @@ template <typename Config>
 class Gather {
  public:
   __device__ Gather(const HopperExperts& experts, const Task& task, int warp)
-      : rows_(from_lane(task.job.rows)), warp_(warp), is_down_(from_lane(task.gemm) == kDown) {
+      : first_row_(from_lane(task.job.row)),
+        rows_(from_lane(task.job.rows)),
+        warp_(warp),
+        is_down_(from_lane(task.gemm) == kDown) {
     const ExpertGemm& gemm = experts.gemms[is_down_];
     length_ = gemm.matrix.k * (Config::row_bytes / Config::step) / 16;
     int held[kHeld];
@@ -131,7 +155,19 @@ class Gather {
   }
 
   __device__ void copy_next_step(const HopperExperts& experts, Shared<Config>& shared, int stage,
-                                 bool last) {
+                                 int step, bool last) {
+    if (Config::loads_boxes && is_down_) {
+      if (warp_ == 0 && hopper::elect_one())
+        load_activations(experts, shared, first_row_, rows_, step, stage);
+    } else {
+      copy_rows(shared, stage);
+    }
+    if constexpr (Config::fp8_rows)
+      copy_scales(shared.scales(stage), experts.scales_per_step, last);
+  }
+
+ private:
+  __device__ void copy_rows(Shared<Config>& shared, int stage) {
     const uint32_t tile = shared.tokens(stage) + tile_offset_;
 #pragma unroll
     for (int i = 0; i < Config::fragments; ++i) {
@@ -144,11 +180,8 @@ class Gather {
       }
     }
     chunk_ += Config::row_bytes / 16;
-    if constexpr (Config::fp8_rows)
-      copy_scales(shared.scales(stage), experts.scales_per_step, last);
   }
 
- private:
   static constexpr int kHeld = ceil_div(Config::tokens, 64);  // tokens that a lane looks up
 
   __device__ int row() const { return 4 * warp_ + lane() / 8; }
@@ -181,6 +214,7 @@ class Gather {
     }
   }
 
+  int first_row_;
   int rows_;
   int warp_;
   bool is_down_;
@@ -203,6 +237,7 @@ __device__ void gather_tokens(const HopperExperts& experts, Shared<Config>& shar
   for_each_task(shared, [&](const Task& task, auto) {
     if (task.gemm == kDown && task.job.expert != ready) {
       await_activations(experts, task.job);
+      if (Config::loads_boxes) asm volatile("fence.proxy.async.global;" ::: "memory");
       ready = task.job.expert;
     }
     Gather<Config> gather(experts, task, warp);
@@ -210,7 +245,7 @@ __device__ void gather_tokens(const HopperExperts& experts, Shared<Config>& shar
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, at.advance()) {
       shared.empty[at.stage].wait(at.parity ^ 1);
-      gather.copy_next_step(experts, shared, at.stage, step + 1 == steps);
+      gather.copy_next_step(experts, shared, at.stage, step, step + 1 == steps);
       shared.full[at.stage].arrive_after_copies();
     }
   });

@@ -47,6 +47,9 @@ class Barrier {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
 
+  __device__ void expect(int bytes) {
+    asm volatile("mbarrier.expect_tx.shared.b64 [%0], %1;" ::"r"(address()), "r"(bytes) : "memory");
+  }
   __device__ void arrive_expecting(int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address()), "r"(bytes)
                  : "memory");
