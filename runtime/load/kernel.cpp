@@ -123,8 +123,6 @@ void cubinet_kernel::attempt(Candidate& candidate, const UnpackedBlock& ready) {
   }
 
   const Compiled& compiled = candidate.entry->compiled;
-  const auto shared =
-      static_cast<uint32_t>(shared_memory_needed(compiled) - compiled.static_shared);
   const Gpu::Scope scope(gpu_);
   watch.lap();
   // cuLibraryLoadData accepts nearly anything: the code is loaded only once it has a function.
@@ -137,10 +135,6 @@ void cubinet_kernel::attempt(Candidate& candidate, const UnpackedBlock& ready) {
   if (result == 0)
     result = driver.library_get_kernel(&kernel, library->handle, compiled.symbol.c_str());
   if (result == 0) result = driver.kernel_get_function(&function, kernel);
-  if (result == 0 && shared > 0) {
-    result = driver.kernel_set_attribute(KernelAttribute::max_dynamic_shared_memory,
-                                         static_cast<int>(shared), kernel, gpu_.handle());
-  }
   driver_seconds_ += watch.lap();
   if (result != 0) {
     if (!blames_artifact(result)) {
@@ -152,8 +146,8 @@ void cubinet_kernel::attempt(Candidate& candidate, const UnpackedBlock& ready) {
   }
   library_ = library;
   default_threads_ = std::clamp<int64_t>(compiled.constant("threads").value_or(0), 0, UINT32_MAX);
-  default_shared_memory_ = shared;
-  allowed_shared_memory_ = shared;
+  default_shared_memory_ =
+      static_cast<uint32_t>(shared_memory_needed(compiled) - compiled.static_shared);
   kernel_ = kernel;
 }
 
@@ -191,6 +185,7 @@ void cubinet_kernel::use() {
 void* cubinet_kernel::function() {
   use();
   const Gpu::Scope scope(gpu_);
+  allow(default_shared_memory_, 1);
   void* function = nullptr;
   gpu_.driver.check(gpu_.driver.kernel_get_function(&function, kernel_), "getting the function");
   return function;

@@ -55,6 +55,7 @@ struct cubinet_kernel {
   void check_arguments(const void* const* arguments, std::span<const size_t> sizes) const;
   std::string variable_symbol(const char* name);
   bool can_be_dependent(void* stream) const;
+  // Loading leaves this out: most preloaded variants never run, and it adds an eighth to a load.
   void allow(uint32_t shared_memory, uint64_t cluster_size);
 
   const cubinet::Catalog& catalog_;

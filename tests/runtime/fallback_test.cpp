@@ -150,12 +150,23 @@ TEST_CASE("Running out of memory is not held against an artifact", "[stand-in]")
   auto& driver = machine();
   const Program program({.images = {built_archive()}});
   driver.fail_next(GENERATE("cuDevicePrimaryCtxRetain", "cuLibraryLoadData", "cuLibraryGetKernel",
-                            "cuKernelGetFunction", "cuKernelSetAttribute"),
+                            "cuKernelGetFunction"),
                    CUDA_ERROR_OUT_OF_MEMORY);
   CHECK_THAT(program.start_error(CUBINET_DRIVER), has("OUT_OF_MEMORY") && has("Free"));
   CHECK(driver.counts().libraries == 0);
   program.set.preload(0);
   CHECK(program.set.profile(0).ptx == 0);
+}
+
+TEST_CASE_METHOD(Hopper, "First use raises the shared-memory limit, and may try again",
+                 "[stand-in]") {
+  const Program program({.images = {built_archive()}});
+  stand_in::control().fail_next("cuKernelSetAttribute", CUDA_ERROR_OUT_OF_MEMORY);
+  program.set.preload(0);
+  const Kernel kernel = program.set.find(0, "staged", {{"kilobytes", "143"}});
+  CHECK_THAT(error_of(CUBINET_DRIVER, [&] { kernel.function(); }), has("OUT_OF_MEMORY"));
+  kernel.launch(shape(1, 256), out);
+  CHECK(only_launch().shared_memory == 143 << 10);
 }
 
 TEST_CASE_METHOD(Hopper, "Damage costs one variant, and never reaches the driver", "[driver]") {

@@ -208,6 +208,15 @@ TEST_CASE_METHOD(Hopper, "A kernel's globals and CUfunction serve the driver's c
   CHECK_THAT(cubinet_last_error(), has("add_up has no global 'step'"));
 }
 
+TEST_CASE_METHOD(Hopper, "A CUfunction may use the shared memory of its constant", "[driver]") {
+  const Program program({.images = {built_archive()}});
+  const Kernel kernel = program.set.find(0, "staged", {{"kilobytes", "143"}});
+  const CUlaunchConfig config{1, 1, 1, 256, 1, 1, 143 << 10};
+  void* arguments[] = {static_cast<void*>(&out)};
+  const auto function = static_cast<CUfunction>(kernel.function());
+  CHECK(DRIVER(cuLaunchKernelEx)(&config, function, arguments, nullptr) == CUDA_SUCCESS);
+}
+
 TEST_CASE_METHOD(Hopper, "First use may be inside graph capture", "[driver][gpu]") {
   const std::string image = pack(built({GENERATE("sm_90a", "compute_80")}));
   CUstream stream = nullptr;
