@@ -7,10 +7,12 @@ constexpr NamedRate kNamedRates[] = {
     {"per_column", &Rates::per_column},
     {"per_scaled_column", &Rates::per_scaled_column},
     {"per_scale", &Rates::per_scale},
+    {"lone_scaling", &Rates::lone_scaling},
     {"step_latency", &Rates::step_latency},
-    {"pair_latency", &Rates::pair_latency},
     {"sm_per_line", &Rates::sm_per_line},
+    {"short_ring", &Rates::short_ring},
     {"l2_per_line", &Rates::l2_per_line},
+    {"multicast_saving", &Rates::multicast_saving},
     {"memory_per_line", &Rates::memory_per_line},
     {"per_second_block", &Rates::per_second_block},
     {"per_tile_column", &Rates::per_tile_column},
@@ -18,9 +20,11 @@ constexpr NamedRate kNamedRates[] = {
     {"per_paired_group_tile", &Rates::per_paired_group_tile},
     {"per_result", &Rates::per_result},
     {"per_swapped_result", &Rates::per_swapped_result},
+    {"per_tile_row", &Rates::per_tile_row},
+    {"per_pair", &Rates::per_pair},
     {"per_split", &Rates::per_split},
     {"per_split_result", &Rates::per_split_result},
-    {"per_cluster_block", &Rates::per_cluster_block},
+    {"large_clusters", &Rates::large_clusters},
 };
 static_assert(std::size(kNamedRates) * sizeof(double) == sizeof(Rates), "name every rate");
 
@@ -56,7 +60,7 @@ std::span<const NamedRate> named_rates() { return kNamedRates; }
 
 double estimate(const Rates& rates, const ops::Shape& shape, const TimedPlan& timed) {
   return ops::hopper::cost_of(rates, timed.plan.swapped ? shape.transposed() : shape, timed.tile,
-                              timed.plan);
+                              timed.blocks_per_sm, timed.plan);
 }
 
 Regret regret_of(const Rates& rates, std::span<const TimedShape> shapes) {

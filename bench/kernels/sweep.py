@@ -20,7 +20,7 @@ from work import Case, GemmWork, built_ops
 
 # Fields of cubinet_gemm_args, with its numbers for the type and the layout.
 SHAPE = ["type", "layout", "groups", "m", "n", "k", "expected_rows"]
-PLAN = ["rows", "columns", "blocks", "split", "paired", "swapped", "microseconds"]
+PLAN = ["rows", "columns", "blocks_per_sm", "blocks", "split", "paired", "swapped", "microseconds"]
 # A slow shape gets fewer plans: no more are timed once they add up to this.
 MICROSECONDS_PER_SHAPE = 3000
 
@@ -52,7 +52,7 @@ def time_plans(ops: Ops, work: GemmWork, most: int) -> Iterator[list[float]]:
             return
         taken = microseconds(work.ours(ops, rank), min(work.count, 12), 3, rest=0)
         spent += taken
-        tile = int(plan.params["tile.rows"]), int(plan.params["tile.columns"])
+        tile = [int(plan.params[f"tile.{key}"]) for key in ("rows", "columns", "blocks")]
         yield [*tile, plan.blocks, plan.split, int(plan.paired), int(plan.swapped), round(taken, 2)]
 
 

@@ -10,6 +10,7 @@ namespace cubinet::tuning {
 
 struct TimedPlan {
   ops::Tile tile;
+  int blocks_per_sm = 0;
   ops::Plan plan;
   double microseconds = 0;
 };

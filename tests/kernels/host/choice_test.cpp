@@ -32,6 +32,13 @@ TEST_CASE("a few rows by a narrow matrix still fill the chip") {
   CHECK(plan.blocks >= 66);
 }
 
+TEST_CASE("an M that a short tile holds does not get a tall one") {
+  Operators ops;
+  const auto type = GENERATE(CUBINET_BF16, CUBINET_FP8);
+  const auto plan = ops.plan(gemm_of(type, GENERATE(2, 34, 57), GENERATE(832, 4096), 7168));
+  CHECK((plan.swapped == 1 || Kernel(plan.kernel).constant("rows") <= 64));
+}
+
 TEST_CASE("an M that fits no tile's height is laid along its width") {
   Operators ops;
   const auto plan = ops.plan(gemm_of(CUBINET_BF16, 200, 16384, 16384));

@@ -28,6 +28,7 @@ std::vector<TimedShape> timed_by(const Rates& rates, int count, std::mt19937& ra
       const Kernel kernel(plan.kernel);
       TimedPlan& timed = plans.emplace_back(TimedPlan{
           {static_cast<int>(kernel.constant("rows")), static_cast<int>(kernel.constant("columns"))},
+          static_cast<int>(kernel.constant("blocks")),
           {nullptr, plan.blocks, plan.split, plan.paired == 1, plan.swapped == 1}});
       timed.microseconds = 3 + estimate(rates, shape, timed);
     }
@@ -53,7 +54,8 @@ TEST_CASE("the fit finds the rates of another GPU, and then chooses better on ne
   other.memory_per_line *= 1.8;
   other.per_column *= 1.5;
   other.per_split *= 12;
-  other.pair_latency *= 8;
+  other.per_tile_row *= 20;
+  other.per_tile_column *= 5;
   std::mt19937 random(GENERATE(1, 2));
   const Rates found = fit(shipped, timed_by(other, 120, random));
   CHECK(std::abs(found.memory_per_line / other.memory_per_line - 1) < 0.1);
@@ -69,11 +71,11 @@ TEST_CASE("the fit finds the rates of another GPU, and then chooses better on ne
 TEST_CASE("timings are read shape by shape, and a bad row is named") {
   const std::string good =
       "# Some GPU\n"
-      "sms,type,layout,groups,m,n,k,expected_rows,rows,columns,blocks,split,paired,swapped,"
-      "microseconds\n"
-      "114,1,0,1,200,4096,1024,200,128,208,32,1,0,1,9.5\n"
-      "114,1,0,1,200,4096,1024,200,128,128,128,2,1,0,11\n"
-      "114,3,1,8,640,4096,1024,80,128,256,114,1,0,0,30\n";
+      "sms,type,layout,groups,m,n,k,expected_rows,rows,columns,blocks_per_sm,blocks,split,paired,"
+      "swapped,microseconds\n"
+      "114,1,0,1,200,4096,1024,200,128,208,1,32,1,0,1,9.5\n"
+      "114,1,0,1,200,4096,1024,200,128,128,1,128,2,1,0,11\n"
+      "114,3,1,8,640,4096,1024,80,128,256,1,114,1,0,0,30\n";
   const Timings timings = read_text(good);
   CHECK(timings.gpu == "Some GPU");
   REQUIRE(timings.shapes.size() == 2);
@@ -82,7 +84,8 @@ TEST_CASE("timings are read shape by shape, and a bad row is named") {
   CHECK(timings.shapes[1].shape.steps == 8);
   CHECK(timings.shapes[1].shape.sms == 114);
 
-  CHECK_THROWS_WITH(read_text(good + "114,3,1\n"), has(":6: a row must have 15 numbers"));
-  CHECK_THROWS_WITH(read_text(good + "114,1,0,1,8,12,64,8,16,64,1,1,0,0,3\n"), has(":6: gemm: n"));
+  CHECK_THROWS_WITH(read_text(good + "114,3,1\n"), has(":6: a row must have 16 numbers"));
+  CHECK_THROWS_WITH(read_text(good + "114,1,0,1,8,12,64,8,16,64,2,1,1,0,0,3\n"),
+                    has(":6: gemm: n"));
   CHECK_THROWS_WITH(read_text("m,n,k\n"), has("sweep.py"));
 }

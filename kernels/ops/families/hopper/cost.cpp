@@ -12,11 +12,12 @@ double busy_warpgroups(const Shape& shape, Tile tile, const Workload& load) {
 }
 
 // One step of one warpgroup, on the tensor cores.
-double products_time(const Rates& rates, const kernels::Format& b, Tile tile) {
+double products_time(const Rates& rates, const kernels::Format& b, Tile tile, bool lone) {
   const double columns = tile.columns;
   if (!b.scaled()) return rates.per_column * columns;
-  return rates.per_scaled_column * columns +
-         rates.per_scale * columns / std::gcd(tile.columns, b.block_rows);
+  const double scales = columns / std::gcd(tile.columns, b.block_rows);
+  return (rates.per_scaled_column * columns + rates.per_scale * scales) *
+         (1 + (lone ? rates.lone_scaling : 0));
 }
 
 }  // namespace
@@ -27,7 +28,8 @@ int64_t sms_for(const Shape& shape, int cluster) {
   return int64_t{shape.sms} * 10 / 11 * (16 - 16 % cluster) / 16;
 }
 
-double cost_of(const Rates& rates, const Shape& shape, Tile tile, const Plan& plan) {
+double cost_of(const Rates& rates, const Shape& shape, Tile tile, int blocks_per_sm,
+               const Plan& plan) {
   const Workload load(shape, tile);
   const bool dense = shape.dense();
   const double columns = tile.columns;
@@ -41,10 +43,10 @@ double cost_of(const Rates& rates, const Shape& shape, Tile tile, const Plan& pl
   const double a_lines = dense || box <= 32 ? box : std::clamp(1.25 * load.tile_rows, box / 2, box);
   const double results = load.tile_rows * columns;
 
-  const double products = products_time(rates, shape.format().b, tile);
+  const double warpgroups = per_sm * busy_warpgroups(shape, tile, load);
+  const double products = products_time(rates, shape.format().b, tile, warpgroups < 1.5);
   const double past_the_end = std::max(columns - shape.n, 0.0);  // these lines count twice
-  const double step = soft_max({per_sm * busy_warpgroups(shape, tile, load) * products,
-                                rates.step_latency + (plan.paired ? rates.pair_latency : 0),
+  const double step = soft_max({warpgroups * products, rates.step_latency,
                                 per_sm * rates.sm_per_line * (a_lines + columns + past_the_end)});
   const double per_tile =
       rates.per_tile + (plan.paired && !dense ? rates.per_paired_group_tile : 0);
@@ -54,14 +56,18 @@ double cost_of(const Rates& rates, const Shape& shape, Tile tile, const Plan& pl
 
   const double all_steps = load.tiles * shape.steps;
   const double shared = !plan.paired ? 0 : load.down >= 2 ? columns : a_lines;
-  const double in_l2 = rates.l2_per_line * all_steps * (a_lines + columns - shared / 2);
+  const double in_l2 =
+      rates.l2_per_line * all_steps * (a_lines + columns - shared * rates.multicast_saving);
   const double lines = (load.groups * shape.n + all_rows) * shape.steps + all_rows * shape.n / 64;
   const double in_memory = rates.memory_per_line * lines *
                            (1 + rates.per_second_block * (per_sm - 1) +
                             rates.per_tile_column * (plan.swapped ? tile.rows : columns));
 
-  return soft_max({on_sm, in_l2, in_memory}) + rates.per_cluster_block * (plan.cluster() - 1) +
-         (plan.split > 1 ? rates.per_split + rates.per_split_result * results : 0);
+  const double starved = dense && per_sm < blocks_per_sm ? rates.short_ring * on_sm : 0;
+  const double once = rates.per_tile_row * tile.rows + (plan.paired ? rates.per_pair : 0) +
+                      (plan.split > 1 ? rates.per_split + rates.per_split_result * results : 0) +
+                      (plan.cluster() > 2 ? rates.large_clusters * blocks / shape.sms : 0);
+  return soft_max({on_sm, in_l2, in_memory}) + starved + once;
 }
 
 }  // namespace cubinet::ops::hopper

@@ -11,11 +11,13 @@ struct Rates {
   double per_column;
   double per_scaled_column;
   double per_scale;
+  double lone_scaling;  // a share more, where no other warpgroup multiplies while this one scales
   double step_latency;
-  double pair_latency;
 
   double sm_per_line;
+  double short_ring;  // a share more, for a block that has an SM to itself but half its stages
   double l2_per_line;
+  double multicast_saving;  // the share of a line that it saves in L2, for each block of a pair
   double memory_per_line;
   // Memory is fastest with few rows being read at once. These are shares of its time.
   double per_second_block;
@@ -25,9 +27,13 @@ struct Rates {
   double per_paired_group_tile;  // both tiles are looked up
   double per_result;
   double per_swapped_result;
+
+  // Once for the launch.
+  double per_tile_row;
+  double per_pair;
   double per_split;
   double per_split_result;
-  double per_cluster_block;
+  double large_clusters;  // of more than two blocks, if they fill the GPU
 };
 
 // bench/kernels/tune.py writes these.
@@ -39,6 +45,7 @@ inline constexpr Rates kRates{
 int64_t sms_for(const Shape& shape, int cluster);
 
 // Only the order that this gives matters. For a swapped plan, `shape` is the transposed one.
-double cost_of(const Rates& rates, const Shape& shape, Tile tile, const Plan& plan);
+double cost_of(const Rates& rates, const Shape& shape, Tile tile, int blocks_per_sm,
+               const Plan& plan);
 
 }  // namespace cubinet::ops::hopper

@@ -72,7 +72,7 @@ class HopperVariant final : public Variant {
     const int64_t tiles = grid.tiles();
     const auto add = [&](int64_t blocks, int split, bool paired) {
       Plan plan{this, static_cast<int>(blocks), split, paired, swapped};
-      plan.cost = cost_of(kRates, shape, tile, plan);
+      plan.cost = cost_of(kRates, shape, tile, blocks_per_sm_, plan);
       plans.push_back(plan);
     };
     grid.for_each_size([&](int64_t blocks) { add(blocks, 1, false); });
