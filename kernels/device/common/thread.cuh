@@ -25,6 +25,12 @@ __device__ inline int inclusive_sum(int value) {
   return value;
 }
 
+// Of an 8x8 matrix of 16-bit values, in which each quad of lanes holds a row.
+__device__ inline uint32_t transposed(uint32_t pair) {
+  asm("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+  return pair;
+}
+
 template <typename T>
 __host__ __device__ constexpr T ceil_div(T value, T divisor) {
   return (value + divisor - 1) / divisor;

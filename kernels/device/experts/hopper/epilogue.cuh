@@ -18,9 +18,7 @@ namespace cubinet::kernels::experts {
 
 template <typename Value>
 __device__ void store_row(char* first, uint32_t pitch, int row, int rows, Value value) {
-  if constexpr (sizeof value == 2) {
-    CUBINET_STORE_ROW(".b16 [at], %4", "h"(value));
-  } else if constexpr (sizeof value == 4) {
+  if constexpr (sizeof value == 4) {
     CUBINET_STORE_ROW(".b32 [at], %4", "r"(value));
   } else {
     CUBINET_STORE_ROW(".v2.b32 [at], {%4, %5}", "r"(value.x), "r"(value.y));
@@ -38,11 +36,11 @@ class Writer {
       : experts_(experts),
         shared_(shared),
         job_(task.job),
-        is_down_(from_lane(task.gemm) == kDown),
+        is_down_(task.gemm == kDown),
         gemm_(experts.gemms[is_down_]),
         warp_(warp),
-        rows_(from_lane(job_.rows)),
-        slab_(from_lane(job_.slab) + warp) {}
+        rows_(job_.rows),
+        slab_(job_.slab + warp) {}
 
   __device__ __forceinline__ void write(Sums& sums, const RowTerms<Config::format>& terms) const {
     if (terms.needed(gemm_.matrix)) {
@@ -116,25 +114,45 @@ class Writer {
     asm volatile("bar.sync 1, %0;" ::"n"(Config::consumers) : "memory");
   }
 
-  // Both of a lane's tokens go through the shuffles together, as BF16.
+  __device__ static uint32_t larger(uint32_t a, uint32_t b) {
+    return as_word<Element::bf16>(__hmax2(as_pair<Element::bf16>(a), as_pair<Element::bf16>(b)));
+  }
+
+  // The largest magnitude of each of a lane's two tokens, as BF16.
+  __device__ static uint32_t maxima_of(const Fragment& values) {
+    return pack<Element::bf16>(fmaxf(fabsf(values[0]), fabsf(values[2])),
+                               fmaxf(fabsf(values[1]), fabsf(values[3])));
+  }
+
+  // Eight fragments are reduced at once. Each shuffle hands half of those that are left to another
+  // quad, so that quad i ends with the i-th.
   __device__ void share_maxima(const Sums& sums) const {
-    const bool both_tiles = !gated();
-    for_each_fragment([&](int i) {
-      float largest[2];
 #pragma unroll
-      for (int j = 0; j < 2; ++j) {
-        largest[j] = fmaxf(fabsf(sums[0][i][j]), fabsf(sums[0][i][2 + j]));
-        if (both_tiles)
-          largest[j] = fmaxf(largest[j], fmaxf(fabsf(sums[1][i][j]), fabsf(sums[1][i][2 + j])));
+    for (int base = 0; base < Config::fragments; base += 8) {
+      if (8 * base >= rows_) break;
+      uint32_t pairs[8] = {};
+#pragma unroll
+      for (int tile = 0; tile < 2; ++tile) {
+        if (tile == 1 && gated()) break;
+#pragma unroll
+        for (int i = 0; i < 8 && base + i < Config::fragments; ++i) {
+          const uint32_t pair = maxima_of(sums[tile][base + i]);
+          pairs[i] = tile == 0 ? pair : larger(pairs[i], pair);
+        }
       }
-      auto pair = __floats2bfloat162_rn(largest[0], largest[1]);
 #pragma unroll
-      for (int distance = 4; distance < 32; distance *= 2)
-        pair = __hmax2(pair, __shfl_xor_sync(kWholeWarp, pair, distance));
-      if (quad() != 0) return;
-      *reinterpret_cast<uint32_t*>(&shared_.maxima[warp_][8 * i + 2 * in_quad()]) =
-          as_word<Element::bf16>(pair);
-    });
+      for (int half = 4; half > 0; half /= 2) {
+        const bool upper = (quad() & half) != 0;
+#pragma unroll
+        for (int i = 0; i < half; ++i) {
+          const uint32_t kept = upper ? pairs[i + half] : pairs[i];
+          const uint32_t given = upper ? pairs[i] : pairs[i + half];
+          pairs[i] = larger(kept, __shfl_xor_sync(kWholeWarp, given, 4 * half));
+        }
+      }
+      if (base + quad() < Config::fragments)
+        reinterpret_cast<uint32_t*>(shared_.maxima[warp_])[4 * base + lane()] = pairs[0];
+    }
   }
 
   // A thread takes one token's block of 128 activations. Without gates, a tile has two such.
@@ -169,13 +187,20 @@ class Writer {
       const Fragment& values = sums[tile][i];
       return to_fp8_pair(values[token] * factor, values[2 + token] * factor);
     };
-    if (gated()) {
-      store_tokens(1, [&](int i, int token) { return pair_of(0, i, token); });
-    } else {
-      store_tokens(1, [&](int i, int token) {
+    if (!gated()) {
+      return store_tokens(1, [&](int i, int token) {
         return uint32_t(pair_of(0, i, token) | pair_of(1, i, token) << 16);
       });
     }
+    // A lane has only two bytes of each token. Transposing gives it four of one, for half the
+    // stores.
+    const uint32_t pitch = gemm_.out_pitch;
+    char* first = gemm_.out + uint64_t(job_.row + quad()) * pitch + 16 * slab_ + 4 * in_quad();
+    const int left = inside() ? rows_ - quad() : 0;
+    for_each_fragment([&](int i) {
+      const uint32_t both = pair_of(0, i, 0) | uint32_t{pair_of(0, i, 1)} << 16;
+      store_row(first, pitch, 8 * i, left, transposed(both));
+    });
   }
 
   const HopperExperts& experts_;

@@ -33,10 +33,12 @@ __device__ __forceinline__ void consume(const HopperExperts& experts, Shared<Con
   Mainloop<Config> mainloop(shared, warp, experts.gemms[kGateUp].matrix.packing);
   const Turns turns(warp);
   for_each_task(
-      shared, [&](const Task& task, Cursor<Config::job_slots> slot) __attribute__((always_inline)) {
-        const Job job{from_lane(task.job.expert), 0, from_lane(task.job.rows),
-                      from_lane(task.job.slab)};
-        const ExpertMatrix& matrix = experts.gemms[from_lane(task.gemm)].matrix;
+      shared, [&](const Task& announced,
+                  Cursor<Config::job_slots> slot) __attribute__((always_inline)) {
+        const Task task{{from_lane(announced.job.expert), from_lane(announced.job.row),
+                         from_lane(announced.job.rows), from_lane(announced.job.slab)},
+                        from_lane(announced.gemm)};
+        const ExpertMatrix& matrix = experts.gemms[task.gemm].matrix;
         RowTerms<Config::format> terms;
         const auto load_terms = [&] {
           terms.load(matrix, task.job.expert, min(task.job.slab + warp, matrix.slabs - 1));
@@ -45,7 +47,7 @@ __device__ __forceinline__ void consume(const HopperExperts& experts, Shared<Con
         constexpr bool kEarly = Config::weights != Element::fp8;
         if (kEarly) load_terms();
         Fragment sums[2][Config::fragments];
-        mainloop.multiply(sums, matrix, job, from_lane(task.gemm) == kDown);
+        mainloop.multiply(sums, matrix, task.job, task.gemm == kDown);
         if (!kEarly) load_terms();
         const bool in_turn = from_lane(task.gemm == kDown && task.job.rows > 2 * kTokenUnit);
         if (in_turn) turns.take();

@@ -4,36 +4,10 @@
 
 #include "../four_bit.cuh"
 #include "config.cuh"
+#include "fp8_scales.cuh"
 #include "wgmma.cuh"
 
 namespace cubinet::kernels::experts {
-
-// Turns the words that the producers copy for a slab's two tiles into their scales. Every kind of
-// scale takes the same instructions, since a branch would delay the products.
-class BlockScales {
- public:
-  __device__ BlockScales(const ExpertMatrix& matrix, int expert, int slab) {
-    if (matrix.scaling != Scaling::blocks) {
-      selectors_ = 0x76547654;
-    } else if (matrix.byte_scales) {
-      selectors_ = 0x44404440 + block_scales_at(matrix, expert, slab, 0) % 4 +
-                   (block_scales_at(matrix, expert, slab, 1) % 4 << 16);
-      shift_ = 23;
-    }
-  }
-
-  __device__ float2 next(uint2 words) {
-    constexpr uint32_t kOne = 0x3f800000;
-    const float2 scales{__uint_as_float(permute(words.x, kOne, selectors_) << shift_),
-                        __uint_as_float(permute(words.y, kOne, selectors_ >> 16) << shift_)};
-    if (shift_ != 0) selectors_ = (selectors_ + 0x00010001) & 0x44434443;
-    return scales;
-  }
-
- private:
-  uint32_t selectors_ = 0x32103210;  // of a word's bytes, for each tile
-  int shift_ = 0;
-};
 
 template <typename Config>
 class Mainloop {
@@ -52,7 +26,7 @@ class Mainloop {
     const int steps = matrix.steps;
     __builtin_assume(steps > 0);
     if (job.slab + warp_ / 4 * 4 >= matrix.slabs) return skip(steps);
-    with_width<2>(
+    with_width<2, Config::fragments>(
         job.rows, [&]<int Count>() __attribute__((always_inline)) {
           auto& first = reinterpret_cast<Fragment(&)[Count]>(sums[0]);
           auto& second = reinterpret_cast<Fragment(&)[Count]>(sums[1]);
@@ -73,12 +47,16 @@ class Mainloop {
   using Operand = hopper::Operand;
   static constexpr int kSliceBytes = 32;  // of a step, that an instruction takes
 
-  template <int Count, typename Body>
+  // Bisects the even counts of fragments.
+  template <int Least, int Most, typename Body>
   __device__ __forceinline__ static void with_width(int rows, const Body& body) {
-    if constexpr (Count < Config::fragments) {
-      if (rows > 8 * Count) return with_width<Count + 2>(rows, body);
+    if constexpr (Least == Most) {
+      body.template operator()<Least>();
+    } else {
+      constexpr int kMiddle = (Least + Most) / 4 * 2;
+      if (rows > 8 * kMiddle) return with_width<kMiddle + 2, Most>(rows, body);
+      with_width<Least, kMiddle>(rows, body);
     }
-    body.template operator()<Count>();
   }
 
   // Keeps the compiler from making operands any later, such as between two wgmma.
@@ -306,8 +284,12 @@ class Mainloop {
     int stage = 0;
 #pragma unroll 1
     for (int left = steps; left > 0; --left) {
+      const uint2 words =
+          reinterpret_cast<const uint2*>(shared_.scales(at_.stage) + Config::tokens / 2)[warp_];
       uint32_t pairs[Count];
+      if (StepScales) read_token_scales(pairs, at_.stage);
       float2 of_tiles;
+      StepFactors<Count> step_factors;
 #pragma unroll
       for (int tile = 0; tile < 2; ++tile) {
         Fragment products[Count];
@@ -318,9 +300,8 @@ class Mainloop {
         if (tile == 0) {
           const int previous = stage;
           stage = at_.stage;
-          of_tiles = block_scales.next(
-              reinterpret_cast<const uint2*>(shared_.scales(stage) + Config::tokens / 2)[warp_]);
-          if (StepScales) read_token_scales(pairs, stage);
+          of_tiles = block_scales.next(words);
+          if (StepScales) step_factors.set(pairs, of_tiles.x);
           if (left < steps) release(previous);
         } else {
           advance();
@@ -332,15 +313,8 @@ class Mainloop {
         auto& sums = tile == 0 ? first : second;
 #pragma unroll
         for (int i = 0; i < Count; ++i) {
-          float2 factors{of_weights, of_weights};
-          if constexpr (StepScales) {
-            // Two ways to unpack them, or the compiler would keep the first tile's for the second.
-            const float2 of_tokens = tile == 0
-                                         ? unpack<Element::bf16>(pairs[i])
-                                         : float2{__uint_as_float(permute(pairs[i], 0, 0x1044)),
-                                                  __uint_as_float(permute(pairs[i], 0, 0x3244))};
-            factors = {of_weights * of_tokens.x, of_weights * of_tokens.y};
-          }
+          const float2 factors =
+              StepScales ? step_factors.of(i, tile) : float2{of_weights, of_weights};
           sums[i][0] += factors.x * products[i][0];
           sums[i][2] += factors.x * products[i][2];
           sums[i][1] += factors.y * products[i][1];

@@ -24,9 +24,8 @@ class SwappedOutput {
     uint32_t halves[2];
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      asm("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;"
-          : "=r"(halves[i])
-          : "r"(pack<Config::result>(values[2 * i] + bias_[i], values[2 * i + 1] + bias_[i])));
+      halves[i] =
+          transposed(pack<Config::result>(values[2 * i] + bias_[i], values[2 * i + 1] + bias_[i]));
     }
     output_.write_across(halves[0], halves[1], column, row_);
   }
