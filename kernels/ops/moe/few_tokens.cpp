@@ -18,15 +18,19 @@ int gate_up_warps(const Queue& queue, const LayerProblem& layer) {
   return static_cast<int>(ceil_div(steps, ceil_div(steps, most)));  // with equal shares of K
 }
 
-// MXFP4 that was packed for FP8 rows is slow to widen, so it is better sorted once its tiles fill
-// the GPU. Tokens share their popular experts, so the tiles grow more slowly than the tokens do.
+// MXFP4 that was packed for FP8 rows is slow to widen. Sorting pays once there are enough weights,
+// and the second GEMM's tiles fill the GPU. Tokens share their popular experts, so the experts that
+// they reach grow more slowly than the tokens do.
 bool is_better_sorted(const Queue& queue, const LayerProblem& layer) {
+  constexpr double kWeightsPerSm = 1.25e6;
   if (layer.format != ExpertFormat::mxfp4_fp8) return false;
   const kernels::Choices& choices = layer.choices;
   const double reached =
       std::min<double>(choices.top_k * std::pow(choices.tokens, 0.75), choices.id_limit);
-  const auto tiles = static_cast<double>(ceil_div(layer.gate_up.slabs, kernels::kTileSlabs));
-  return reached * choices.experts / choices.id_limit * tiles >= queue.sms();
+  const double per_sm = reached * choices.experts / choices.id_limit / queue.sms();
+  const double weights = (double(layer.gate_up.n) + layer.intermediate()) * layer.hidden();
+  const auto tiles = static_cast<double>(ceil_div(layer.down.slabs, kernels::kTileSlabs));
+  return per_sm * weights >= kWeightsPerSm && per_sm * tiles >= 1;
 }
 
 }  // namespace

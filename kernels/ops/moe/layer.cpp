@@ -20,12 +20,13 @@ size_t workspace_of(const cubinet_moe_args& args, const LayerProblem& layer) {
 }
 
 // The grouped FP8 GEMM multiplies faster than the expert kernel, since no warp of it has to gather.
-// With wide experts and many rows for each, that outweighs the steps around it.
+// With large experts and many rows for each, that outweighs the steps around it.
 bool steps_are_faster(const LayerProblem& layer) {
-  constexpr int kWide = 1024;
+  constexpr int kLongHidden = 5120;
+  constexpr int kWideIntermediate = 2048;
   constexpr int64_t kManyRows = 512;
-  return layer.composable && layer.format == ExpertFormat::fp8 &&
-         std::min(layer.hidden(), layer.intermediate()) >= kWide &&
+  return layer.composable && layer.format == ExpertFormat::fp8 && layer.hidden() >= kLongHidden &&
+         layer.intermediate() >= kWideIntermediate &&
          layer.rows() >= kManyRows * layer.choices.experts;
 }
 

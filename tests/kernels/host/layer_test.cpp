@@ -33,6 +33,25 @@ TEST_CASE("wide FP8 experts with many rows run step by step, unless they have bi
   check_order(ops.run(cubinet_moe, layer), {"prepare", "hopper_experts", "combine"});
 }
 
+TEST_CASE("smaller FP8 experts stay fused, however many rows they get") {
+  Operators ops;
+  cubinet_moe_args layer = layer_of(CUBINET_FP8, 37450);
+  (GENERATE(false, true) ? layer.hidden : layer.intermediate) /= 2;
+  check_order(ops.run(cubinet_moe, layer), {"prepare", "hopper_experts", "combine"});
+}
+
+TEST_CASE("a few tokens of MXFP4 with FP8 rows are sorted if their tiles fill the GPU") {
+  Operators ops;
+  cubinet_moe_args layer = layer_of(CUBINET_MXFP4, 8);
+  layer.rows_type = CUBINET_FP8;
+  check(cubinet_moe_workspace(&layer, &layer.workspace_size));
+  check_order(ops.run(cubinet_moe, layer), {"prepare", "hopper_experts", "combine"});
+  layer.experts = 8;
+  layer.top_k = 2;
+  layer.hidden = 2048;
+  check_order(ops.run(cubinet_moe, layer), {"few_gate_up", "few_down"});
+}
+
 TEST_CASE("the portable kernels run a plain layer step by step, and any other fused") {
   Operators ops("test-archives/compute_80", {{{89, 128}}});
   const int64_t tokens = GENERATE(1, 300);

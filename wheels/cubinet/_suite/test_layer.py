@@ -164,7 +164,7 @@ def test_fp8_rows_of_any_size_and_with_outliers(ops: Ops, form: Format) -> None:
 
 
 def test_wide_fp8_experts_with_many_rows(ops: Ops) -> None:
-    layer = Layer(ops, PLAIN["fp8"], 3, 1024, 1024)
+    layer = Layer(ops, PLAIN["fp8"], 3, 5120, 2048)
     layer.feed(*choices(900, 3, 2))
     check(layer)
 
