@@ -10,13 +10,19 @@ constexpr NamedRate kNamedRates[] = {
     {"lone_scaling", &Rates::lone_scaling},
     {"step_latency", &Rates::step_latency},
     {"sm_per_line", &Rates::sm_per_line},
+    {"odd_pairing", &Rates::odd_pairing},
     {"short_ring", &Rates::short_ring},
     {"l2_per_line", &Rates::l2_per_line},
     {"multicast_saving", &Rates::multicast_saving},
     {"memory_per_line", &Rates::memory_per_line},
     {"per_second_block", &Rates::per_second_block},
     {"per_tile_column", &Rates::per_tile_column},
+    {"dense_rereading", &Rates::dense_rereading},
+    {"grouped_rereading", &Rates::grouped_rereading},
+    {"shared_sm", &Rates::shared_sm},
+    {"crowded_clusters", &Rates::crowded_clusters},
     {"per_tile", &Rates::per_tile},
+    {"per_group_tile", &Rates::per_group_tile},
     {"per_paired_group_tile", &Rates::per_paired_group_tile},
     {"per_result", &Rates::per_result},
     {"per_swapped_result", &Rates::per_swapped_result},
@@ -25,6 +31,8 @@ constexpr NamedRate kNamedRates[] = {
     {"per_split", &Rates::per_split},
     {"per_split_result", &Rates::per_split_result},
     {"large_clusters", &Rates::large_clusters},
+    {"whole_sm_clusters", &Rates::whole_sm_clusters},
+    {"no_room_beside", &Rates::no_room_beside},
 };
 static_assert(std::size(kNamedRates) * sizeof(double) == sizeof(Rates), "name every rate");
 

@@ -20,6 +20,30 @@ double products_time(const Rates& rates, const kernels::Format& b, Tile tile, bo
          (1 + (lone ? rates.lone_scaling : 0));
 }
 
+// Reading the operands, and writing the result.
+double memory_time(const Rates& rates, const Shape& shape, Tile tile, const Workload& load,
+                   const Plan& plan, double per_sm) {
+  const double below = std::clamp(load.down * shape.groups / load.groups - 1, 0.0, 1.0);
+  const double rereading = shape.dense() ? rates.dense_rereading : rates.grouped_rereading;
+  const double b_rows = load.groups * shape.n * (1 + (plan.paired ? 0 : rereading * below));
+  const double a_rows = load.rows * shape.groups;
+  const double lines = (b_rows + a_rows) * shape.steps + a_rows * shape.n / 64;
+  return rates.memory_per_line * lines *
+         (1 + rates.per_second_block * (per_sm - 1) +
+          rates.per_tile_column * (plan.swapped ? tile.rows : tile.columns));
+}
+
+// What a launch pays once, to start its blocks and to add up a split.
+double launch_time(const Rates& rates, const Shape& shape, Tile tile, int blocks_per_sm,
+                   const Plan& plan, double blocks, double results) {
+  const bool fills_half = shape.dense() && 2 * blocks > shape.sms * blocks_per_sm;
+  return rates.per_tile_row * tile.rows + (plan.paired ? rates.per_pair : 0) +
+         (plan.split > 1 ? rates.per_split + rates.per_split_result * results : 0) +
+         (plan.cluster() > 2 ? rates.large_clusters * blocks / shape.sms : 0) +
+         (plan.cluster() > 1 && blocks_per_sm == 1 ? rates.whole_sm_clusters : 0) +
+         (fills_half ? rates.no_room_beside : 0);
+}
+
 }  // namespace
 
 // A cluster lies within one group of about 16 SMs, and some groups have fewer.
@@ -38,7 +62,6 @@ double cost_of(const Rates& rates, const Shape& shape, Tile tile, int blocks_per
   const double per_sm = std::ceil(blocks / static_cast<double>(sms_for(shape, plan.cluster())));
   const double whole_waves = std::ceil(jobs / blocks);
   const double waves = dense ? whole_waves : (whole_waves + jobs / blocks) / 2;
-  const double all_rows = load.rows * shape.groups;
   const double box = std::min(tile.rows, shape.m);
   const double a_lines = dense || box <= 32 ? box : std::clamp(1.25 * load.tile_rows, box / 2, box);
   const double results = load.tile_rows * columns;
@@ -46,10 +69,12 @@ double cost_of(const Rates& rates, const Shape& shape, Tile tile, int blocks_per
   const double warpgroups = per_sm * busy_warpgroups(shape, tile, load);
   const double products = products_time(rates, shape.format().b, tile, warpgroups < 1.5);
   const double past_the_end = std::max(columns - shape.n, 0.0);  // these lines count twice
+  const bool odd = dense && plan.paired && load.down > 1 && std::fmod(load.down, 2) == 1;
+  const double per_line = rates.sm_per_line * (1 + (odd ? rates.odd_pairing : 0));
   const double step = soft_max({warpgroups * products, rates.step_latency,
-                                per_sm * rates.sm_per_line * (a_lines + columns + past_the_end)});
-  const double per_tile =
-      rates.per_tile + (plan.paired && !dense ? rates.per_paired_group_tile : 0);
+                                per_sm * per_line * (a_lines + columns + past_the_end)});
+  const double lookups = rates.per_group_tile + (plan.paired ? rates.per_paired_group_tile : 0);
+  const double per_tile = rates.per_tile + (dense ? 0 : lookups);
   const double per_result = plan.swapped ? rates.per_swapped_result : rates.per_result;
   const double on_sm =
       waves * (up(shape.steps, plan.split) * step + per_tile + per_result * results);
@@ -58,16 +83,13 @@ double cost_of(const Rates& rates, const Shape& shape, Tile tile, int blocks_per
   const double shared = !plan.paired ? 0 : load.down >= 2 ? columns : a_lines;
   const double in_l2 =
       rates.l2_per_line * all_steps * (a_lines + columns - shared * rates.multicast_saving);
-  const double lines = (load.groups * shape.n + all_rows) * shape.steps + all_rows * shape.n / 64;
-  const double in_memory = rates.memory_per_line * lines *
-                           (1 + rates.per_second_block * (per_sm - 1) +
-                            rates.per_tile_column * (plan.swapped ? tile.rows : columns));
+  const double in_memory = memory_time(rates, shape, tile, load, plan, per_sm);
 
   const double starved = dense && per_sm < blocks_per_sm ? rates.short_ring * on_sm : 0;
-  const double once = rates.per_tile_row * tile.rows + (plan.paired ? rates.per_pair : 0) +
-                      (plan.split > 1 ? rates.per_split + rates.per_split_result * results : 0) +
-                      (plan.cluster() > 2 ? rates.large_clusters * blocks / shape.sms : 0);
-  return soft_max({on_sm, in_l2, in_memory}) + starved + once;
+  const double crowding =
+      (dense ? rates.shared_sm : 0) + (plan.cluster() > 4 ? rates.crowded_clusters : 0);
+  return (soft_max({on_sm, in_l2, in_memory}) + starved) * (1 + (per_sm > 1 ? crowding : 0)) +
+         launch_time(rates, shape, tile, blocks_per_sm, plan, blocks, results);
 }
 
 }  // namespace cubinet::ops::hopper

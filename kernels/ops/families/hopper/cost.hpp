@@ -15,15 +15,24 @@ struct Rates {
   double step_latency;
 
   double sm_per_line;
-  double short_ring;  // a share more, for a block that has an SM to itself but half its stages
+  double odd_pairing;  // a share more, where an odd count of tiles down leaves pairs unlike
+  double short_ring;   // a share more, for a block that has an SM to itself but half its stages
   double l2_per_line;
   double multicast_saving;  // the share of a line that it saves in L2, for each block of a pair
   double memory_per_line;
   // Memory is fastest with few rows being read at once. These are shares of its time.
   double per_second_block;
   double per_tile_column;
+  // The share of B that is read from memory again, for unpaired tiles below the first.
+  double dense_rereading;
+  double grouped_rereading;
+
+  // Shares of the whole time, for two blocks on an SM.
+  double shared_sm;
+  double crowded_clusters;  // of more than four blocks
 
   double per_tile;
+  double per_group_tile;
   double per_paired_group_tile;  // both tiles are looked up
   double per_result;
   double per_swapped_result;
@@ -33,7 +42,9 @@ struct Rates {
   double per_pair;
   double per_split;
   double per_split_result;
-  double large_clusters;  // of more than two blocks, if they fill the GPU
+  double large_clusters;     // of more than two blocks, if they fill the GPU
+  double whole_sm_clusters;  // of blocks that each need an empty SM
+  double no_room_beside;     // for a like kernel to set up meanwhile
 };
 
 // bench/kernels/tune.py writes these.
