@@ -134,14 +134,30 @@ __device__ void to_wide(const Run& run, int row, uint32_t (&pairs)[4]) {
 // Where the sign of weight `index` lies in a word for FP8 rows. Its magnitude is in that nibble.
 __device__ inline int mxfp4_sign_bit(int index) { return 8 * (index % 4) + (index < 4 ? 7 : 3); }
 
-// One row of a run, as E4M3. Word w holds the four columns from 16w + 4 * in_quad().
-__device__ inline Packed<2> to_fp8(uint32_t word, uint32_t scales, int row) {
-  const uint32_t raised = permute(scales, 0, 0x4440 + row);
+// One row of a run, as E4M3 without the signs. Word w holds the four columns from 16w + 4 *
+// in_quad(). Dot products pick out bytes here, since shifts and permutes share one busy pipe.
+__device__ inline Packed<2> fp8_magnitudes(uint32_t word, uint32_t scales, int row) {
+  const uint32_t raised = __dp4a(scales, 1U << 8 * row, 0U);
   const uint32_t low = 0x14100800 + raised * 0x08080800;
   const uint32_t high = 0x24201c18 + raised * 0x08080808;
-  const uint32_t magnitudes = word & 0x77777777;
-  return {insert(word, 0x80808080, permute(low, high, magnitudes)),
-          insert(word << 4, 0x80808080, permute(low, high, magnitudes >> 16))};
+  const uint32_t entries = word & 0x77777777;
+  return {permute(low, high, entries), permute(low, high, __dp2a_lo(entries, 1U << 8, 0U))};
+}
+
+__device__ inline Packed<2> to_fp8(uint32_t word, uint32_t scales, int row) {
+  const Packed<2> magnitudes = fp8_magnitudes(word, scales, row);
+  return {insert(word, 0x80808080, magnitudes.word[0]),
+          insert(word << 4, 0x80808080, magnitudes.word[1])};
+}
+
+// The same values as BF16, 2^120 times too small. Each sign gets the byte above its magnitude, and
+// one shift then puts both in place.
+__device__ inline void to_wide_fp8(uint32_t word, uint32_t scales, int row, uint32_t (&pairs)[4]) {
+  const Packed<2> magnitudes = fp8_magnitudes(word, scales, row);
+  const uint32_t signs[] = {word >> 4 & 0x08080808, word & 0x08080808};
+#pragma unroll
+  for (int p = 0; p < 4; ++p)
+    pairs[p] = permute(magnitudes.word[p / 2], signs[p / 2], p % 2 == 0 ? 0x5140 : 0x7362) << 4;
 }
 
 }  // namespace cubinet::kernels::experts

@@ -127,16 +127,12 @@ class SlabStep {
  private:
   // One row's operands for two instructions.
   __device__ void widen(int part, int row, uint32_t (&pairs)[4]) const {
-    if constexpr (Kind::fp8_rows) {
-      Packed<2> bytes;
-      if constexpr (Kind::packed) {
-        bytes = to_fp8(runs_[part].words.word[row], runs_[part].scales.word[0], row);
-      } else {
-        const uint32_t* words = chunks_[row][part / 2].word + part % 2 * 2;
-        bytes = {words[0], words[1]};
-      }
+    if constexpr (Kind::fp8_rows && Kind::packed) {
+      to_wide_fp8(runs_[part].words.word[row], runs_[part].scales.word[0], row, pairs);
+    } else if constexpr (Kind::fp8_rows) {
+      const uint32_t* words = chunks_[row][part / 2].word + part % 2 * 2;
 #pragma unroll
-      for (int p = 0; p < 4; ++p) pairs[p] = widen_fp8(bytes.word[p / 2], p % 2);
+      for (int p = 0; p < 4; ++p) pairs[p] = widen_fp8(words[p / 2], p % 2);
     } else if constexpr (Kind::packed) {
       to_wide<Format>(runs_[part], row, pairs);
     } else {
