@@ -1,6 +1,5 @@
 // How the Hopper kernel's rows become E4M3. x has one scale for each token, and the activations one
-// for each 128 columns. Scales are powers of two, held as BF16: E4M3 is a floating-point type, so
-// that costs it one step of its range and none of its precision.
+// for each 128 columns. Scales are held as BF16.
 #pragma once
 
 #include <cuda_fp8.h>
@@ -10,15 +9,18 @@
 
 namespace cubinet::kernels::experts {
 
+// The nearest scale makes the largest value almost exact, which matters where that is an outlier.
+// A power of two, which the kernel for MXFP4 needs, rounds it like any other.
 struct RowScale {
-  __device__ explicit RowScale(float largest) {
+  __device__ RowScale(float largest, bool power_of_two) {
     // The ratio of any two scales, times a sum of products, must fit in FP32.
-    constexpr int kRange = 45;
+    constexpr uint32_t kLeast = (127 - 45) << 7;
+    constexpr uint32_t kMost = (127 + 45) << 7;
     constexpr float kLargestFp8 = 448.0F;
-    const int needed = (__float_as_uint(largest * (1 / kLargestFp8)) + 0x7fffff) >> 23;
-    const int exponent = min(max(needed, 127 - kRange), 127 + kRange);
-    bits = exponent << 7;
-    factor = needed > exponent ? NAN : __int_as_float((254 - exponent) << 23);
+    const uint32_t exact = __float_as_uint(largest * (1 / kLargestFp8));
+    const uint32_t needed = power_of_two ? (exact + 0x7fffff) >> 23 << 7 : (exact + 0x8000) >> 16;
+    bits = min(max(needed, kLeast), kMost);
+    factor = needed > kMost ? NAN : __fdividef(1, __uint_as_float(uint32_t{bits} << 16));
   }
 
   uint16_t bits;

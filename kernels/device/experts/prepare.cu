@@ -105,7 +105,7 @@ __device__ inline void quantize_tokens(const Prepare& prepare) {
     const uint32_t largest = __reduce_max_sync(kWholeWarp, in_team ? maxima[lane()] : 0);
     __syncthreads();
 
-    const RowScale scale(__uint_as_float(largest << 16));
+    const RowScale scale(__uint_as_float(largest << 16), false);
     if (first == 0 && columns != 0) prepare.scales[token] = scale.bits;
 #pragma unroll 4
     for (int column = first; column < columns; column += team * kColumns) {

@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -231,7 +232,10 @@ class Layer:
         self.args.ids = self.args.weights = None
         self.args.route = ctypes.addressof(route)
 
-    def reference(self, tokens: slice = slice(None)) -> Tensor:
+    def reference(
+        self, tokens: slice = slice(None), rounded: Callable[[Tensor], Tensor] = Tensor.double
+    ) -> Tensor:
+        """The rows of each GEMM pass through `rounded`."""
         x, ids, weights = self.x[tokens].double(), self.ids[tokens], self.weights[tokens].double()
         if self.expert_map is not None:
             mapped = (ids >= 0) & (ids < len(self.expert_map))
@@ -240,9 +244,9 @@ class Layer:
         for expert in range(self.sizes[0]):
             token, choice = (ids == expert).nonzero(as_tuple=True)
             first, second = (None if b is None else b[expert].double() for b in self.biases)
-            rows = functional.linear(x[token], self.gate_up.exact[expert], first)
+            rows = functional.linear(rounded(x[token]), self.gate_up.exact[expert], first)
             rows = activated(rows, self.gating, self.activation, self.limit)
-            rows = functional.linear(rows, self.down.exact[expert], second)
+            rows = functional.linear(rounded(rows), self.down.exact[expert], second)
             out.index_add_(0, token, rows * weights[token, choice, None])
         return out
 

@@ -7,7 +7,7 @@ from cubinet import _ops_abi as abi
 from cubinet._suite.experts import Format, Layer, choices
 from cubinet._suite.library import FP8, Ops
 from cubinet._suite.problems import normal, worst_error
-from cubinet._suite.test_moe import best, routing
+from cubinet._suite.test_moe import best, quantized, routing
 
 BF16, FP16 = torch.bfloat16, torch.float16
 # By the rows' type. FP8 activations are rounded to four bits, twice.
@@ -122,7 +122,7 @@ def test_layer_with_every_choice_on_one_expert(
     ops: Ops, form: Format, flags: int, tokens: int
 ) -> None:
     ops.flags = flags
-    layer = Layer(ops, form, 12, 256, 128)
+    layer = Layer(ops, form, 12, 256, 512)
     layer.feed(torch.full((tokens, 2), 5, device="cuda"), torch.rand(tokens, 2, device="cuda"))
     check(layer)
 
@@ -161,6 +161,20 @@ def test_fp8_rows_of_any_size_and_with_outliers(ops: Ops, form: Format) -> None:
     layer.x[9, 0] = torch.inf
     layer.run()
     assert not layer.out[9].isfinite().any()
+
+
+@pytest.mark.parametrize("outlier", [1, 60])
+def test_fp8_rows_lose_no_more_than_with_fp32_scales(ops: Ops, outlier: int) -> None:
+    def rounded(rows: torch.Tensor) -> torch.Tensor:
+        values, scales = quantized(rows)
+        return values.double() * scales.repeat_interleave(128, 1)
+
+    layer = Layer(ops, PLAIN["fp8"], 4, 1024, 512)
+    layer.feed(*choices(600, 4, 2))
+    layer.x[:, 77] *= outlier
+    layer.run()
+    exact = layer.reference()
+    assert (layer.out - exact).norm() < 1.04 * (layer.reference(rounded=rounded) - exact).norm()
 
 
 def test_wide_fp8_experts_with_many_rows(ops: Ops) -> None:

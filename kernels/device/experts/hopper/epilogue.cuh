@@ -167,7 +167,7 @@ class Writer {
       if (i < slabs && first + i < gemm_.matrix.slabs)
         largest = max(largest, uint32_t{shared_.maxima[block * slabs + i][token]});
     }
-    const RowScale scale(__uint_as_float(largest << 16));
+    const RowScale scale(__uint_as_float(largest << 16), Config::packed);
     shared_.factors[block][token] = scale.factor;
     const int step = gated() ? first / 8 : first / 4;
     experts_

@@ -33,9 +33,9 @@ class BlockScales {
   int shift_ = 0;
 };
 
-// A step's factors in the second GEMM, where both tiles have the same scale. A token's scale is a
-// power of two, so it changes only the upper half of that one, and a BF16 product serves two
-// tokens.
+// A step's factors in the second GEMM, where both tiles have the same scale. Only the upper half of
+// that is multiplied by a token's scale, so one BF16 product serves two tokens. The factors are
+// then off by about 0.2%, which is a tenth of what E4M3 loses of each value.
 template <int Count>
 class StepFactors {
  public:
