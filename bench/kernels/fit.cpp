@@ -30,6 +30,7 @@ constexpr NamedRate kNamedRates[] = {
     {"per_pair", &Rates::per_pair},
     {"per_split", &Rates::per_split},
     {"per_split_result", &Rates::per_split_result},
+    {"per_result_by_warps", &Rates::per_result_by_warps},
     {"large_clusters", &Rates::large_clusters},
     {"whole_sm_clusters", &Rates::whole_sm_clusters},
     {"no_room_beside", &Rates::no_room_beside},

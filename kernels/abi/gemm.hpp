@@ -3,6 +3,12 @@
 
 #include "element.hpp"
 
+#ifdef __CUDACC__
+#define CUBINET_HOST_DEVICE __host__ __device__
+#else
+#define CUBINET_HOST_DEVICE
+#endif
+
 namespace cubinet::kernels {
 
 enum class Layout : int32_t { dense, offsets, segments, masked };
@@ -83,6 +89,13 @@ struct HopperGemm {
   int32_t swapped;        // `a` and `b` are the problem's B and A, and tiles are of D's transpose
   int32_t only_a_is_new;  // B and the index may be read while the preceding kernel runs
 };
+
+// The blocks of a split deal out a tile's rows, 16 to a warp, unless that gives one of them a
+// quarter more than its share. They then deal out its columns, which is slower.
+CUBINET_HOST_DEVICE constexpr bool deals_warps(int tile_rows, unsigned split) {
+  const unsigned warps = (tile_rows + 15) / 16;
+  return warps >= split && (warps + split - 1) / split * split * 4 <= warps * 5;
+}
 
 // A block of the separate dGLU kernel takes a patch of this size, and a warp a row of it.
 inline constexpr int kDgluRows = 32;

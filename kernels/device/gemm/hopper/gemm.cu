@@ -21,8 +21,11 @@ __device__ void consume(const HopperGemm& gemm, Shared<Config>& shared, int warp
     }
     if constexpr (Config::max_split > 1) {
       if (gemm.split > 1) {
-        write_split(gemm, shared, warp, sums, tile);
-        break;
+        if (!deals_warps(tile.rows, gemm.split)) {
+          write_split(gemm, shared, warp, sums, tile);
+          break;
+        }
+        if (!gather_split(gemm, shared, warp, sums, tile)) break;
       }
     }
     writer.write(sums, tile);

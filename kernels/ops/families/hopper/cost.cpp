@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "abi/gemm.hpp"
+
 namespace cubinet::ops::hopper {
 namespace {
 
@@ -35,10 +37,14 @@ double memory_time(const Rates& rates, const Shape& shape, Tile tile, const Work
 
 // What a launch pays once, to start its blocks and to add up a split.
 double launch_time(const Rates& rates, const Shape& shape, Tile tile, int blocks_per_sm,
-                   const Plan& plan, double blocks, double results) {
+                   const Plan& plan, double blocks, double tile_rows) {
+  const double results = tile_rows * tile.columns;
+  const double per_result = kernels::deals_warps(static_cast<int>(tile_rows), plan.split)
+                                ? rates.per_result_by_warps * (plan.split - 1) / plan.split
+                                : rates.per_split_result;
   const bool fills_half = shape.dense() && 2 * blocks > shape.sms * blocks_per_sm;
   return rates.per_tile_row * tile.rows + (plan.paired ? rates.per_pair : 0) +
-         (plan.split > 1 ? rates.per_split + rates.per_split_result * results : 0) +
+         (plan.split > 1 ? rates.per_split + per_result * results : 0) +
          (plan.cluster() > 2 ? rates.large_clusters * blocks / shape.sms : 0) +
          (plan.cluster() > 1 && blocks_per_sm == 1 ? rates.whole_sm_clusters : 0) +
          (fills_half ? rates.no_room_beside : 0);
@@ -89,7 +95,7 @@ double cost_of(const Rates& rates, const Shape& shape, Tile tile, int blocks_per
   const double crowding =
       (dense ? rates.shared_sm : 0) + (plan.cluster() > 4 ? rates.crowded_clusters : 0);
   return (soft_max({on_sm, in_l2, in_memory}) + starved) * (1 + (per_sm > 1 ? crowding : 0)) +
-         launch_time(rates, shape, tile, blocks_per_sm, plan, blocks, results);
+         launch_time(rates, shape, tile, blocks_per_sm, plan, blocks, load.tile_rows);
 }
 
 }  // namespace cubinet::ops::hopper

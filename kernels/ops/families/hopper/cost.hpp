@@ -42,9 +42,10 @@ struct Rates {
   double per_pair;
   double per_split;
   double per_split_result;
-  double large_clusters;     // of more than two blocks, if they fill the GPU
-  double whole_sm_clusters;  // of blocks that each need an empty SM
-  double no_room_beside;     // for a like kernel to set up meanwhile
+  double per_result_by_warps;  // in place of that, for each result that goes to another block
+  double large_clusters;       // of more than two blocks, if they fill the GPU
+  double whole_sm_clusters;    // of blocks that each need an empty SM
+  double no_room_beside;       // for a like kernel to set up meanwhile
 };
 
 // bench/kernels/tune.py writes these.
