@@ -25,6 +25,8 @@ from vllm.v1.worker.workspace import init_workspace_manager
 SHARDS = [Shard(), *(Shard(rank, 2, by_expert) for by_expert in (False, True) for rank in (0, 1))]
 BATCHES = 1, 8, 64, 2000
 BOUND = 1.1
+# vLLM 0.26 fails to load these with expert parallelism. Its error on the whole layer stands in.
+NOT_BY_EXPERT = {"mxfp4-compressed"}
 
 
 class Case(NamedTuple):
@@ -53,6 +55,8 @@ def errors_of(name: str, on_cubinet: bool, backend: str = "auto") -> dict[Case, 
     x = reference.tokens_for(checkpoint, max(BATCHES))
     errors = {}
     for shard in SHARDS:
+        if shard.by_expert and name in NOT_BY_EXPERT and not on_cubinet:
+            continue
         config = config_for(checkpoint, shard, moe_backend=backend)
         with loaded(checkpoint, shard, config) as model, torch.inference_mode():
             block = model.model.layers[0]
@@ -83,9 +87,11 @@ def main() -> int:
     passed = True
     for name in names:
         for case, error in errors_of(name, True).items():
-            print(*case, f"{stock[name][case]:.5f}", f"{error:.5f}", sep=",", flush=True)
+            theirs = stock[name].get(case)
+            print(*case, f"{theirs:.5f}" if theirs else "", f"{error:.5f}", sep=",", flush=True)
+            theirs = theirs or stock[name][case._replace(shard=Shard())]
             # If vLLM is far from the reference too, then the reference is wrong.
-            passed &= error <= BOUND * stock[name][case] < 0.1
+            passed &= error <= BOUND * theirs < 0.1
     return 0 if passed else 1
 
 
