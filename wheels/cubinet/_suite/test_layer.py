@@ -6,7 +6,7 @@ import torch
 from cubinet import _ops_abi as abi
 from cubinet._suite.experts import Format, Layer, choices
 from cubinet._suite.library import FP8, Ops
-from cubinet._suite.problems import normal, worst_error
+from cubinet._suite.problems import normal, scaled, worst_error
 from cubinet._suite.test_moe import best, quantized, routing
 
 BF16, FP16 = torch.bfloat16, torch.float16
@@ -165,16 +165,13 @@ def test_fp8_rows_of_any_size_and_with_outliers(ops: Ops, form: Format) -> None:
 
 @pytest.mark.parametrize("outlier", [1, 60])
 def test_fp8_rows_lose_no_more_than_with_fp32_scales(ops: Ops, outlier: int) -> None:
-    def rounded(rows: torch.Tensor) -> torch.Tensor:
-        values, scales = quantized(rows)
-        return values.double() * scales.repeat_interleave(128, 1)
-
     layer = Layer(ops, PLAIN["fp8"], 4, 1024, 512)
     layer.feed(*choices(600, 4, 2))
     layer.x[:, 77] *= outlier
     layer.run()
     exact = layer.reference()
-    assert (layer.out - exact).norm() < 1.04 * (layer.reference(rounded=rounded) - exact).norm()
+    with_fp32_scales = layer.reference(rounded=lambda rows: scaled(*quantized(rows)))
+    assert (layer.out - exact).norm() < 1.04 * (with_fp32_scales - exact).norm()
 
 
 def test_wide_fp8_experts_with_many_rows(ops: Ops) -> None:
