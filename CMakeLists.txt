@@ -55,11 +55,14 @@ endif()
 
 # Everything but the tests and benchmarks.
 add_custom_target(product)
+add_dependencies(product cubinet_command)
 get_property(folders DIRECTORY PROPERTY SUBDIRECTORIES)
 list(FILTER folders EXCLUDE REGEX "/(tests|bench/[a-z]+)$")
 foreach(folder IN LISTS folders)
   get_property(targets DIRECTORY ${folder} PROPERTY BUILDSYSTEM_TARGETS)
-  add_dependencies(product ${targets})
+  if(targets)
+    add_dependencies(product ${targets})
+  endif()
 endforeach()
 if(CUBINET_TESTS)
   # clang-tidy needs the headers that these generate.

@@ -3,7 +3,7 @@
 #include <cubinet.hpp>
 
 #include "bench.hpp"
-#include "system/files.hpp"
+#include "common/system/files.hpp"
 
 using namespace cubinet;
 

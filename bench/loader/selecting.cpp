@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "archive/writer.hpp"
 #include "bench.hpp"
+#include "common/archive/writer.hpp"
 #include "load/stopwatch.hpp"
 #include "select/explain.hpp"
 

@@ -4,10 +4,10 @@
 #include <cubinet.hpp>
 
 #include "bench.hpp"
+#include "common/signing/secret_key.hpp"
+#include "common/system/files.hpp"
 #include "load/stopwatch.hpp"
 #include "select/catalog.hpp"
-#include "signing/secret_key.hpp"
-#include "system/files.hpp"
 
 namespace cubinet::bench {
 namespace {

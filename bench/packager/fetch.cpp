@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <ctime>
 
+#include "common/system/files.hpp"
+#include "common/system/text.hpp"
 #include "format/archive.hpp"
 #include "load/stopwatch.hpp"
 #include "select/catalog.hpp"
-#include "system/files.hpp"
-#include "system/text.hpp"
 
 namespace cubinet {
 namespace {

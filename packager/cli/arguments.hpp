@@ -6,10 +6,10 @@
 
 #include <set>
 
+#include "build/pipeline/project.hpp"
 #include "cli/verbs.hpp"
+#include "common/system/text.hpp"
 #include "load/driver.hpp"
-#include "pipeline/project.hpp"
-#include "system/text.hpp"
 
 namespace cubinet {
 

@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
+#include "build/manifest/placeholders.hpp"
+#include "build/pipeline/builder.hpp"
+#include "build/pipeline/history.hpp"
 #include "cli/arguments.hpp"
 #include "cli/cache_limit.hpp"
 #include "cli/output.hpp"
 #include "cli/packing.hpp"
+#include "common/system/resources.hpp"
+#include "common/system/text.hpp"
 #include "load/stopwatch.hpp"
-#include "manifest/placeholders.hpp"
-#include "pipeline/builder.hpp"
-#include "pipeline/history.hpp"
-#include "system/resources.hpp"
-#include "system/text.hpp"
 
 namespace cubinet {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <fmt/ranges.h>
 
-#include "recording/home.hpp"
-#include "system/child.hpp"
-#include "system/failure.hpp"
-#include "system/text.hpp"
+#include "common/system/child.hpp"
+#include "common/system/failure.hpp"
+#include "common/system/text.hpp"
+#include "record/home.hpp"
 
 namespace cubinet {
 namespace {

@@ -1,7 +1,7 @@
 // The size of the whole cache folder: compiled artifacts, and unpacked recordings.
 #pragma once
 
-#include "cache/store.hpp"
+#include "common/cache/store.hpp"
 
 namespace cubinet {
 

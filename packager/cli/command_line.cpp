@@ -7,9 +7,9 @@
 
 #include "cli/options.hpp"
 #include "cli/verbs.hpp"
+#include "common/system/failure.hpp"
+#include "common/system/text.hpp"
 #include "select/trust.hpp"
-#include "system/failure.hpp"
-#include "system/text.hpp"
 
 namespace cubinet {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <map>
 
-#include "archive/contents.hpp"
 #include "cli/output.hpp"
 #include "cli/recorded.hpp"
 #include "cli/verbs.hpp"
-#include "system/failure.hpp"
-#include "system/text.hpp"
+#include "common/archive/contents.hpp"
+#include "common/system/failure.hpp"
+#include "common/system/text.hpp"
 
 namespace cubinet {
 namespace {

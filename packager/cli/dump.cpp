@@ -4,8 +4,8 @@
 
 #include "cli/arguments.hpp"
 #include "cli/output.hpp"
-#include "output/outputs.hpp"
-#include "system/text.hpp"
+#include "common/output/outputs.hpp"
+#include "common/system/text.hpp"
 
 namespace cubinet {
 namespace {

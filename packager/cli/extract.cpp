@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <set>
 
-#include "archive/contents.hpp"
 #include "cli/output.hpp"
 #include "cli/recorded.hpp"
 #include "cli/verbs.hpp"
-#include "output/outputs.hpp"
-#include "system/failure.hpp"
-#include "system/text.hpp"
+#include "common/archive/contents.hpp"
+#include "common/output/outputs.hpp"
+#include "common/system/failure.hpp"
+#include "common/system/text.hpp"
 
 namespace cubinet {
 namespace {

@@ -1,17 +1,17 @@
 // The verbs that look inside an archive.
-#include "archive/contents.hpp"
+#include "build/header/launchers.hpp"
 #include "cli/output.hpp"
 #include "cli/packing.hpp"
 #include "cli/recorded.hpp"
+#include "cli/report/recorded.hpp"
+#include "cli/report/render.hpp"
 #include "cli/verbs.hpp"
+#include "common/archive/contents.hpp"
+#include "common/output/outputs.hpp"
+#include "common/system/failure.hpp"
+#include "common/system/text.hpp"
 #include "format/archive.hpp"
-#include "header/launchers.hpp"
-#include "output/outputs.hpp"
-#include "report/recorded.hpp"
-#include "report/render.hpp"
 #include "select/selection.hpp"
-#include "system/failure.hpp"
-#include "system/text.hpp"
 
 namespace cubinet {
 namespace {

@@ -2,17 +2,17 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
+#include "build/compilers/nvcc/toolchain.hpp"
 #include "cli/cache_limit.hpp"
 #include "cli/output.hpp"
 #include "cli/verbs.hpp"
-#include "compilers/nvcc/toolchain.hpp"
+#include "common/system/failure.hpp"
+#include "common/system/text.hpp"
 #include "load/driver.hpp"
-#include "recording/fit.hpp"
-#include "recording/gpu_model.hpp"
-#include "recording/home.hpp"
-#include "recording/wording.hpp"
-#include "system/failure.hpp"
-#include "system/text.hpp"
+#include "record/fit.hpp"
+#include "record/gpu_model.hpp"
+#include "record/home.hpp"
+#include "record/wording.hpp"
 
 namespace cubinet {
 namespace {

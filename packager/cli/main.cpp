@@ -2,9 +2,9 @@
 #include <cstdio>
 
 #include "cli/command_line.hpp"
-#include "system/failure.hpp"
-#include "system/files.hpp"
-#include "system/process.hpp"
+#include "common/system/failure.hpp"
+#include "common/system/files.hpp"
+#include "common/system/process.hpp"
 
 namespace cubinet {
 namespace {

@@ -6,7 +6,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/verbs.hpp"
-#include "system/text.hpp"
+#include "common/system/text.hpp"
 
 namespace cubinet {
 

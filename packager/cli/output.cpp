@@ -1,6 +1,6 @@
 #include "cli/output.hpp"
 
-#include "system/failure.hpp"
+#include "common/system/failure.hpp"
 
 namespace cubinet {
 

@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/system/files.hpp"
 #include "format/records.hpp"
 #include "format/signature.hpp"
-#include "system/files.hpp"
 
 namespace cubinet {
 

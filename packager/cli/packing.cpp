@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "common/system/failure.hpp"
+#include "common/system/resources.hpp"
 #include "select/trust.hpp"
-#include "system/failure.hpp"
-#include "system/resources.hpp"
 
 namespace cubinet {
 

@@ -1,9 +1,9 @@
 // The last step of each verb that writes an archive.
 #pragma once
 
-#include "archive/writer.hpp"
 #include "cli/verbs.hpp"
-#include "output/outputs.hpp"
+#include "common/archive/writer.hpp"
+#include "common/output/outputs.hpp"
 #include "select/lock.hpp"
 
 namespace cubinet {

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <set>
 
-#include "recording/jit.hpp"
-#include "recording/wording.hpp"
-#include "report/recorded.hpp"
-#include "system/failure.hpp"
-#include "system/text.hpp"
+#include "cli/report/recorded.hpp"
+#include "common/system/failure.hpp"
+#include "common/system/text.hpp"
+#include "record/jit.hpp"
+#include "record/wording.hpp"
 
 namespace cubinet {
 namespace {

@@ -1,8 +1,8 @@
 // What the verbs that look inside archives do for recordings.
 #pragma once
 
-#include "archive/contents.hpp"
 #include "cli/output.hpp"
+#include "common/archive/contents.hpp"
 
 namespace cubinet {
 

@@ -4,19 +4,19 @@
 
 #include <algorithm>
 
-#include "archive/merge.hpp"
 #include "cli/cache_limit.hpp"
 #include "cli/output.hpp"
 #include "cli/packing.hpp"
-#include "recording/capture.hpp"
-#include "recording/limits.hpp"
-#include "recording/misses.hpp"
-#include "recording/ninja.hpp"
-#include "recording/wording.hpp"
+#include "common/archive/merge.hpp"
+#include "common/system/failure.hpp"
+#include "common/system/process.hpp"
+#include "common/system/text.hpp"
+#include "record/capture.hpp"
+#include "record/limits.hpp"
+#include "record/misses.hpp"
+#include "record/ninja.hpp"
+#include "record/wording.hpp"
 #include "select/catalog.hpp"
-#include "system/failure.hpp"
-#include "system/process.hpp"
-#include "system/text.hpp"
 
 namespace cubinet {
 namespace {

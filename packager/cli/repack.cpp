@@ -4,16 +4,16 @@
 #include <algorithm>
 #include <set>
 
-#include "archive/merge.hpp"
+#include "build/import/folder.hpp"
+#include "build/manifest/spelling.hpp"
+#include "build/usage/record.hpp"
 #include "cli/output.hpp"
 #include "cli/packing.hpp"
-#include "import/folder.hpp"
-#include "manifest/spelling.hpp"
-#include "recording/limits.hpp"
-#include "recording/wording.hpp"
-#include "system/failure.hpp"
-#include "system/text.hpp"
-#include "usage/record.hpp"
+#include "common/archive/merge.hpp"
+#include "common/system/failure.hpp"
+#include "common/system/text.hpp"
+#include "record/limits.hpp"
+#include "record/wording.hpp"
 
 namespace cubinet {
 namespace {

@@ -3,12 +3,12 @@
 
 #include <algorithm>
 
-#include "archive/contents.hpp"
 #include "cli/output.hpp"
 #include "cli/packing.hpp"
+#include "common/archive/contents.hpp"
+#include "common/system/failure.hpp"
+#include "common/system/process.hpp"
 #include "select/trust.hpp"
-#include "system/failure.hpp"
-#include "system/process.hpp"
 
 namespace cubinet {
 

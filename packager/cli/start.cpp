@@ -1,13 +1,13 @@
 // The verbs that rehearse a program's start-up: without a GPU, and with one.
+#include "build/manifest/spelling.hpp"
 #include "cli/output.hpp"
 #include "cli/packing.hpp"
 #include "cli/verbs.hpp"
+#include "common/system/failure.hpp"
+#include "common/system/files.hpp"
+#include "common/system/text.hpp"
 #include "load/device_set.hpp"
 #include "load/stopwatch.hpp"
-#include "manifest/spelling.hpp"
-#include "system/failure.hpp"
-#include "system/files.hpp"
-#include "system/text.hpp"
 
 namespace cubinet {
 namespace {

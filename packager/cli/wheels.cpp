@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "cli/verbs.hpp"
-#include "output/outputs.hpp"
+#include "common/output/outputs.hpp"
 
 namespace cubinet {
 

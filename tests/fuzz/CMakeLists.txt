@@ -7,7 +7,7 @@ file(MAKE_DIRECTORY ${seeds}/archive ${seeds}/container ${seeds}/elf ${seeds}/ma
 
 add_library(fuzz_zero_digest OBJECT zero_digest.cpp)
 add_executable(fuzz_archive_seeds archive_seeds.cpp)
-target_link_libraries(fuzz_archive_seeds PRIVATE fuzz_zero_digest cubinet_forge cubinet_packager)
+target_link_libraries(fuzz_archive_seeds PRIVATE fuzz_zero_digest cubinet_forge cubinet_build)
 add_custom_command(OUTPUT ${seeds}/archive/pages-of-1
   COMMAND fuzz_archive_seeds ${seeds}/archive
   COMMAND ${CUBINET_NVCC} -cubin -arch=sm_80 ${source} -o ${seeds}/elf/sm_80
@@ -27,7 +27,7 @@ if(CUBINET_FUZZ)
 else()
   add_library(fuzz_main OBJECT replay.cpp)
 endif()
-target_link_libraries(fuzz_main PUBLIC cubinet_packager)
+target_link_libraries(fuzz_main PUBLIC cubinet_build)
 
 foreach(name archive container elf manifest ptx)
   add_executable(fuzz_${name} ${name}.cpp)

@@ -1,9 +1,9 @@
 // Writes starting inputs for the archive target: uncompressed pages, and every codec.
 #include <iostream>
 
+#include "common/system/files.hpp"
 #include "format/wire.hpp"
 #include "support/forge.hpp"
-#include "system/files.hpp"
 
 using namespace cubinet;
 

@@ -1,5 +1,5 @@
+#include "build/import/containers.hpp"
 #include "fuzz.hpp"
-#include "import/containers.hpp"
 
 using namespace cubinet;
 

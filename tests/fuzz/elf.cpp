@@ -1,4 +1,4 @@
-#include "binary/elf.hpp"
+#include "build/binary/elf.hpp"
 
 #include "fuzz.hpp"
 

@@ -1,4 +1,4 @@
-#include "manifest/manifest.hpp"
+#include "build/manifest/manifest.hpp"
 
 #include "fuzz.hpp"
 

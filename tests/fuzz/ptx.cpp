@@ -1,9 +1,9 @@
-#include "binary/ptx.hpp"
+#include "build/binary/ptx.hpp"
 
 #include <algorithm>
 #include <set>
 
-#include "binary/ptx_interface.hpp"
+#include "build/binary/ptx_interface.hpp"
 #include "fuzz.hpp"
 
 namespace {

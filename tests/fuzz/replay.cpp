@@ -1,8 +1,8 @@
 // Runs a fuzz target on every file in some folders, without libFuzzer.
 #include <iostream>
 
+#include "common/system/files.hpp"
 #include "fuzz.hpp"
-#include "system/files.hpp"
 
 int main(int argc, char** argv) try {
   int count = 0;

@@ -7,8 +7,8 @@ foreach(file IN LISTS files)
 endforeach()
 
 add_executable(packager_scheduling_test scheduling.cpp)
-target_link_libraries(packager_scheduling_test PRIVATE cubinet_test_main cubinet_packager)
+target_link_libraries(packager_scheduling_test PRIVATE cubinet_test_main cubinet_build)
 cubinet_add_test(packager.scheduling COMMAND packager_scheduling_test)
 
 add_executable(usage_workload workload.cpp)
-target_link_libraries(usage_workload PRIVATE cubinet_packager)
+target_link_libraries(usage_workload PRIVATE cubinet_build)

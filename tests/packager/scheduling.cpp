@@ -4,9 +4,9 @@
 #include <latch>
 #include <thread>
 
+#include "common/system/jobs.hpp"
+#include "common/system/resources.hpp"
 #include "support/test.hpp"
-#include "system/jobs.hpp"
-#include "system/resources.hpp"
 
 namespace cubinet {
 namespace {

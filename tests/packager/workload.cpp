@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <string>
 
-#include "system/files.hpp"
-#include "system/text.hpp"
+#include "common/system/files.hpp"
+#include "common/system/text.hpp"
 
 namespace {
 

@@ -13,7 +13,7 @@ add_library(runtime_cases OBJECT
   api_test.cpp device_test.cpp fallback_test.cpp format_test.cpp launch_test.cpp process_test.cpp
   round_trip_test.cpp search_test.cpp selection_test.cpp signature_test.cpp)
 target_compile_options(runtime_cases PRIVATE -O0)
-target_link_libraries(runtime_cases PUBLIC cubinet_test_main cubinet_forge cubinet_packager)
+target_link_libraries(runtime_cases PUBLIC cubinet_test_main cubinet_forge cubinet_build)
 
 add_executable(runtime_tests)
 target_link_libraries(runtime_tests PRIVATE runtime_cases)
@@ -22,7 +22,7 @@ cubinet_add_test(runtime.gpu COMMAND runtime_tests "[driver]")
 
 # Apart from the others, since it would take minutes under the sanitisers.
 add_executable(runtime_tampering tampering.cpp)
-target_link_libraries(runtime_tampering PRIVATE cubinet_test_main cubinet_forge cubinet_packager)
+target_link_libraries(runtime_tampering PRIVATE cubinet_test_main cubinet_forge cubinet_common)
 target_compile_options(runtime_tampering PRIVATE -O0)
 cubinet_add_test(runtime.tampering COMMAND runtime_tampering)
 
@@ -48,7 +48,7 @@ function(add_sanitised name sanitisers)
 endfunction()
 add_library(runtime_case_libraries INTERFACE)
 target_link_libraries(runtime_case_libraries INTERFACE
-  cubinet_test_main cubinet_forge cubinet_packager)
+  cubinet_test_main cubinet_forge cubinet_build)
 
 # GCC 12's sanitisers cannot cope with the address randomisation of newer kernels.
 execute_process(COMMAND setarch -R true RESULT_VARIABLE refused ERROR_QUIET)

@@ -1,7 +1,7 @@
 // Passing over artifacts that are stale, damaged, refused or unfit, and saying so.
+#include "common/system/files.hpp"
 #include "format/wire.hpp"
 #include "runtime/hopper.hpp"
-#include "system/files.hpp"
 
 using namespace cubinet;
 using namespace cubinet::test;

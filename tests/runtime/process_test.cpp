@@ -5,10 +5,10 @@
 #include <latch>
 #include <thread>
 
+#include "common/system/files.hpp"
+#include "common/system/process.hpp"
+#include "common/system/text.hpp"
 #include "runtime/hopper.hpp"
-#include "system/files.hpp"
-#include "system/process.hpp"
-#include "system/text.hpp"
 
 using namespace cubinet;
 using namespace cubinet::test;

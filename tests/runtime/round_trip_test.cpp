@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <map>
 
-#include "archive/writer.hpp"
+#include "common/archive/writer.hpp"
 #include "runtime/hopper.hpp"
 #include "runtime/random.hpp"
 #include "select/selection.hpp"

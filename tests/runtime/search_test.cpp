@@ -3,8 +3,8 @@
 
 #include <fstream>
 
+#include "common/system/files.hpp"
 #include "runtime/hopper.hpp"
-#include "system/files.hpp"
 
 using namespace cubinet;
 using namespace cubinet::test;

@@ -1,9 +1,9 @@
 // With trusted keys, only what one of them has signed is used.
+#include "common/signing/secret_key.hpp"
+#include "common/system/files.hpp"
 #include "format/wire.hpp"
 #include "runtime/hopper.hpp"
 #include "select/catalog.hpp"
-#include "signing/secret_key.hpp"
-#include "system/files.hpp"
 
 using namespace cubinet;
 using namespace cubinet::test;

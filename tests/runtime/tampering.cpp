@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/signing/secret_key.hpp"
 #include "format/wire.hpp"
 #include "runtime/random.hpp"
 #include "select/catalog.hpp"
-#include "signing/secret_key.hpp"
 #include "support/forge.hpp"
 #include "support/test.hpp"
 

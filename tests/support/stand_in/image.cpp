@@ -8,7 +8,7 @@
 #include <cstring>
 #include <sstream>
 
-#include "binary/elf.hpp"
+#include "build/binary/elf.hpp"
 
 namespace stand_in {
 namespace {

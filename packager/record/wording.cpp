@@ -1,0 +1,44 @@
+#include "record/wording.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "common/system/text.hpp"
+#include "record/jit.hpp"
+
+namespace cubinet {
+
+std::string gpu_of(const Part& part) {
+  const auto gpu = std::ranges::find(part.requirements, kGpu, &Requirement::name);
+  return gpu == part.requirements.end() ? "" : gpu->version;
+}
+
+std::string requirements_text(const Part& part) {
+  std::vector<std::string> words;
+  for (const Requirement& each : part.requirements) {
+    if (each.version.empty()) continue;
+    const bool plain = each.name == kGpu || each.name == kProcessor || each.name == kPython;
+    words.push_back(plain ? each.version : each.name + ' ' + each.version);
+  }
+  return fmt::format("{}", fmt::join(words, ", "));
+}
+
+size_t count_compiled(std::span<const CacheEntry> entries) {
+  return entries.size() - std::ranges::count(entries, kData, &CacheEntry::kind);
+}
+
+std::string recording_text(std::span<const Part> parts, std::span<const CacheEntry> entries) {
+  std::map<std::string, size_t> counts;
+  for (const CacheEntry& entry : entries) {
+    if (entry.kind != kData) ++counts[label_of(parts[entry.part])];
+  }
+  std::vector<std::string> words;
+  words.reserve(counts.size());
+  for (const auto& [jit, count] : counts) words.push_back(fmt::format("{} {}", jit, count));
+  return fmt::format("{} ({})", counted(count_compiled(entries), "entry", "entries"),
+                     fmt::join(words, ", "));
+}
+
+}  // namespace cubinet
