@@ -16,7 +16,7 @@ import reference
 import torch
 from architectures import SMALL
 from checkpoint import Checkpoint, Shard
-from cubinet._vllm import serve
+from cubinet._integrations.vllm import serve
 from shards import config_for, loaded
 from torch import Tensor
 from vllm.forward_context import set_forward_context

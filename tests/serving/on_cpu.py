@@ -1,7 +1,7 @@
 """What cubinet's operators are documented to compute, in PyTorch, for tests with no GPU."""
 
 import torch
-from cubinet._serving import experts
+from cubinet._integrations.serving import experts
 from cubinet.torch import PackedExperts
 from torch.nn import functional
 

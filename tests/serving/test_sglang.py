@@ -17,9 +17,9 @@ import on_cpu  # noqa: E402
 import reference  # noqa: E402
 import torch  # noqa: E402
 from architectures import write_model  # noqa: E402
-from cubinet import _sglang  # noqa: E402
-from cubinet._serving.decisions import load_kernels  # noqa: E402
-from cubinet._sglang import linear, loading  # noqa: E402
+from cubinet._integrations import sglang as _sglang  # noqa: E402
+from cubinet._integrations.serving.decisions import load_kernels  # noqa: E402
+from cubinet._integrations.sglang import linear, loading  # noqa: E402
 from sglang.srt import plugins  # noqa: E402
 from sglang.srt.configs.load_config import LoadConfig  # noqa: E402
 from sglang.srt.configs.model_config import ModelConfig  # noqa: E402

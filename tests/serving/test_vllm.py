@@ -15,9 +15,9 @@ import reference  # noqa: E402
 import torch  # noqa: E402
 from architectures import FORMATS, SMALL  # noqa: E402
 from checkpoint import Checkpoint, Shard  # noqa: E402
-from cubinet import _vllm  # noqa: E402
-from cubinet._serving.decisions import load_kernels  # noqa: E402
-from cubinet._vllm import linear, loading, versions  # noqa: E402
+from cubinet._integrations import vllm as _vllm  # noqa: E402
+from cubinet._integrations.serving.decisions import load_kernels  # noqa: E402
+from cubinet._integrations.vllm import linear, loading, versions  # noqa: E402
 from shards import config_for, loaded  # noqa: E402
 from tiny import SHARDS, checkpoint_of  # noqa: E402
 from vllm import envs, plugins  # noqa: E402
@@ -245,7 +245,7 @@ def test_with_the_variable_unset_the_plug_in_imports_no_operator():
     code = """
 import sys, vllm.plugins
 vllm.plugins.load_general_plugins()
-print("cubinet._vllm" in sys.modules, "cubinet.torch" in sys.modules)
+print("cubinet._integrations.vllm" in sys.modules, "cubinet.torch" in sys.modules)
 """
     environment = {name: value for name, value in os.environ.items() if name != "CUBINET_SERVE"}
     printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)

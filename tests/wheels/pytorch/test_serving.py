@@ -8,7 +8,7 @@ pytest.importorskip("torch")
 # In a process of its own, where no real driver can have been loaded first.
 LOAD = """
 import os, torch, cubinet
-from cubinet._serving.decisions import engine, load_kernels
+from cubinet._integrations.serving.decisions import engine, load_kernels
 
 engine._current_stream = lambda device: 0  # PyTorch has no streams without a real driver
 for setting, device in ("1", "cuda:0"), ("1", "cuda:1"), ("all", "cuda:1"), ("1", "cpu"):

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from cubinet._serving.decisions import Declined, decline_if
-from cubinet._serving.experts import Weights
-from cubinet._serving.linear import check_blocks
-from cubinet._vllm import versions
+from cubinet._integrations.serving.decisions import Declined, decline_if
+from cubinet._integrations.serving.experts import Weights
+from cubinet._integrations.serving.linear import check_blocks
+from cubinet._integrations.vllm import versions
 
 
 def _unquantized(layer: Any, method: Any) -> Weights:

@@ -10,8 +10,8 @@ from sglang.srt.layers.moe.fused_moe_triton.layer import FusedMoE
 from sglang.srt.layers.moe.token_dispatcher.standard import StandardCombineInput
 from torch import Tensor
 
-from cubinet._serving.decisions import Declined, decline_if
-from cubinet._serving.experts import (
+from cubinet._integrations.serving.decisions import Declined, decline_if
+from cubinet._integrations.serving.experts import (
     Experts,
     Function,
     Weights,
@@ -19,7 +19,7 @@ from cubinet._serving.experts import (
     check_shard,
     take_over,
 )
-from cubinet._serving.linear import check_blocks
+from cubinet._integrations.serving.linear import check_blocks
 
 _FORMATS = {"Fp8MoEMethod": "FP8", "Mxfp4MoEMethod": "MXFP4"}
 _TYPES = {torch.bfloat16: "BF16", torch.float16: "FP16"}

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import torch
 
+from cubinet._integrations.serving import VARIABLE, allows_any_kernel
 from cubinet._native import Error
-from cubinet._serving import VARIABLE, allows_any_kernel
 from cubinet.torch._backend import engine
 
 

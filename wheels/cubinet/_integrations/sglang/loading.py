@@ -3,8 +3,8 @@
 import torch
 from sglang.srt.runtime_context import get_device, get_exec, get_lora
 
-from cubinet._serving.decisions import Decisions, decline_if, load_kernels
-from cubinet._sglang import experts, linear
+from cubinet._integrations.serving.decisions import Decisions, decline_if, load_kernels
+from cubinet._integrations.sglang import experts, linear
 
 
 def take_layers(model: torch.nn.Module) -> Decisions:

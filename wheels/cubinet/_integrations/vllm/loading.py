@@ -13,9 +13,9 @@ from vllm import envs
 from vllm.config import get_current_vllm_config
 from vllm.model_executor.model_loader import base_loader
 
-from cubinet._serving import VARIABLE
-from cubinet._serving.decisions import Decisions, decline_if, load_kernels
-from cubinet._vllm import experts, linear, logger, versions
+from cubinet._integrations.serving import VARIABLE
+from cubinet._integrations.serving.decisions import Decisions, decline_if, load_kernels
+from cubinet._integrations.vllm import experts, linear, logger, versions
 
 _logged: list[str] = []
 

@@ -6,8 +6,8 @@ from sglang.srt.layers.quantization.fp8 import Fp8LinearMethod
 from sglang.srt.layers.quantization.fp8_utils import get_fp8_gemm_runner_backend
 from torch import Tensor
 
-from cubinet._serving.decisions import decline_if
-from cubinet._serving.linear import check_blocks, check_linear
+from cubinet._integrations.serving.decisions import decline_if
+from cubinet._integrations.serving.linear import check_blocks, check_linear
 from cubinet.torch import gemm_fp8, quantize_fp8
 
 

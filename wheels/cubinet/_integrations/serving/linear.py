@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
-from cubinet._serving.decisions import decline_if
+from cubinet._integrations.serving.decisions import decline_if
 
 
 def check_blocks(block: Sequence[int] | None) -> None:

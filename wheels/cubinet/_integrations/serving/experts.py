@@ -12,7 +12,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from cubinet._serving.decisions import decline_if
+from cubinet._integrations.serving.decisions import decline_if
 from cubinet.torch import PackedExperts, moe, pack_int4, pack_mxfp4
 from cubinet.torch._layer import Activation
 from cubinet.torch._packing import Checkpoint, Gating

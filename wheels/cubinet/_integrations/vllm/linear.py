@@ -10,9 +10,9 @@ from vllm.model_executor.kernels.linear.scaled_mm.BlockScaledMMLinearKernel impo
 from vllm.model_executor.layers.linear import LinearBase
 from vllm.model_executor.utils import replace_parameter
 
-from cubinet._serving.decisions import decline_if
-from cubinet._serving.linear import check_blocks, check_linear
-from cubinet._vllm import versions
+from cubinet._integrations.serving.decisions import decline_if
+from cubinet._integrations.serving.linear import check_blocks, check_linear
+from cubinet._integrations.vllm import versions
 from cubinet.torch import gemm_fp8, quantize_fp8
 
 

@@ -1,26 +1,11 @@
-"""vLLM's plug-ins, which it calls in each of its processes. Neither does anything unasked."""
+"""vLLM's plug-in that replays installed recordings. vLLM calls it in each of its processes."""
 
 import logging
 
 from cubinet._replay import fill_caches, installed_recordings, is_filled
-from cubinet._serving import is_on, untested
 
 # vLLM shows only what is logged below its own name.
 logger = logging.getLogger("vllm.cubinet")
-
-TESTED = ("0.26", "0.35")
-
-
-def serve() -> None:
-    """With CUBINET_SERVE set, has the models that vLLM loads use cubinet's operators."""
-    if not is_on():
-        return
-    if reason := untested("vLLM", TESTED):
-        logger.warning("cubinet: took no layer; %s", reason)
-        return
-    from cubinet._vllm.loading import install
-
-    install()
 
 
 def replay_installed() -> None:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from cubinet._serving.decisions import decline_if
-from cubinet._serving.experts import Weights
+from cubinet._integrations.serving.decisions import decline_if
+from cubinet._integrations.serving.experts import Weights
 from cubinet.torch._packing import Checkpoint
 
 # Runners and layers that compute as their base classes do. 0.35 gives gpt-oss a loader of its own.

@@ -4,7 +4,7 @@ import logging
 import os
 from typing import Any
 
-from cubinet._serving import VARIABLE, is_on, untested
+from cubinet._integrations.serving import VARIABLE, is_on, untested
 
 logger = logging.getLogger("sglang.cubinet")
 
@@ -28,7 +28,7 @@ def serve() -> None:
 
 def _take(model: Any, *_: object, **__: object) -> None:
     if is_on():
-        from cubinet._sglang.loading import take_layers
+        from cubinet._integrations.sglang.loading import take_layers
 
         decisions = take_layers(model)
         (logger.info if decisions.taken else logger.warning)("%s", decisions)

@@ -6,9 +6,15 @@ from torch import Tensor
 from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
 from vllm.model_executor.utils import replace_parameter
 
-from cubinet._serving.decisions import Declined, decline_if
-from cubinet._serving.experts import Experts, Function, check_routing, check_shard, take_over
-from cubinet._vllm import formats, versions
+from cubinet._integrations.serving.decisions import Declined, decline_if
+from cubinet._integrations.serving.experts import (
+    Experts,
+    Function,
+    check_routing,
+    check_shard,
+    take_over,
+)
+from cubinet._integrations.vllm import formats, versions
 
 _FUNCTIONS = {
     "silu": Function("silu"),

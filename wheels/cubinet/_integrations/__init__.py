@@ -1,0 +1,1 @@
+"""Plug-ins that inference frameworks load through their entry points."""
