@@ -8,10 +8,13 @@ string(CONFIGURE "${page_html}" page @ONLY)
 file(CONFIGURE OUTPUT report_page.hpp @ONLY
   CONTENT "inline constexpr const char* kReportPage = R\"page(@page@)page\";\n")
 
-add_executable(cubinet_command
-  build.cpp cache_limit.cpp command_line.cpp diff.cpp dump.cpp extract.cpp inspect.cpp machine.cpp
-  main.cpp output.cpp packing.cpp recorded.cpp recording.cpp repack.cpp report/recorded.cpp
-  report/render.cpp report/summary.cpp signing.cpp start.cpp wheels.cpp)
+set(verbs
+  build.cpp cache.cpp diff.cpp doctor.cpp dump.cpp extract.cpp filter.cpp header.cpp hold.cpp
+  import.cpp keygen.cpp load.cpp lock.cpp ls.cpp merge.cpp ninja_inputs.cpp place_wheels.cpp
+  plan.cpp record.cpp report.cpp run.cpp select.cpp sign.cpp verify.cpp)
+add_executable(cubinet_command ${verbs}
+  cache_limit.cpp command_line.cpp main.cpp output.cpp packing.cpp project_options.cpp recorded.cpp
+  report/recorded.cpp report/render.cpp report/summary.cpp start_options.cpp)
 set_target_properties(cubinet_command PROPERTIES OUTPUT_NAME cubinet)
 target_compile_definitions(cubinet_command PRIVATE CUBINET_VERSION="${PROJECT_VERSION}")
 target_include_directories(cubinet_command PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

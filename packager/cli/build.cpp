@@ -1,20 +1,39 @@
+// `cubinet build`: compiles a manifest into an archive.
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
-#include "build/manifest/placeholders.hpp"
 #include "build/pipeline/builder.hpp"
-#include "build/pipeline/history.hpp"
-#include "cli/arguments.hpp"
 #include "cli/cache_limit.hpp"
 #include "cli/output.hpp"
 #include "cli/packing.hpp"
-#include "common/system/resources.hpp"
+#include "cli/project_options.hpp"
+#include "cli/verbs.hpp"
 #include "common/system/text.hpp"
 #include "load/stopwatch.hpp"
 
 namespace cubinet {
 namespace {
+
+struct BuildOptions {
+  CompileOptions compile;
+  PackOptions pack;
+  bool keep_going = false;
+  bool verbose = false;
+  bool json = false;
+
+  void declare(OptionList& list) {
+    add_json(list, json);
+    compile.declare(list);
+    pack.declare(list);
+    compile.declare_shard(list);
+    pack.declare_lock(list);
+    pack.key.declare(list);
+    list.add("--launcher", compile.tools.toolchain.launcher, "Run nvcc through this program");
+    list.add("--keep-going", keep_going, "Build and cache the rest after a failure");
+    list.add("-v,--verbose", verbose, "Show each compile as it starts");
+  }
+};
 
 std::string reproduce_command(const Project& project, const Unit& unit, const Item& item) {
   std::vector<std::string> words{"cubinet", "dump", project.options.manifest,
@@ -107,105 +126,51 @@ void print_summary(const Json& kernels) {
   print_table(rows);
 }
 
-size_t artifact_count(const Project& project) {
-  size_t count = 0;
-  for (const Unit& unit : project.units) {
-    for (const Item& item : unit.items) count += item.variants.size() * unit.members.size();
-  }
-  return count;
-}
-
-}  // namespace
-
-int build(const BuildArguments& arguments, bool json) {
+int build(const BuildOptions& options) {
   Stopwatch watch;
   const CacheLimit limit;
-  ProjectOptions options = project_options(arguments.project);
-  options.outputs = {arguments.pack.output, arguments.pack.lock};
-  Project project(options);
+  ProjectOptions wanted = options.compile.for_pipeline();
+  wanted.outputs = {options.pack.output, options.pack.lock};
+  Project project(wanted);
   std::vector<fs::path> inputs = inputs_of(project.manifest, project.sources);
-  std::ranges::copy(arguments.project.usage, std::back_inserter(inputs));
-  const Packing packing(arguments.pack, inputs);
-  Builder builder(project, {packing.jobs(), arguments.keep_going, arguments.verbose});
+  std::ranges::copy(options.compile.usage, std::back_inserter(inputs));
+  const Packing packing(options.pack, inputs);
+  Builder builder(project, {packing.jobs(), options.keep_going, options.verbose});
   builder.compile(builder.look_up());
   builder.remember();
   for (const std::string& warning : builder.warnings()) warn(warning);
 
   const Json failures = report_failures(project, builder.failures());
-  Json result{{"artifacts", artifact_count(project)},
+  Json result{{"artifacts", project.artifact_count()},
               {"compiled", builder.compiled()},
               {"cached", builder.cached()},
               {"failed", failures.size()},
               {"failures", failures},
               {"kernels", summarise(builder.contents())}};
   if (!failures.empty()) {
-    if (json) print_json(result);
+    if (options.json) print_json(result);
     stop("{} of {} failed, so {} was not written.{}", failures.size(),
-         counted(artifact_count(project), "artifact"), arguments.pack.output,
-         arguments.keep_going ? "" : " --keep-going builds the rest.");
+         counted(project.artifact_count(), "artifact"), options.pack.output,
+         options.keep_going ? "" : " --keep-going builds the rest.");
   }
 
   const uint64_t size = packing.write(builder.contents(),
                                       make_lock(project.manifest, project.sources), &project.store);
-  if (builder.compiled() > 0) limit.enforce(cache_folder(options.cache_dir));
+  if (builder.compiled() > 0) limit.enforce(cache_folder(wanted.cache_dir));
   result["size"] = size;
-  if (json) {
+  if (options.json) {
     print_json(result);
     return 0;
   }
   print_summary(result["kernels"]);
-  fmt::print("{}: {} ({} compiled, {} cached), {}, in {:.1f} s\n", arguments.pack.output,
-             counted(artifact_count(project), "artifact"), builder.compiled(), builder.cached(),
+  fmt::print("{}: {} ({} compiled, {} cached), {}, in {:.1f} s\n", options.pack.output,
+             counted(project.artifact_count(), "artifact"), builder.compiled(), builder.cached(),
              size_text(size), watch.lap());
   return 0;
 }
 
-int plan(const ProjectArguments& arguments, bool json) {
-  Project project(project_options(arguments));
-  Builder builder(project, {available_cores()});
-  const std::vector<Batch> missing = builder.look_up();
-  builder.probe(missing);
-  Json misses = Json::array();
-  for (const Batch& batch : missing) {
-    const Unit* unit = batch.unit;
-    const std::vector<Variant> variants = batch.variants();
-    const std::vector<std::string> reasons = miss_reasons(project, *unit);
-    const std::string target = unit->recipe.target.name();
-    if (!json) {
-      fmt::print("{} {}: {} to compile\n  {}\n", unit->kernel->label(), target, variants.size(),
-                 fmt::join(reasons, "\n  "));
-    }
-    for (const Variant& variant : variants) {
-      misses.push_back(artifact_json(variant, target));
-      for (const KernelSpec* kernel : unit->members) {
-        if (kernel->name == variant.kernel && kernel->implementation == variant.implementation)
-          misses.back()["entry"] = fill_in(kernel->entry, variant.params);
-      }
-      misses.back()["reasons"] = reasons;
-    }
-  }
-  const size_t total = artifact_count(project);
-  if (json) {
-    print_json({{"artifacts", total}, {"cached", total - misses.size()}, {"compile", misses}});
-  } else {
-    fmt::print("{}: {} to compile, {} cached\n", counted(total, "artifact"), misses.size(),
-               total - misses.size());
-  }
-  return 0;
-}
+}  // namespace
 
-int write_lock(const ProjectArguments& arguments, const std::vector<std::string>& trust,
-               const std::string& output, bool force) {
-  const Manifest manifest = load_manifest(arguments.manifest, additions_of(arguments));
-  Snapshot snapshot;
-  const std::vector<Sources> sources = scan_sources(manifest, snapshot);
-  std::vector<fs::path> inputs = inputs_of(manifest, sources);
-  inputs.insert(inputs.end(), trust.begin(), trust.end());
-  const Output file = Outputs(inputs, force).claim(output, kLockOutput);
-  Lock lock = make_lock(manifest, sources);
-  lock.trusted = keys_for_lock(trust, output);
-  file.write(lock.text());
-  return 0;
-}
+Verb build_verb() { return make_verb("build", "Compile a manifest into an archive", build); }
 
 }  // namespace cubinet

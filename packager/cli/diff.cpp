@@ -1,3 +1,4 @@
+// `cubinet diff`: shows what changed between two archives.
 #include <fmt/ranges.h>
 
 #include <map>
@@ -11,6 +12,16 @@
 
 namespace cubinet {
 namespace {
+
+struct DiffOptions {
+  std::vector<std::string> archives;
+  bool json = false;
+
+  void declare(OptionList& list) {
+    add_json(list, json);
+    list.add("archives", archives, "The old one, then the new").required().exactly(2);
+  }
+};
 
 struct Side {
   const Entry* entry = nullptr;
@@ -47,9 +58,9 @@ std::string figure(const Json& row, const char* name) {
   return before == after ? after.dump() : before.dump() + " -> " + after.dump();
 }
 
-}  // namespace
-
-int diff(const std::string& before_path, const std::string& after_path, bool json) {
+int diff(const DiffOptions& options) {
+  const std::string& before_path = options.archives[0];
+  const std::string& after_path = options.archives[1];
   const Contents contents[] = {read_contents(before_path), read_contents(after_path)};
   std::map<std::pair<std::string, std::string>, std::array<Side, 2>> pairs;
   for (const int i : {0, 1}) {
@@ -83,7 +94,7 @@ int diff(const std::string& before_path, const std::string& after_path, bool jso
   size_t unchanged = pairs.size() + 1 - rows.size();
   if (!contents[0].parts.empty() || !contents[1].parts.empty()) {
     const Json recorded = diff_recordings(contents[0], contents[1]);
-    if (!json) print_recording_diff(recorded);
+    if (!options.json) print_recording_diff(recorded);
     for (const char* change : {"added", "removed", "changed"}) {
       result[change].insert(result[change].end(), recorded[change].begin(), recorded[change].end());
     }
@@ -91,7 +102,7 @@ int diff(const std::string& before_path, const std::string& after_path, bool jso
     result["requirements"] = recorded["requirements"];
   }
   const uint64_t sizes[] = {fs::file_size(before_path), fs::file_size(after_path)};
-  if (json) {
+  if (options.json) {
     result.update(
         {{"unchanged", unchanged}, {"size", {{"before", sizes[0]}, {"after", sizes[1]}}}});
     print_json(result);
@@ -103,5 +114,9 @@ int diff(const std::string& before_path, const std::string& after_path, bool jso
              size_text(sizes[1]));
   return 0;
 }
+
+}  // namespace
+
+Verb diff_verb() { return make_verb("diff", "Show what changed between two archives", diff); }
 
 }  // namespace cubinet

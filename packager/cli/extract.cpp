@@ -1,3 +1,4 @@
+// `cubinet extract`: writes each artifact or recorded file to a folder.
 #include <algorithm>
 #include <set>
 
@@ -11,6 +12,20 @@
 
 namespace cubinet {
 namespace {
+
+struct ExtractOptions {
+  std::string archive;
+  std::string folder;
+  bool force = false;
+  bool json = false;
+
+  void declare(OptionList& list) {
+    add_json(list, json);
+    list.add("archive", archive, "The archive").required();
+    list.add("-o,--output", folder, "The folder to write to").required();
+    add_force(list, force);
+  }
+};
 
 // Readable, under 100 bytes, and made unique by a digest of the whole variant.
 std::string file_name(const Entry& entry) {
@@ -70,18 +85,17 @@ std::vector<File> files_of(const Archive& archive, const fs::path& folder, Json*
   return files;
 }
 
-}  // namespace
-
-int extract(const std::string& path, const std::string& folder, bool force, bool json) {
+int extract(const ExtractOptions& options) {
+  const std::string& path = options.archive;
   const auto archive = naming(path, [&] { return std::make_unique<Archive>(Storage::file(path)); });
   const auto read = [&](uint32_t blob) {
     return naming(path, [&] { return archive->read(blob); });
   };
   Json listing{{"artifacts", Json::array()}};
-  const std::vector<File> files =
-      naming(path, [&] { return files_of(*archive, folder, json ? &listing : nullptr); });
+  const std::vector<File> files = naming(
+      path, [&] { return files_of(*archive, options.folder, options.json ? &listing : nullptr); });
 
-  Outputs outputs({path}, force);
+  Outputs outputs({path}, options.force);
   std::vector<Output> claimed;
   claimed.reserve(files.size());
   for (const File& file : files) {
@@ -96,12 +110,16 @@ int extract(const std::string& path, const std::string& folder, bool force, bool
     for (const uint32_t blob : files[i].blobs) writer.append(read(blob));
     writer.publish();
   }
-  if (json) {
+  if (options.json) {
     print_json(listing);
   } else {
-    fmt::print("{}: {}\n", folder, counted(files.size(), "file"));
+    fmt::print("{}: {}\n", options.folder, counted(files.size(), "file"));
   }
   return 0;
 }
+
+}  // namespace
+
+Verb extract_verb() { return make_verb("extract", "Write each artifact to a file", extract); }
 
 }  // namespace cubinet

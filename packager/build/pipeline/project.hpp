@@ -36,6 +36,14 @@ struct Project {
     if (shard) take_shard(units, *shard, manifest);
   }
 
+  size_t artifact_count() const {
+    size_t count = 0;
+    for (const Unit& unit : units) {
+      for (const Item& item : unit.items) count += item.variants.size() * unit.members.size();
+    }
+    return count;
+  }
+
   const ProjectOptions options;
   Snapshot snapshot;
   const Manifest manifest;

@@ -1,20 +1,25 @@
-// The verbs that look inside an archive.
-#include "build/header/launchers.hpp"
+// `cubinet ls`: lists an archive's artifacts, or a recording's parts.
 #include "cli/output.hpp"
-#include "cli/packing.hpp"
 #include "cli/recorded.hpp"
 #include "cli/report/recorded.hpp"
-#include "cli/report/render.hpp"
 #include "cli/verbs.hpp"
 #include "common/archive/contents.hpp"
-#include "common/output/outputs.hpp"
 #include "common/system/failure.hpp"
 #include "common/system/text.hpp"
-#include "format/archive.hpp"
 #include "select/selection.hpp"
 
 namespace cubinet {
 namespace {
+
+struct LsOptions {
+  std::string archive;
+  bool json = false;
+
+  void declare(OptionList& list) {
+    add_json(list, json);
+    list.add("archive", archive, "The archive").required();
+  }
+};
 
 Json entry_json(const Archive& archive, const Entry& entry) {
   const Compiled& compiled = entry.compiled;
@@ -40,33 +45,13 @@ Json entry_json(const Archive& archive, const Entry& entry) {
   return json;
 }
 
-std::vector<std::string> faults_of(const Archive& archive, const Trust& trust,
-                                   const std::optional<Lock>& lock) {
-  if (const auto objection = trust.objection(archive)) return {*objection + ". " + kTrustFix};
-  std::vector<std::string> faults = archive.verify();
-  if (!faults.empty() || !lock) return faults;
-  constexpr const char* kFix = "Give the lock that was written with the archive.";
-  if (archive.set().name != lock->name) {
-    return {fmt::format("holds set '{}', but the lock is for '{}'. {}", archive.set().name,
-                        lock->name, kFix)};
-  }
-  for (const Entry* entry : archive.entries()) {
-    if (!is_stale(*entry, *lock)) continue;
-    return {fmt::format("{} is stale: it was built from other sources than the lock. {}",
-                        entry->variant.label(), kFix)};
-  }
-  return {};
-}
-
-}  // namespace
-
-int list(const std::string& path, bool json) {
-  const auto opened = open_archive(path);
+int list_archive(const LsOptions& options) {
+  const auto opened = open_archive(options.archive);
   const Archive& archive = *opened;
   const std::vector<const Entry*> entries = archive.entries();
-  const std::vector<PublicKey> signers = naming(path, [&] { return archive.signers(); });
+  const std::vector<PublicKey> signers = naming(options.archive, [&] { return archive.signers(); });
   const std::string signing = signers.empty() ? "" : ", signed by " + keys_text(signers);
-  if (json) {
+  if (options.json) {
     Json artifacts = Json::array();
     for (const Entry* entry : entries) artifacts.push_back(entry_json(archive, *entry));
     Json listing{{"name", archive.set().name},
@@ -102,49 +87,8 @@ int list(const std::string& path, bool json) {
   return 0;
 }
 
-int report(const std::string& path, const std::string& output, bool markdown, bool force,
-           bool json) {
-  const Json summary = summarise_archive(path);
-  std::string text = json                                  ? json_text(summary)
-                     : markdown || output.ends_with(".md") ? render_markdown(summary)
-                                                           : render_html(summary);
-  if (output.empty()) {
-    fmt::print("{}", text);
-  } else {
-    Outputs({path}, force).claim(output, kReportOutput, [&] { return text; }).write(text);
-  }
-  return 0;
-}
+}  // namespace
 
-int write_header(const std::string& path, const std::string& output, const std::string& scope,
-                 bool force) {
-  const std::string text = launchers_for(*open_archive(path), scope);
-  Outputs({path}, force).claim(output, kHeaderOutput).write(text);
-  return 0;
-}
-
-int verify(const StartArguments& arguments, bool json) {
-  std::optional<Lock> lock;
-  if (!arguments.lock.empty()) lock = read_lock(arguments.lock);
-  Trust trust;
-  trust.demand(read_public_keys(arguments.trust), "--trust");
-  if (lock) trust.demand(lock->trusted, "the lock");
-  Json faults = Json::array();
-  for (const std::string& path : arguments.archives) {
-    std::vector<std::string> found;
-    try {
-      found = faults_of(Archive(Storage::file(path)), trust, lock);
-    } catch (const Error& error) {
-      found = {error.what()};
-    }
-    for (const std::string& fault : found) {
-      faults.push_back({{"archive", path}, {"fault", fault}});
-      fmt::print(stderr, "cubinet: {}: {}\n", path, fault);
-    }
-    if (found.empty() && !json) fmt::print("{}: ok\n", path);
-  }
-  if (json) print_json({{"ok", faults.empty()}, {"faults", faults}});
-  return faults.empty() ? 0 : 1;
-}
+Verb ls_verb() { return make_verb("ls", "List an archive's artifacts", list_archive); }
 
 }  // namespace cubinet

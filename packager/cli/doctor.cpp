@@ -1,10 +1,10 @@
-// The verbs that look after this machine.
+// `cubinet doctor`: checks the driver, toolchain, cache and archives of this machine.
 #include <fmt/ranges.h>
 #include <unistd.h>
 
 #include "build/compilers/nvcc/toolchain.hpp"
-#include "cli/cache_limit.hpp"
 #include "cli/output.hpp"
+#include "cli/project_options.hpp"
 #include "cli/verbs.hpp"
 #include "common/system/failure.hpp"
 #include "common/system/text.hpp"
@@ -16,6 +16,20 @@
 
 namespace cubinet {
 namespace {
+
+struct DoctorOptions {
+  ToolOptions tools;
+  std::string python;
+  std::vector<std::string> archives;
+  bool json = false;
+
+  void declare(OptionList& list) {
+    add_json(list, json);
+    tools.declare(list);
+    list.add("--python", python, "The Python that a recording should fit. Default: python3");
+    list.add("archives", archives, "Archives to check, besides those on CUBINET_PATH");
+  }
+};
 
 // A build machine needs no GPU and a server no compiler, so most findings are only notes.
 enum class Weight : uint8_t { note, problem };
@@ -55,15 +69,11 @@ bool check_devices(Checks& checks) {
   return present;
 }
 
-bool check_toolchain(Checks& checks, const ToolArguments& tools) {
+bool check_toolchain(Checks& checks, const ToolchainOptions& tools) {
   std::optional<Toolchain> toolchain;
   const bool asked_for = !tools.nvcc.empty() || !tools.host_compiler.empty();
   checks.run("toolkit", asked_for ? Weight::problem : Weight::note, [&] {
-    const Toolchain& found =
-        toolchain.emplace(ToolchainOptions{.nvcc = tools.nvcc,
-                                           .host_compiler = tools.host_compiler,
-                                           .variables = tools.variables,
-                                           .cuda_include_dirs = tools.cuda_include_dirs});
+    const Toolchain& found = toolchain.emplace(tools);
     return fmt::format("CUDA {} at {}", found.release(), found.nvcc().string());
   });
   if (!toolchain) return false;
@@ -89,9 +99,9 @@ std::string describe_cache(const std::string& given) {
 }
 
 // A part for another machine is no fault, but a recording of which nothing fits would be refused.
-bool check_recording(Checks& checks, const std::string& file, const CommandArguments& command) {
-  const Store store(recordings_home(command.cache_dir).parent_path());
-  Installation installation(choose_python(command.python, {}), known_packages(), store);
+bool check_recording(Checks& checks, const std::string& file, const DoctorOptions& options) {
+  const Store store(recordings_home(options.tools.cache_dir).parent_path());
+  Installation installation(choose_python(options.python, {}), known_packages(), store);
   const Fit fit = fit_parts({file}, {}, installation);
   for (const FittingPart& each : fit.parts) {
     checks.run(file + ": " + label_of(*each.part), Weight::note,
@@ -109,12 +119,11 @@ bool check_recording(Checks& checks, const std::string& file, const CommandArgum
 }
 
 // Returns whether any of them is a recording that can be replayed here.
-bool check_archives(Checks& checks, const std::vector<std::string>& given,
-                    const CommandArguments& command) {
+bool check_archives(Checks& checks, const DoctorOptions& options) {
   bool can_replay = false;
   const Trust trust = Trust::of_environment();
   std::vector<std::string> paths = environment_path();
-  paths.insert(paths.end(), given.begin(), given.end());
+  paths.insert(paths.end(), options.archives.begin(), options.archives.end());
   if (paths.empty()) {
     checks.run("archives", Weight::note,
                []() -> std::string { stop("none to check. Name some, or set CUBINET_PATH."); });
@@ -136,63 +145,22 @@ bool check_archives(Checks& checks, const std::vector<std::string>& given,
           stop("{}. Install or rebuild it, or take it off the path.", error.what());
         }
       });
-      if (recording) can_replay |= check_recording(checks, file, command);
+      if (recording) can_replay |= check_recording(checks, file, options);
     }
   }
   return can_replay;
 }
 
-}  // namespace
-
-int cache(const std::string& given, std::optional<uint64_t> max_size, bool json) {
-  const fs::path folder = cache_folder(given);
-  const Store store(folder);
-  const std::optional<uint64_t> limit = CacheLimit().bytes();
-  const auto [evicted, left] =
-      max_size ? store.evict(*max_size, recordings_in(folder)) : Store::Eviction{};
-  if (left.entries > 0) {
-    warn(
-        fmt::format("left {}, {}, in use or owned by another user. To evict more, run this again "
-                    "later, or as that user.",
-                    counted(left.entries, "entry", "entries"), size_text(left.bytes)));
-  }
-  if (const size_t count = store.unreadable_folders()) {
-    warn(
-        fmt::format("cannot read {} of another user in {}, so the entries there are neither "
-                    "counted nor evicted.",
-                    counted(count, "folder"), folder.string()));
-  }
-  const Store::Usage usage = store.usage(recordings_in(folder));
-  if (json) {
-    print_json({{"folder", folder.string()},
-                {"entries", usage.entries},
-                {"size", usage.bytes},
-                {"limit", limit ? Json(*limit) : Json()},
-                {"evicted", evicted.entries},
-                {"evicted_size", evicted.bytes},
-                {"left", left.entries},
-                {"left_size", left.bytes}});
-    return 0;
-  }
-  if (max_size)
-    fmt::print("evicted {}, {}\n", counted(evicted.entries, "entry", "entries"),
-               size_text(evicted.bytes));
-  fmt::print("{}: {}, {}{}\n", folder.string(), counted(usage.entries, "entry", "entries"),
-             size_text(usage.bytes), limit ? "; the limit is " + size_text(*limit) : "");
-  return 0;
-}
-
-int doctor(const ToolArguments& tools, const std::string& python,
-           const std::vector<std::string>& archives, bool json) {
+int doctor(const DoctorOptions& options) {
   Checks checks;
   gpu_model();  // for recordings; it cannot be found once the driver has started
   const bool can_load = check_devices(checks);
-  const bool can_build = check_toolchain(checks, tools);
+  const bool can_build = check_toolchain(checks, options.tools.toolchain);
   checks.run("cache", can_build ? Weight::problem : Weight::note,
-             [&] { return describe_cache(tools.cache_dir); });
-  const bool can_replay = check_archives(checks, archives, {{}, python, tools.cache_dir});
+             [&] { return describe_cache(options.tools.cache_dir); });
+  const bool can_replay = check_archives(checks, options);
   const bool healthy = checks.healthy && (can_load || can_build || can_replay);
-  if (json) {
+  if (options.json) {
     print_json({{"ok", healthy}, {"checks", checks.list}});
   } else {
     std::vector<std::vector<std::string>> rows;
@@ -201,6 +169,12 @@ int doctor(const ToolArguments& tools, const std::string& python,
     print_table(rows);
   }
   return healthy ? 0 : 1;
+}
+
+}  // namespace
+
+Verb doctor_verb() {
+  return make_verb("doctor", "Check the driver, toolchain, cache and archives", doctor);
 }
 
 }  // namespace cubinet
