@@ -26,7 +26,9 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        framework: [vllm==0.26.0, vllm==0.35.0, sglang==1.0.1]
+        # The newest of each, and those that the plug-ins list as TESTED.
+        framework:
+          [vllm, vllm==0.26.0, vllm==0.35.0, vllm==0.36.0, sglang, sglang==0.5.23, sglang==1.0.1]
     steps:
       - uses: actions/checkout@v4
       # A framework with its CUDA libraries does not fit beside the image's other tools.

@@ -96,6 +96,7 @@ FORMATS: dict[str, Config | None] = {
         "sym": True,
         "desc_act": False,
         "modules_in_block_to_quantize": _EXPERTS,
+        "dynamic": {"-:.*self_attn.*": {}, "-:.*mlp.gate$": {}},  # the same, for SGLang
     },
     "awq": {
         "quant_method": "awq",

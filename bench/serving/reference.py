@@ -18,9 +18,14 @@ def tokens_for(checkpoint: Checkpoint, count: int) -> Tensor:
     return x[best[:, -2] - best[:, -1] > 0.05][:count]
 
 
-def experts(checkpoint: Checkpoint, shard: Shard, x: Tensor) -> Tensor:
+def choices(checkpoint: Checkpoint, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Each token's routing weights and ids."""
     logits, ids = (x @ checkpoint.router(0).T).topk(checkpoint.config["num_experts_per_tok"])
-    weights, x = logits.float().softmax(1), x.float()
+    return logits.float().softmax(1), ids
+
+
+def experts(checkpoint: Checkpoint, shard: Shard, x: Tensor) -> Tensor:
+    (weights, ids), x = choices(checkpoint, x), x.float()
     held, columns = range(checkpoint.experts), slice(None)
     if shard.by_expert:
         held = held[_part(checkpoint.experts, shard)]

@@ -47,13 +47,18 @@ def _start_groups() -> None:
         parallel_state.initialize_model_parallel(backend="gloo")
 
 
+def groups_of_ranks() -> list[Any]:
+    """The groups over which a `Shard` divides the model."""
+    return [parallel_state.get_tp_group(), parallel_state.get_ep_group()]
+
+
 @contextlib.contextmanager
 def loaded(checkpoint: Checkpoint, shard: Shard, config: Any) -> Iterator[Any]:
     """The sum over the ranks is left out, so each layer gives this rank's part of its result."""
     SeededLoader.checkpoint = checkpoint
     with set_current_vllm_config(config), contextlib.ExitStack() as undo:
         _start_groups()
-        for group in parallel_state.get_tp_group(), parallel_state.get_ep_group():
+        for group in groups_of_ranks():
             undo.callback(vars(group).update, {"world_size": 1, "rank_in_group": 0})
             group.world_size, group.rank_in_group = shard.ranks, shard.rank
             group.all_reduce = lambda tensor: tensor

@@ -306,6 +306,10 @@ typedef struct cubinet_moe_args {
   int64_t mapped_experts;
 } cubinet_moe_args;
 
+/* Succeeds if the expert kernels take such a layer, with or without biases and a map, and if its
+ * 4-bit matrices can be packed. Otherwise the error names the rule that it breaks. It needs no
+ * array and no GPU. `group_size` is the checkpoint's, or -1 for one scale in each row. */
+CUBINET_API cubinet_status cubinet_moe_supported(const cubinet_moe_args* args);
 /* Needs no array. */
 CUBINET_API cubinet_status cubinet_moe_workspace(const cubinet_moe_args* args, size_t* bytes);
 CUBINET_API cubinet_status cubinet_moe(cubinet_ops* ops, const cubinet_queue* queue,

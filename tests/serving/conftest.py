@@ -1,4 +1,4 @@
-"""The plug-ins, against the installed frameworks. ci/frameworks runs those that need no GPU."""
+"""The plug-ins, against the installed frameworks. ci/frameworks runs them with no GPU."""
 
 import sys
 from pathlib import Path

@@ -12,7 +12,6 @@ ACTIVATIONS = {
     "relu2": lambda gates: gates.relu() ** 2,
     "gpt_oss": lambda gates: gates * torch.sigmoid(1.702 * gates),
 }
-PACKING = (0,) * 7
 
 
 def nibbles(words, order=range(8)):
@@ -27,10 +26,15 @@ def spread(scales, like):
     return scales
 
 
+def packed(matrices):
+    """A row of bytes for each expert, as the real ones have."""
+    return PackedExperts(matrices.float().flatten(1).view(torch.uint8), matrices.shape[1:])
+
+
 def pack_mxfp4(values, scales, *, gating):
     codes = nibbles(values, range(2)).long()
     sizes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes & 7] * (1 - 2 * (codes >> 3))
-    return PackedExperts(sizes * spread(2.0 ** (scales.int() - 127), sizes), PACKING)
+    return packed(sizes * spread(2.0 ** (scales.int() - 127), sizes))
 
 
 def pack_int4(values, scales, zero_points, *, gating, checkpoint):
@@ -42,11 +46,13 @@ def pack_int4(values, scales, zero_points, *, gating, checkpoint):
     zeros = 8
     if zero_points is not None:
         zeros = spread(nibbles(zero_points, order).mT, values) + (checkpoint == "gptq")
-    return PackedExperts((values - zeros) * spread(scales.mT.float(), values), PACKING)
+    return packed((values - zeros) * spread(scales.mT.float(), values))
 
 
 def expanded(matrices, scales):
-    values = (matrices.data if isinstance(matrices, PackedExperts) else matrices).float()
+    if isinstance(matrices, PackedExperts):
+        matrices = matrices.data.view(torch.float32).unflatten(1, matrices._packing)
+    values = matrices.float()
     return values if scales is None else values * spread(scales, values)
 
 
@@ -55,7 +61,8 @@ def moe(x, ids, weights, gate_up, down, *others, out=None):
     gate_up, down = map(expanded, (gate_up, down), scales)
     ids = ids if expert_map is None else expert_map[ids]
     weights, ids = weights * (ids >= 0), ids.long()
-    both = torch.einsum("th,tcnh->tcn", x.float(), gate_up[ids])
+    tokens = torch.arange(len(x))[:, None]
+    both = (x.float() @ gate_up.mT)[ids, tokens]
     for bias in up_bias, down_bias:
         assert bias is None or bias.dtype == x.dtype
     both = both if up_bias is None else both + up_bias[ids]
@@ -67,7 +74,8 @@ def moe(x, ids, weights, gate_up, down, *others, out=None):
     if limit:
         gates, ups = gates.clamp(max=limit), ups.clamp(-limit, limit)
     hidden = ACTIVATIONS[activation](gates) * (ups + (activation == "gpt_oss"))
-    rows = torch.einsum("tcn,tchn->tch", hidden, down[ids])
+    rows = (hidden.flatten(0, 1) @ down.mT).unflatten(1, ids.shape)
+    rows = rows[ids, tokens, torch.arange(ids.shape[1])]
     rows = rows if down_bias is None else rows + down_bias[ids]
     result = torch.einsum("tch,tc->th", rows, weights.float()).to(x.dtype)
     return result if out is None else out.copy_(result)

@@ -2,6 +2,7 @@
 
 from architectures import SMALL
 from checkpoint import Checkpoint, Shard
+from machine import DEVICE
 
 SIZES = {"hidden_size": 512, "moe_intermediate_size": 256, "num_attention_heads": 4}
 # Two ranks get unequal shares of this, as they do of gpt-oss's own.
@@ -14,4 +15,4 @@ def checkpoint_of(name, **sizes):
     sizes = (GPT_OSS_SIZES if name.startswith("gpt-oss") else SIZES) | sizes
     if name == "gpt-oss-bf16":  # which is split evenly
         sizes["intermediate_size"] = 192
-    return Checkpoint(architecture | sizes, form, "cpu")
+    return Checkpoint(architecture | sizes, form, DEVICE)

@@ -34,6 +34,20 @@ def kernels_advice() -> str:
     )
 
 
+@functools.cache
+def ops_library() -> ctypes.CDLL:
+    library()  # first, or the operators might bind to another copy and report their errors there
+    loaded = ctypes.CDLL(str(OPS_LIBRARY))
+    loaded.cubinet_ops_set.restype = ctypes.c_void_p
+    return loaded
+
+
+def require_supported(layer: abi.MoeArgs) -> None:
+    """Raises ValueError unless the expert kernels take such a layer. It opens no archive."""
+    if status := ops_library().cubinet_moe_supported(ctypes.byref(layer)):
+        raise failure(status)
+
+
 class Engine:
     def __init__(self, current_stream: Callable[[int], int]) -> None:
         self.max_sms = self.flags = 0
@@ -88,10 +102,7 @@ class Engine:
             if self._handle is None:
                 self._advice = kernels_advice()
                 options = options_for(search_path("cubinet", self._advice))
-                # First, or the operators might bind to another copy and report their errors there.
-                library()
-                self._library = ctypes.CDLL(str(OPS_LIBRARY))
-                self._library.cubinet_ops_set.restype = ctypes.c_void_p
+                self._library = ops_library()
                 opened = ctypes.c_void_p()
                 status = self._library.cubinet_ops_open(ctypes.byref(options), ctypes.byref(opened))
                 self._check(status)

@@ -7,6 +7,7 @@
 #include "ops/gemm/gemm.hpp"
 #include "ops/moe/layer.hpp"
 #include "ops/moe/pack.hpp"
+#include "ops/moe/problem.hpp"
 #include "ops/moe/steps.hpp"
 
 using namespace cubinet;
@@ -94,6 +95,10 @@ cubinet_status cubinet_moe_pack(cubinet_ops* ops, const cubinet_queue* queue,
                                 const cubinet_pack_args* args) {
   return run(ops, queue, args,
              [](const Call& call, const auto& given) { ops::pack(call.queue, given); });
+}
+
+cubinet_status cubinet_moe_supported(const cubinet_moe_args* args) {
+  return guard([&] { ops::require_supported(boundary::read(args, "args")); });
 }
 
 cubinet_status cubinet_moe_workspace(const cubinet_moe_args* args, size_t* bytes) {

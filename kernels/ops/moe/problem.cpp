@@ -1,6 +1,7 @@
 #include "ops/moe/problem.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include "ops/moe/steps.hpp"
 
@@ -127,6 +128,25 @@ void LayerProblem::set_arrays(const cubinet_moe_args& args) {
             args.intermediate < kMaxGathered / rows();
   if (!fusable && !composable)
     validate.refuse("x and the activations must each span less than 64 GB. Split the tokens.");
+}
+
+void require_supported(cubinet_moe_args args) {
+  constexpr int32_t kWholeRow = -1;
+  constexpr int32_t kLongGroup = 128;
+  const bool whole_rows = args.group_size == kWholeRow;
+  if (whole_rows) args.group_size = kLongGroup;
+  const LayerProblem layer(args);
+  require_fusable(args, layer.traits());
+  if (layer.traits().weights != Element::grouped_int4) return;
+  for (const auto& [name, size] :
+       {std::pair{"hidden", args.hidden}, std::pair{"intermediate", args.intermediate}}) {
+    // A row of 32 or 64 would be packed as a short group, unlike those of the other matrix.
+    if (whole_rows) {
+      validate.within(name, size, kLongGroup / 2 + 1);
+    } else {
+      validate.multiple(name, size, args.group_size);
+    }
+  }
 }
 
 }  // namespace cubinet::ops

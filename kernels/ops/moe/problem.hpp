@@ -48,6 +48,9 @@ struct LayerProblem {
   char* workspace = nullptr;
 };
 
+// Throws unless the expert kernels take the layer. The arguments are cubinet_moe_supported's.
+void require_supported(cubinet_moe_args args);
+
 // Gives arrays their places in a workspace.
 class WorkspaceLayout {
  public:

@@ -193,6 +193,25 @@ TEST_CASE("a layer of 4-bit experts names the rule that an argument breaks") {
       });
 }
 
+TEST_CASE("a program can ask whether the expert kernels take a layer") {
+  const auto refusal = [](cubinet_type type, const std::function<void(cubinet_moe_args&)>& change) {
+    cubinet_moe_args layer = layer_of(type, 0);
+    change(layer);
+    return std::string(cubinet_moe_supported(&layer) == CUBINET_OK ? "" : cubinet_last_error());
+  };
+  CHECK(refusal(CUBINET_BF16, [](auto& l) { l.intermediate = 464; }).empty());
+  CHECK_THAT(
+      refusal(CUBINET_BF16, [](auto& l) { l.intermediate = 464, l.gating = CUBINET_UNGATED; }),
+      has("intermediate is 464; it must be a multiple of 32"));
+  // The steps could run this one, but not with a bias or a map.
+  CHECK_THAT(refusal(CUBINET_BF16, [](auto& l) { l.hidden = 528; }), has("hidden is 528"));
+  CHECK_THAT(refusal(CUBINET_INT4, [](auto& l) { l.intermediate = 192; }),
+             has("intermediate is 192; it must be a multiple of 128"));
+  CHECK(refusal(CUBINET_INT4, [](auto& l) { l.intermediate = 96, l.group_size = -1; }).empty());
+  CHECK_THAT(refusal(CUBINET_INT4, [](auto& l) { l.intermediate = 64, l.group_size = -1; }),
+             has("intermediate is 64"));
+}
+
 TEST_CASE("packing names the rule that an argument breaks") {
   check_refusals(cubinet_moe_pack, packing_of(CUBINET_MXFP4),
                  {

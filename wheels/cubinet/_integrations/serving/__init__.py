@@ -4,7 +4,6 @@ Each framework loads every installed plug-in, so until the switch is on nothing 
 """
 
 import os
-from collections.abc import Sequence
 
 VARIABLE = "CUBINET_SERVE"
 
@@ -27,11 +26,5 @@ def allows_any_kernel() -> bool:
     return _setting() == "all"
 
 
-def untested(framework: str, releases: Sequence[str]) -> str | None:
-    """The plug-ins reach into classes that any minor release may change."""
-    from importlib.metadata import version
-
-    installed = version(framework.lower())
-    if ".".join(installed.split(".")[:2]) in releases:
-        return None
-    return f"it is tested with {framework} {' and '.join(releases)}, and this is {installed}"
+def always_compares() -> bool:
+    return os.environ.get("CUBINET_SERVE_COMPARE", "").strip() not in ("", "0")

@@ -1,8 +1,7 @@
 """Which of a model's layers cubinet takes, and why it leaves the others."""
 
-import contextlib
+import logging
 from collections import Counter
-from collections.abc import Iterator
 
 import torch
 
@@ -20,6 +19,15 @@ def decline_if(condition: object, reason: str) -> None:
         raise Declined(reason)
 
 
+def reason_for(error: Exception) -> str:
+    """Any error in looking at a layer means that the framework differs from what we know."""
+    if isinstance(error, Declined):
+        return str(error)
+    logging.getLogger("cubinet").debug("cubinet: a layer is left", exc_info=error)
+    message = str(error).partition("\n")[0]
+    return f"the plug-in does not understand this release: {type(error).__name__}: {message}"
+
+
 class Decisions:
     """Counts the layers of one model. As text, it is the line for the log."""
 
@@ -27,21 +35,11 @@ class Decisions:
         self.taken: Counter[str] = Counter()
         self.left: Counter[tuple[str, str]] = Counter()
 
-    @contextlib.contextmanager
-    def deciding(self, kind: str) -> Iterator[None]:
-        """The layer counts as taken, unless the block raises `Declined`."""
-        try:
-            yield
-        except Declined as reason:
-            self.left[kind, str(reason)] += 1
-        else:
-            self.taken[kind] += 1
-
     def __str__(self) -> str:
         taken = " and ".join(_layers(count, kind) for kind, count in self.taken.items())
         left = [f"left {_layers(n, kind)} ({reason})" for (kind, reason), n in self.left.items()]
         if not taken and not left:
-            return "cubinet: took no layer; this model has no experts and no FP8 linear layer"
+            return "cubinet: took no layer; it found no experts and no FP8 linear layer"
         return "; ".join([f"cubinet: took {taken or 'no layer'}", *left])
 
 

@@ -1,34 +1,51 @@
-"""SGLang's plug-in. It is tested against the installed package, and has never served a model."""
+"""SGLang's plug-in for serving. It does nothing unasked."""
 
+import contextvars
 import logging
 import os
+from collections.abc import Callable
 from typing import Any
 
-from cubinet._integrations.serving import VARIABLE, is_on, untested
+from cubinet._integrations.serving import VARIABLE, is_on
 
 logger = logging.getLogger("sglang.cubinet")
 
-TESTED = ("1.0",)
-_LOADER = "sglang.srt.model_loader.loader"
+_MODULE = "sglang.srt.model_loader.loader"
+# These load a checkpoint's weights into a new model, and hand no converted weights to anyone.
+_LOADERS = "DefaultModelLoader", "DummyModelLoader", "RunaiModelStreamerLoader"
+
+# Weight updates pass the same hooks, when layers are converted and CUDA graphs are captured.
+_is_first_load = contextvars.ContextVar("is_first_load", default=False)
 
 
 def serve() -> None:
     """SGLang logs what a plug-in raises here and goes on, so all that can fail is in the hooks."""
     if os.environ.get(VARIABLE, "0") == "0":
         return
-    if reason := untested("SGLang", TESTED):
-        logger.warning("cubinet: took no layer; %s", reason)
-        return
     from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 
+    for loader in _LOADERS:
+        HookRegistry.register(f"{_MODULE}.{loader}.load_model", _load, HookType.AROUND)
     # Both come just before SGLang converts a model's weights for its kernels.
     for loaded in "DefaultModelLoader.postprocess_weights", "initialize_dummy_weights":
-        HookRegistry.register(f"{_LOADER}.{loaded}", _take, HookType.BEFORE)
+        HookRegistry.register(f"{_MODULE}.{loaded}", _take, HookType.BEFORE)
+
+
+def _load(load_model: Callable[..., Any], loader: Any, *given: Any, **named: Any) -> Any:
+    before = _is_first_load.set(is_on() and type(loader).__name__ in _LOADERS)
+    try:
+        model = load_model(loader, *given, **named)
+        if _is_first_load.get():
+            logger.warning("cubinet: took no layer; the loader converts weights in an unknown way")
+        return model
+    finally:
+        _is_first_load.reset(before)
 
 
 def _take(model: Any, *_: object, **__: object) -> None:
-    if is_on():
+    if _is_first_load.get():
         from cubinet._integrations.sglang.loading import take_layers
 
+        _is_first_load.set(False)
         decisions = take_layers(model)
         (logger.info if decisions.taken else logger.warning)("%s", decisions)

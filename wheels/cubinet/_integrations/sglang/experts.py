@@ -1,28 +1,24 @@
-"""Layers of experts that SGLang would run on Triton.
+"""Layers of experts that SGLang would run on Triton or, in INT4, on Marlin."""
 
-Its dispatcher has by then turned each id into an index among this GPU's experts, or -1.
-"""
-
+import functools
 from typing import Any
 
-import torch
-from sglang.srt.layers.moe.fused_moe_triton.layer import FusedMoE
-from sglang.srt.layers.moe.token_dispatcher.standard import StandardCombineInput
 from torch import Tensor
 
+from cubinet._integrations.serving import comparison, probes
+from cubinet._integrations.serving.comparison import Plan
 from cubinet._integrations.serving.decisions import Declined, decline_if
-from cubinet._integrations.serving.experts import (
-    Experts,
-    Function,
-    Weights,
-    check_routing,
-    check_shard,
-    take_over,
-)
-from cubinet._integrations.serving.linear import check_blocks
+from cubinet._integrations.serving.experts import Experts, drop, take_over
+from cubinet._integrations.serving.problem import Function, Problem, holds_experts
+from cubinet._integrations.sglang import formats
 
-_FORMATS = {"Fp8MoEMethod": "FP8", "Mxfp4MoEMethod": "MXFP4"}
-_TYPES = {torch.bfloat16: "BF16", torch.float16: "FP16"}
+# Of MoeRunnerConfig. The plug-in reads each of these, or it concerns only routing.
+_SETTINGS = """
+    activation apply_router_weight_on_input gate_up_interleaved gemm1_alpha gemm1_beta
+    gemm1_clamp_limit hidden_size inplace intermediate_size_per_partition is_gated layer layer_id
+    num_experts num_fused_shared_experts num_local_experts params_dtype routed_scaling_factor
+    routing_method_type runner_backend swiglu_limit top_k
+""".split()  # noqa: SIM905
 _FUNCTIONS = {
     ("silu", True): Function("silu"),
     ("gelu", True): Function("gelu"),
@@ -31,92 +27,112 @@ _FUNCTIONS = {
     ("gelu", False): Function("gelu", "none"),
     ("relu2", False): Function("relu2", "none"),
 }
-
-
-def _replace(layer: Any, name: str, tensor: Tensor | None) -> None:
-    if tensor is None:
-        setattr(layer, name, None)
-    else:
-        getattr(layer, name).data = tensor
+_ADVICE = "Start the server without CUBINET_SERVE to do that."
+_NO_EXPORT = (
+    f"cubinet runs the experts, so they are not in the format that SGLang exports. {_ADVICE}"
+)
+_NO_UPDATE = f"cubinet has repacked 4-bit experts, so they cannot take new weights. {_ADVICE}"
 
 
 class _OnCubinet:
     """Overrides all that a quantisation method does once its weights are loaded."""
 
     cubinet: Experts
+    runner: Any
 
     def process_weights_after_loading(self, layer: Any) -> None:
-        self.cubinet.prepare(layer, _replace)
-        for name in "w13_weight_bias", "w2_weight_bias":
-            if (bias := getattr(layer, name, None)) is not None:
-                _replace(layer, name, bias.data.to(layer.params_dtype))
+        self.cubinet.prepare(layer)
 
     def restore_weights_before_loading(self, layer: Any) -> None:
-        if self.cubinet.weights.is_packed:
-            raise RuntimeError(
-                "cubinet has repacked these MXFP4 experts, so they cannot take new weights. "
-                "Start the server without CUBINET_SERVE to update them."
-            )
+        if self.cubinet.problem.weights.is_packed:
+            raise RuntimeError(_NO_UPDATE)
+
+    def get_moe_runner_backend(self, layer: Any) -> Any:
+        return self.runner.runner_backend
 
     def apply(self, layer: Any, dispatch_output: Any) -> Any:
-        config, x = layer.moe_runner_config, dispatch_output.hidden_states
-        ids, weights = (
-            dispatch_output.topk_output.topk_ids,
-            dispatch_output.topk_output.topk_weights,
-        )
-        if config.routed_scaling_factor not in (None, 1):
-            weights = weights * config.routed_scaling_factor
-        out = x if config.inplace else None
-        return StandardCombineInput(self.cubinet.run(layer, x, ids, weights, out=out))
+        return self.runner.run(dispatch_output, layer)
 
 
 def kind_of(module: Any) -> str | None:
-    if not isinstance(module, FusedMoE):
-        return None
-    name = type(module.quant_method).__name__
-    plain = _TYPES.get(module.params_dtype) if name == "UnquantizedFusedMoEMethod" else None
-    return f"{plain or _FORMATS.get(name, 'other')} expert"
+    return f"{formats.name_of(module)} expert" if holds_experts(module) else None
 
 
-def take(layer: Any) -> None:
-    method, config = layer.quant_method, layer.moe_runner_config
-    if hasattr(method, "cubinet"):  # new weights have been loaded
-        return
-    decline_if(type(layer) is not FusedMoE, f"the layer is a {type(layer).__name__}")
-    weights, function = _weights_of(method), _function_of(config)
-    backend, dispatcher = layer.runner_backend, type(layer.dispatcher).__name__
+def plan(layer: Any, model: Any) -> Plan:
+    from sglang.srt.model_executor.model_runner_components.weight_exporter import WeightExporter
+
+    from cubinet._integrations.sglang.runner import make_runner
+
+    decline_if(type(layer).__name__ != "FusedMoE", f"the layer is a {type(layer).__name__}")
+    method, owner, problem = layer.quant_method, formats.owner_of_format(layer), _problem_of(layer)
+    _check_settings(layer, problem)
+    problem.check(layer)
+    probes.check_arguments(method.apply, ("layer", "dispatch_output"))
     decline_if(
-        backend is None or not backend.is_triton(),
-        f"the MoE runner is {getattr(backend, 'value', None)}, and cubinet only replaces triton",
+        not hasattr(WeightExporter, "_weight_export_unsupported_reason"),
+        "SGLang could not be kept from exporting the weights",
     )
-    decline_if(dispatcher != "StandardDispatcher", f"{dispatcher} sends tokens between GPUs")
-    decline_if(config.apply_router_weight_on_input, "routing weights scale the experts' input")
+    runner = make_runner(layer.moe_runner_config)
+
+    def take(taken: Any) -> None:
+        take_over(taken.quant_method, _OnCubinet, Experts(problem, _replace, drop))
+        taken.runner = taken.quant_method.runner = runner
+        # SGLang refuses each export and each update with these words.
+        taken._weight_export_error = _NO_EXPORT
+        if problem.weights.is_packed:
+            taken._derived_weight_cache_error = _NO_UPDATE
+
+    return Plan(
+        name=str(problem),
+        key=f"{type(owner).__name__} {problem!r} {layer.moe_runner_config.routed_scaling_factor}",
+        take=take,
+        copy=lambda: comparison.duplicate(layer, method, owner, getattr(owner, "kernel", None)),
+        results=functools.partial(_results, problem),
+        is_quantized=problem.weights.format != "16-bit",
+    )
+
+
+def _replace(layer: Any, name: str, tensor: Tensor) -> None:
+    getattr(layer, name).data = tensor
+
+
+def _problem_of(layer: Any) -> Problem:
+    config, weights = layer.moe_runner_config, formats.weights_of(layer)
+    intermediate = config.intermediate_size_per_partition
+    if weights.format == "MXFP4":  # which is padded with zeros
+        intermediate = 2 * layer.w2_weight.shape[2]
+    return Problem(
+        weights,
+        _function_of(config),
+        "weight_bias" if layer.with_bias else None,
+        layer.params_dtype,
+        config.num_local_experts,
+        config.top_k or 0,
+        layer.hidden_size,
+        intermediate,
+        scales_input=config.apply_router_weight_on_input,
+    )
+
+
+def _check_settings(layer: Any, problem: Problem) -> None:
+    config, form = layer.moe_runner_config, problem.weights.format
+    backend, dispatcher = getattr(layer.runner_backend, "value", None), layer.dispatcher
+    decline_if(
+        backend != "triton" and (form, backend) != ("INT4", "marlin"),
+        f"the MoE runner is {backend}, and cubinet only replaces triton",
+    )
+    name = type(dispatcher).__name__
+    decline_if(name != "StandardDispatcher", f"{name} sends tokens between GPUs")
+    decline_if(dispatcher.skip_local_expert_mapping, "ids count all GPUs' experts")
     decline_if(config.no_combine, "the model sums the experts' results itself")
     decline_if(config.use_tp_all_gather_activation, "activations are gathered between GPUs")
+    is_gpt_oss = problem.function.activation == "gpt_oss"
     decline_if(
-        weights.is_packed and function.gating != "interleaved", "these are not gpt-oss's experts"
+        form == "MXFP4" and problem.function.gating != "interleaved",
+        "these are not gpt-oss's experts",
     )
-    _, hidden, intermediate = layer.w2_weight.shape
-    intermediate *= 2 if weights.is_packed else 1
-    decline_if(hidden != layer.hidden_size, "the hidden size is padded")
-    decline_if(weights.format == "FP8" and intermediate % 128, "a shard ends inside a block")
-    check_routing(config.num_local_experts, config.top_k or 0)
-    check_shard(weights, layer.params_dtype, hidden, intermediate)
-    bias = "weight_bias" if layer.with_bias else None
-    take_over(method, _OnCubinet, Experts(weights, function, bias))
-
-
-def _weights_of(method: Any) -> Weights:
-    name = type(method).__name__
-    if name == "UnquantizedFusedMoEMethod":
-        return Weights("16-bit")
-    if name == "Mxfp4MoEMethod":
-        return Weights("MXFP4", scales="weight_scale")
-    decline_if(name != "Fp8MoEMethod", f"{name} is unknown")
-    decline_if(method.use_mxfp8 or method.is_fp4_expert, "the format is not E4M3 in blocks")
-    check_blocks(method.weight_block_size)
-    check_blocks(method.w2_weight_block_size or method.weight_block_size)
-    return Weights("FP8", scales="weight_scale_inv")
+    decline_if(form == "INT4" and is_gpt_oss, "the order of gates and ups is unknown")
+    probes.check_fields(config, _SETTINGS)
 
 
 def _function_of(config: Any) -> Function:
@@ -135,3 +151,19 @@ def _function_of(config: Any) -> Function:
             )
     settings = "".join(f", {name} {value}" for name, value in given.items())
     raise Declined(f"the activation is {config.activation}{settings}")
+
+
+def _results(problem: Problem, layer: Any) -> list[Tensor]:
+    from sglang.srt.layers.moe.token_dispatcher.standard import StandardDispatchOutput
+    from sglang.srt.layers.moe.topk import StandardTopKOutput
+
+    device = next(layer.parameters()).device
+    layer.quant_method.process_weights_after_loading(layer)
+    results = []
+    for x in comparison.samples(problem.hidden, problem.dtype, device):
+        logits = comparison.sample_logits(len(x), problem.experts, 0, device)
+        best, ids = logits.topk(min(problem.top_k, problem.experts))
+        choices = StandardTopKOutput(best.sigmoid(), ids.int(), logits)
+        combined = layer.run_moe_core(StandardDispatchOutput(x, None, choices))
+        results.append(combined.hidden_states.clone())
+    return results

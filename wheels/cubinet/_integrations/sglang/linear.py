@@ -1,11 +1,12 @@
-"""Dense FP8 layers with 128x128 blocks."""
+"""Dense FP8 layers with 128x128 blocks. SGLang converts and updates their weights as before."""
 
 from typing import Any
 
-from sglang.srt.layers.quantization.fp8 import Fp8LinearMethod
-from sglang.srt.layers.quantization.fp8_utils import get_fp8_gemm_runner_backend
+import torch
 from torch import Tensor
 
+from cubinet._integrations.serving import probes
+from cubinet._integrations.serving.comparison import Plan, duplicate, samples
 from cubinet._integrations.serving.decisions import decline_if
 from cubinet._integrations.serving.linear import check_blocks, check_linear
 from cubinet.torch import gemm_fp8, quantize_fp8
@@ -28,13 +29,17 @@ def block_fp8_linear(
 
 
 def kind_of(module: Any) -> str | None:
-    is_fp8 = isinstance(getattr(module, "quant_method", None), Fp8LinearMethod)
-    return "FP8 linear" if is_fp8 else None
+    is_linear = any(base.__name__ == "LinearBase" for base in type(module).__mro__)
+    is_fp8 = getattr(module._parameters.get("weight"), "dtype", None) == torch.float8_e4m3fn
+    return "FP8 linear" if is_linear and is_fp8 else None
 
 
-def take(layer: Any) -> None:
-    method, backend = layer.quant_method, get_fp8_gemm_runner_backend()
-    decline_if(type(method) is not Fp8LinearMethod, f"{type(method).__name__} is unknown")
+def plan(layer: Any, model: Any) -> Plan:
+    from sglang.srt.layers.quantization import fp8_utils
+
+    method, backend = layer.quant_method, fp8_utils.get_fp8_gemm_runner_backend()
+    name = type(getattr(layer, "scheme", None) or method).__name__
+    decline_if(name != "Fp8LinearMethod", f"{name} is unknown")
     decline_if(method.use_mxfp8, "the format is MXFP8")
     check_blocks(method.weight_block_size)
     decline_if(not backend.is_auto(), f"the FP8 GEMM backend is set to {backend.value}")
@@ -44,5 +49,25 @@ def take(layer: Any) -> None:
         or getattr(layer.weight_scale_inv, "format_ue8m0", False),
         "SGLang would round tokens' scales to powers of two",
     )
+    decline_if(not callable(method.w8a8_block_fp8_linear), "SGLang chose no kernel for blocks")
+    probes.check_arguments(method.apply, ("layer", "x", "bias"))
     check_linear(layer.weight.shape, layer.orig_dtype)
-    method.w8a8_block_fp8_linear = block_fp8_linear
+
+    def copy() -> Any:
+        copied = duplicate(layer, method)
+        # DeepGEMM would first compile for every number of tokens, which takes minutes.
+        copied.quant_method.w8a8_block_fp8_linear = fp8_utils.triton_w8a8_block_fp8_linear
+        return copied
+
+    n, k = layer.weight.shape
+    return Plan(f"an FP8 linear layer of {n} x {k}", f"{name} {n} {k}", _take, copy, _results)
+
+
+def _take(layer: Any) -> None:
+    layer.quant_method.w8a8_block_fp8_linear = block_fp8_linear
+
+
+def _results(layer: Any) -> list[Tensor]:
+    method, weight = layer.quant_method, layer.weight
+    method.process_weights_after_loading(layer)
+    return [method.apply(layer, x) for x in samples(weight.shape[1], torch.bfloat16, weight.device)]

@@ -1,103 +1,174 @@
 """Layers of experts. vLLM still routes, runs the shared experts, and sums over the GPUs."""
 
+import copy
+import dataclasses
+import functools
 from typing import Any
 
+import torch
 from torch import Tensor
-from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
-from vllm.model_executor.utils import replace_parameter
 
-from cubinet._integrations.serving.decisions import Declined, decline_if
-from cubinet._integrations.serving.experts import (
-    Experts,
-    Function,
-    check_routing,
-    check_shard,
-    take_over,
-)
-from cubinet._integrations.vllm import formats, versions
+from cubinet._integrations.serving import comparison, probes
+from cubinet._integrations.serving.comparison import Plan
+from cubinet._integrations.serving.decisions import decline_if
+from cubinet._integrations.serving.experts import Experts, scale_input, take_over
+from cubinet._integrations.serving.problem import Problem, holds_experts
+from cubinet._integrations.vllm import formats, packages, parameters, settings, transfers
+from cubinet._integrations.vllm.context import forward_context
 
-_FUNCTIONS = {
-    "silu": Function("silu"),
-    "gelu": Function("gelu"),
-    "gelu_tanh": Function("gelu_tanh"),
-    "silu_no_mul": Function("silu", "none"),
-    "gelu_no_mul": Function("gelu", "none"),
-    "gelu_tanh_no_mul": Function("gelu_tanh", "none"),
-    "relu2_no_mul": Function("relu2", "none"),
-}
+_ARGUMENTS = "layer", "x", "topk_weights", "topk_ids", "shared_experts", "shared_experts_input"
 
 
 class _OnCubinet:
     """Overrides all that a quantisation method does once its weights are loaded."""
 
     cubinet: Experts
+    moe_kernel: Any  # None, unless tokens travel between GPUs
 
+    accepts_quantized_input = False
     is_monolithic = False
     skip_forward_padding = False
     has_unpadded_output = False
     supports_pre_processed_weights = False
 
     def process_weights_after_loading(self, layer: Any) -> None:
-        self.cubinet.prepare(layer, replace_parameter)
+        self.cubinet.prepare(layer)
 
     def get_fused_moe_quant_config(self, layer: Any) -> None:
         """With none, DeepGEMM's warm-up passes the layer by."""
 
     def maybe_make_prepare_finalize(self, routing_tables: object = None) -> None:
-        """No tokens travel between GPUs."""
+        """`moe_kernel` has one if it is needed."""
 
     def apply(
-        self, layer: Any, x: Tensor, topk_weights: Tensor, topk_ids: Tensor, **_: object
+        self, layer: Any, x: Tensor, topk_weights: Tensor, topk_ids: Tensor, **shared: object
     ) -> Tensor:
+        problem = self.cubinet.problem
+        if self.moe_kernel is not None:
+            return self.moe_kernel.apply(
+                hidden_states=x,
+                w1=getattr(layer, f"w13_{problem.weights.values}"),
+                w2=getattr(layer, f"w2_{problem.weights.values}"),
+                topk_weights=topk_weights,
+                topk_ids=topk_ids,
+                activation=layer.activation,
+                global_num_experts=layer.global_num_experts,
+                expert_map=layer.expert_map,
+                apply_router_weight_on_input=problem.scales_input,
+                **shared,
+            )
+        if problem.scales_input:
+            x, topk_weights = scale_input(x, topk_weights)
         return self.cubinet.run(layer, x, topk_ids, topk_weights, layer.expert_map)
 
 
 def kind_of(module: Any) -> str | None:
-    if not isinstance(module, MoERunner):
-        return None
-    return f"{formats.name_of(module.routed_experts)} expert"
+    """A layer is known by its runner, the module that holds the module with the weights."""
+    layer = next(filter(holds_experts, module.children()), None)
+    return None if layer is None else f"{formats.name_of(layer)} expert"
 
 
-def take(runner: Any, config: Any) -> None:
+def plan(runner: Any, model: Any) -> Plan:
+    from cubinet._integrations.vllm import modular
+
+    packages.check(model, "experts")
     layer = runner.routed_experts
     method, moe = layer.quant_method, layer.moe_config
-    if hasattr(method, "cubinet"):  # experts that several layers share
-        return
-    for part in runner, layer:
-        name = type(part).__name__
-        decline_if(name not in versions.PLAIN_CLASSES, f"the model has its own {name}")
-    decline_if(moe.moe_backend != "auto", f"the MoE backend is set to {moe.moe_backend}")
-    decline_if(method.moe_kernel is not None, "the model has set up a kernel already")
-    decline_if(layer.apply_router_weight_on_input, "routing weights scale the experts' input")
-    _check_parallelism(moe.moe_parallel_config)
-    versions.check_settings(layer)
+    settings.check(runner, layer)
+    problem = _problem_of(layer)
+    problem.check(layer)
+    probes.check_arguments(method.apply, _ARGUMENTS)
+    probes.check_arguments(method.process_weights_after_loading, ["layer"])
+    decline_if(
+        layer.expert_map is not None and layer.expert_map.dtype != torch.int32,
+        "the expert map is not int32",
+    )
+    replace, release = parameters.editors()
+    if is_modular := settings.tokens_travel(moe):
+        modular.make_kernel(_on_one_rank(moe), torch.empty_like)  # only to see that it can be made
 
-    weights, function = formats.weights_of(layer), _function_of(layer)
-    versions.check_padding(moe, weights)
-    check_routing(moe.num_local_experts, moe.experts_per_token)
-    check_shard(weights, moe.in_dtype, moe.hidden_dim, moe.intermediate_size_per_partition)
-    bias = "bias" if versions.has_bias(layer) else None
-    take_over(method, _OnCubinet, Experts(weights, function, bias))
+    def take(taken: Any) -> None:
+        layer = taken.routed_experts
+        method = layer.quant_method
+        if hasattr(method, "cubinet"):  # experts that several layers share
+            return
+        take_over(method, _OnCubinet, Experts(problem, replace, release))
+        method.experts_cls = modular.CubinetExperts  # for vLLM's table of back ends
+        if is_modular:
+            run = functools.partial(method.cubinet.run, layer)
+            method.moe_kernel = modular.make_kernel(layer.moe_config, run)
+        if problem.weights.is_packed:
+            transfers.refuse_saving(layer)
+
+    return Plan(
+        name=str(problem),
+        key=f"{type(method).__name__} {problem!r} {moe.num_experts} {is_modular}",
+        take=take,
+        copy=functools.partial(_copy_of, runner),
+        results=functools.partial(_results, method.is_monolithic),
+        is_quantized=problem.weights.format != "16-bit",
+    )
 
 
-def _check_parallelism(parallel: Any) -> None:
-    spread = parallel.dp_size > 1 or parallel.pcp_size > 1 or parallel.sp_size > 1
-    decline_if(spread, "data, context or sequence parallelism sends tokens between GPUs")
-    decline_if(parallel.enable_eplb, "expert load balancing is enabled")
+def _problem_of(layer: Any) -> Problem:
+    moe, weights = layer.moe_config, formats.weights_of(layer)
+    sizes = moe.hidden_dim, moe.intermediate_size_per_partition
+    unpadded = moe.hidden_dim_unpadded, moe.intermediate_size_per_partition_unpadded
+    # Only MXFP4's padding starts as zeros. vLLM clears the others' as it converts them.
+    decline_if(weights.format != "MXFP4" and sizes != unpadded, "vLLM has padded the sizes")
+    # GPTQ's method makes biases before it knows whether the checkpoint has any.
+    has_bias = moe.has_bias or getattr(layer, "_loaded_expert_biases", None)
+    return Problem(
+        weights,
+        settings.function_of(layer),
+        "bias" if has_bias else None,
+        moe.in_dtype,
+        moe.num_local_experts,
+        moe.experts_per_token,
+        *sizes,
+        scales_input=layer.apply_router_weight_on_input,
+    )
 
 
-def _function_of(layer: Any) -> Function:
-    name, limit = layer.activation.value, layer.swiglu_limit
-    alpha, beta = layer.swiglu_alpha, layer.swiglu_beta
-    if name == "swigluoai" and limit in (None, 7) and alpha in (None, 1.702) and beta in (None, 1):
-        return Function("gpt_oss", "interleaved", 7.0)
-    if name == "swigluoai_uninterleave" and (alpha, beta) == (1.702, 1) and (limit or 0) > 0:
-        return Function("gpt_oss", "stacked", limit)
-    if name in _FUNCTIONS and alpha in (None, 1) and beta in (None, 0):
-        if limit is None:
-            return _FUNCTIONS[name]
-        if name == "silu" and limit > 0:
-            return Function("silu", "stacked", limit)
-    settings = {"limit": limit, "alpha": alpha, "beta": beta}
-    given = "".join(f", {key} {value}" for key, value in settings.items() if value is not None)
-    raise Declined(f"the activation is {name}{given}")
+def _on_one_rank(moe: Any) -> Any:
+    """The same share of the same layer, to which no other rank sends tokens."""
+    alone = copy.copy(moe)
+    parallel = moe.moe_parallel_config
+    alone.moe_parallel_config = dataclasses.replace(parallel, dp_size=1, pcp_size=1, sp_size=1)
+    return alone
+
+
+def _copy_of(runner: Any) -> Any:
+    layer = runner.routed_experts
+    copied = comparison.duplicate(runner, layer, layer.quant_method)
+    layer = copied.routed_experts
+    layer.moe_config = layer.quant_method.moe = _on_one_rank(layer.moe_config)
+    return copied
+
+
+def _results(stock_routes: bool, runner: Any) -> list[Tensor]:
+    """If vLLM's kernels route for themselves, cubinet's get the choices of the layer's router."""
+    layer = runner.routed_experts
+    method, moe = layer.quant_method, layer.moe_config
+    device, hidden = next(layer.parameters()).device, moe.hidden_dim_unpadded
+    held = 0 if layer.expert_map is None else int(layer.expert_map.argmax())
+    method.process_weights_after_loading(layer)
+    results = []
+    for x in comparison.samples(hidden, moe.in_dtype, device):
+        logits = comparison.sample_logits(len(x), moe.num_experts, held, device)
+        if not method.skip_forward_padding:
+            x = torch.nn.functional.pad(x, (0, moe.hidden_dim - hidden))
+        with forward_context():
+            if stock_routes:
+                logits = logits.to(moe.router_logits_dtype)
+            if method.is_monolithic:
+                result = layer.forward_monolithic(x=x, router_logits=logits)
+            else:
+                if stock_routes:
+                    weights, ids = runner.router.select_experts(x, logits)
+                else:
+                    best, ids = logits.topk(moe.experts_per_token)
+                    weights, ids = best.sigmoid(), ids.to(method.topk_indices_dtype or torch.int32)
+                result = layer.forward_modular(x=x, topk_weights=weights, topk_ids=ids)
+        results.append(result[:, :hidden].clone())
+    return results

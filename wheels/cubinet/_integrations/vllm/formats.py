@@ -6,28 +6,31 @@ Methods are known by their exact names, since a subclass may compute anything.
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
 from cubinet._integrations.serving.decisions import Declined, decline_if
-from cubinet._integrations.serving.experts import Weights
 from cubinet._integrations.serving.linear import check_blocks
-from cubinet._integrations.vllm import versions
+from cubinet._integrations.serving.problem import Weights, wide_name_of
 
 
 def _unquantized(layer: Any, method: Any) -> Weights:
     return Weights("16-bit")
 
 
+def _blocks_of(method: Any) -> Any:
+    """vLLM may split the checkpoint's blocks where a shard would end inside one."""
+    return getattr(method, "moe_block_shape", None) or method.weight_block_size
+
+
 def _fp8(layer: Any, method: Any) -> Weights:
-    check_blocks(versions.expert_blocks_of(method))
-    return Weights("FP8", scales="weight_scale_inv")
+    check_blocks(_blocks_of(method))
+    return Weights("FP8", scales="weight_scale_inv", group_size=128)
 
 
 def _compressed_fp8(layer: Any, method: Any) -> Weights:
     decline_if(method.static_input_scales, "tokens have static scales")
-    if method.weight_quant.strategy != "channel":
-        check_blocks(versions.expert_blocks_of(method))
-    return Weights("FP8", scales="weight_scale")
+    if method.weight_quant.strategy == "channel":
+        return Weights("FP8", scales="weight_scale")
+    check_blocks(_blocks_of(method))
+    return Weights("FP8", scales="weight_scale", group_size=128)
 
 
 def _mxfp4(layer: Any, method: Any) -> Weights:
@@ -36,11 +39,17 @@ def _mxfp4(layer: Any, method: Any) -> Weights:
         (method.weight_dtype == "gpt_oss_mxfp4") != (layer.activation.value == "swigluoai"),
         f"{type(method).__name__} has the activation {layer.activation.value}",
     )
+    _check_mxfp4_tokens(method)
     return Weights("MXFP4", scales="weight_scale")
 
 
+def _check_mxfp4_tokens(method: Any) -> None:
+    kernels = getattr(getattr(method, "experts_cls", None), "__name__", None)
+    decline_if(kernels == "CutlassExpertsMxfp4", "vLLM would quantise tokens to four bits")
+
+
 def _compressed_mxfp4(layer: Any, method: Any) -> Weights:
-    decline_if(method.use_cutlass_mxfp4, "vLLM would quantise tokens to four bits")
+    _check_mxfp4_tokens(method)
     return Weights("MXFP4", "weight_packed", "weight_scale")
 
 
@@ -53,9 +62,10 @@ def _compressed_int4(layer: Any, method: Any) -> Weights:
         "weight_packed",
         "weight_scale",
         None if scheme.symmetric else "weight_zero_point",
-        versions.compressed_layout_of(layer),
+        # Transposed as it loads, it has GPTQ's second layout.
+        "gptq_v2" if layer.w13_weight_packed.is_transposed else "compressed-tensors",
         -1 if scheme.strategy == "channel" else scheme.group_size,
-        ("weight_g_idx", "g_idx_sort_indices"),
+        ("weight_g_idx", "g_idx_sort_indices", "weight_shape"),
     )
 
 
@@ -64,13 +74,13 @@ def _gptq(layer: Any, method: Any) -> Weights:
     _check_int4(config.quant_type.size_bits, config.desc_act)
     decline_if(not config.is_sym, "GPTQ's zero points are not symmetric")
     unused = "qzeros", "g_idx", "g_idx_sort_indices"
-    return Weights("INT4", "qweight", "scales", None, "gptq", config.group_size, unused)
+    return Weights("INT4", "qweight", "scales", None, "gptq", config.group_size, unused, ("bias",))
 
 
 def _awq(layer: Any, method: Any) -> Weights:
     config = method.quant_config
     decline_if(not config.zero_point, "AWQ has no zero points")
-    return Weights("INT4", "qweight", "scales", "qzeros", "awq", config.group_size)
+    return Weights("INT4", "qweight", "scales", "qzeros", "awq", config.group_size, (), ("bias",))
 
 
 def _check_int4(bits: int, reordered: bool) -> None:
@@ -83,19 +93,21 @@ _METHODS: dict[str, tuple[str, Callable[[Any, Any], Weights]]] = {
     "Fp8MoEMethod": ("FP8", _fp8),
     "CompressedTensorsW8A8Fp8MoEMethod": ("FP8", _compressed_fp8),
     "Mxfp4MoEMethod": ("MXFP4", _mxfp4),
+    "MarlinMxfp4MoEMethod": ("MXFP4", _mxfp4),
     "GptOssMxfp4MoEMethod": ("MXFP4", _mxfp4),
+    "PackedMxfp4MoEMethod": ("MXFP4", _compressed_mxfp4),
     "CompressedTensorsW4A4Mxfp4MoEMethod": ("MXFP4", _compressed_mxfp4),
-    **dict.fromkeys(versions.COMPRESSED_INT4_METHODS, ("INT4", _compressed_int4)),
+    "CompressedTensorsWNA16MoEMethod": ("INT4", _compressed_int4),
+    "CompressedTensorsWNA16MarlinMoEMethod": ("INT4", _compressed_int4),
     "AutoGPTQMoEMethod": ("INT4", _gptq),
     "AutoAWQMoEMethod": ("INT4", _awq),
 }
-_TYPES = {torch.bfloat16: "BF16", torch.float16: "FP16"}
 
 
 def name_of(layer: Any) -> str:
     """For the log."""
     name, _ = _METHODS.get(type(layer.quant_method).__name__, ("other", None))
-    return name or _TYPES.get(layer.params_dtype, "other")
+    return name or wide_name_of(layer)
 
 
 def weights_of(layer: Any) -> Weights:

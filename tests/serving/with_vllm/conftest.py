@@ -1,0 +1,34 @@
+import gc
+
+import hopper
+import machine
+import pytest
+
+if not machine.HAS_GPU:
+    hopper.pretend_for_vllm()
+
+import torch  # noqa: E402
+from cubinet._integrations.vllm import linear, loading, logger  # noqa: E402
+from vllm import envs, plugins  # noqa: E402
+from vllm.model_executor.model_loader import base_loader  # noqa: E402
+from vllm.v1.worker.workspace import init_workspace_manager  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def started():
+    init_workspace_manager(torch.device(machine.DEVICE))
+    gc.freeze()  # vLLM collects garbage in each load, which is slow after all its imports
+
+
+@pytest.fixture(autouse=True)
+def log(monkeypatch):
+    """Turns the plug-in on as a user does, and gives the lines that it logs."""
+    monkeypatch.setenv("CUBINET_SERVE", "1")
+    monkeypatch.setenv("VLLM_DISABLE_SHARED_EXPERTS_STREAM", "1")
+    monkeypatch.setattr(plugins, "plugins_loaded", False)
+    monkeypatch.setattr(envs, "environment_variables", dict(envs.environment_variables))
+    convert = base_loader.process_weights_after_loading
+    monkeypatch.setattr(base_loader, "process_weights_after_loading", convert)
+    monkeypatch.setattr(loading, "_logged", [])
+    machine.use_operators(monkeypatch, loading, linear)
+    return machine.capture_log(monkeypatch, logger)

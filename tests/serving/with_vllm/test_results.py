@@ -1,0 +1,187 @@
+"""What the layers that cubinet takes in vLLM compute, and what becomes of their weights."""
+
+import contextlib
+import types
+
+import machine
+import on_cpu
+import pytest
+import reference
+import shards
+import torch
+from architectures import SMALL
+from checkpoint import Shard
+from harness import WHOLE, assert_right, config_for, experts_of, loaded, run_experts
+from tiny import SHARDS, checkpoint_of
+from vllm.distributed import parallel_state
+from vllm.model_executor.model_loader import ShardedStateLoader, reload
+from vllm.model_executor.warmup import deep_gemm_warmup
+
+PACKED = ["gpt-oss-mxfp4", "mxfp4-fp8", "int4-zeros", "gptq", "awq"]
+
+
+@pytest.mark.parametrize("shard", SHARDS, ids=str)
+@pytest.mark.parametrize("name", [name for name in SMALL if not name.startswith("shared")])
+def test_each_shard_of_each_format_computes_its_part(log, name, shard):
+    checkpoint = checkpoint_of(name)
+    with loaded(checkpoint, shard) as model:
+        assert len(log) == 1 and log[0].endswith(" expert layer") and "left" not in log[0]
+        assert_right(model, checkpoint, shard)
+
+
+@pytest.mark.parametrize("shard", SHARDS[:3], ids=str)
+@pytest.mark.parametrize("name", ["fp8", "fp8-compressed"])
+def test_each_shard_of_a_dense_layer_computes_its_part(name, shard):
+    checkpoint = checkpoint_of(name)
+    x = reference.tokens_for(checkpoint, 9)
+    with loaded(checkpoint, shard) as model:
+        result, _ = model.model.layers[0].self_attn.qkv_proj(x)
+    assert on_cpu.distance(result, reference.qkv(checkpoint, shard, x)) < 0.04
+
+
+def test_shared_experts_are_taken_too_and_deep_gemm_has_nothing_to_warm_up(log):
+    with loaded(checkpoint_of("shared-fp8")) as model:
+        assert deep_gemm_warmup._count_warmup_iterations(model, 4096) == 0
+    assert log == ["cubinet: took 4 FP8 linear layers and 1 FP8 expert layer"]
+
+
+@contextlib.contextmanager
+def second_of_two_data_parallel_ranks(checkpoint, **options):
+    """The first rank has the same tokens in reverse order. Only the transport is replaced."""
+    shard = Shard(1, 2, by_expert=True)
+    config = config_for(checkpoint, shard)
+    with loaded(checkpoint):  # which starts the groups
+        data, experts = parallel_state.get_dp_group(), parallel_state.get_ep_group()
+
+    def dispatch(*tensors, **_):
+        return tuple(torch.cat([each.flip(0), each]) for each in tensors)
+
+    def combine(both, *output, **_):
+        first, second = both.chunk(2)
+        mean = (first.flip(0) + second) / 2
+        return output[0].copy_(mean) if output else mean
+
+    manager = types.SimpleNamespace(all2all_manager=types.SimpleNamespace(world_size=2))
+    transport = {"dispatch": dispatch, "combine": combine, "combine_into_output": combine}
+    transport |= {"device_communicator": manager, "allocate_combine_input": lambda *_, **__: None}
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in transport.items():
+            patch.setattr(experts, name, value, raising=False)
+        patch.setattr(data, "world_size", 2)
+        patch.setattr(data, "rank_in_group", 1)
+        config.parallel_config.data_parallel_size = 2
+        # Two ranks of experts, from data parallelism alone.
+        patch.setattr(shards, "groups_of_ranks", lambda: [experts])
+        with loaded(checkpoint, shard, config, **options) as model:
+            yield model, shard
+
+
+@pytest.mark.parametrize("name", ["bf16", "fp8", "gpt-oss-mxfp4", "int4"])
+def test_a_data_parallel_rank_runs_its_experts_on_every_ranks_tokens(name):
+    checkpoint = checkpoint_of(name)
+    with second_of_two_data_parallel_ranks(checkpoint) as (model, shard):
+        kernel = experts_of(model).quant_method.moe_kernel
+        assert type(kernel.fused_experts).__name__ == "CubinetExperts"
+        assert "NaiveDPEP" in type(kernel.prepare_finalize).__name__
+        assert_right(model, checkpoint, shard)
+
+
+@pytest.mark.parametrize("data_parallel", [False, True])
+def test_routing_weights_may_scale_the_input(monkeypatch, data_parallel):
+    def change(model):
+        experts_of(model).apply_router_weight_on_input = True
+
+    checkpoint = checkpoint_of("bf16", num_experts_per_tok=1)
+    x = reference.tokens_for(checkpoint, 9)
+    weights, ids = reference.choices(checkpoint, x)
+    with contextlib.ExitStack() as stack:
+        if data_parallel:
+            ranks = second_of_two_data_parallel_ranks(checkpoint, change=change)
+            model, shard = stack.enter_context(ranks)
+        else:
+            model, shard = stack.enter_context(loaded(checkpoint, change=change)), WHOLE
+        exact = reference.experts(checkpoint, shard, x / 4)
+        monkeypatch.setattr(reference, "choices", lambda *_: (weights / 4, ids))
+        machine.assert_close(run_experts(model, checkpoint, x), exact, checkpoint)
+
+
+@pytest.mark.parametrize("name", ["bf16", "fp8", "fp8-channel", *PACKED])
+def test_the_load_balancer_can_move_experts(name):
+    checkpoint = checkpoint_of(name)
+    with loaded(checkpoint) as model:
+        for rows in experts_of(model).get_expert_weights():
+            rows.view(torch.uint8).copy_(rows.view(torch.uint8).roll(1, 0))
+        assert_right(model, checkpoint, physical=lambda ids: (ids + 1) % checkpoint.experts)
+
+
+@pytest.mark.parametrize("name", PACKED)
+def test_what_was_packed_is_freed(name):
+    with loaded(checkpoint_of(name)) as model:
+        parameters = [p for n, p in experts_of(model).named_parameters() if "bias" not in n]
+    sizes = {
+        each.untyped_storage().data_ptr(): each.untyped_storage().nbytes() for each in parameters
+    }
+    assert sum(sorted(sizes.values())[:-2]) < 0.02 * sum(sizes.values())
+
+
+def reload_weights(model, config, checkpoint):
+    if hasattr(reload, "start_reload"):
+        reload.start_reload(model)
+        model.load_weights(checkpoint.tensors(1))
+        reload.finish_reload(model, config.model_config, torch.device(machine.DEVICE))
+    else:
+        reload.initialize_layerwise_reload(model)
+        model.load_weights(checkpoint.tensors(1))
+        reload.finalize_layerwise_reload(model, config.model_config)
+
+
+RELOADS = [(name, "layerwise") for name in ("bf16", "fp8", "int4-zeros", "awq", "mxfp4-fp8")]
+if hasattr(reload, "direct"):
+    RELOADS += [(name, "direct") for name in ("bf16", "fp8", "mxfp4-compressed", *PACKED)]
+
+
+@pytest.mark.parametrize(("name", "mode"), RELOADS)
+def test_reloaded_weights_go_where_cuda_graphs_expect_them(monkeypatch, name, mode):
+    """A deep sleep discards the parameters' memory, and such a reload follows."""
+    monkeypatch.setenv("VLLM_RELOAD_MODE", mode)
+    checkpoint = checkpoint_of(name)
+    config = config_for(checkpoint)
+    with loaded(checkpoint, WHOLE, config) as model:
+        addresses = {name: each.data_ptr() for name, each in experts_of(model).named_parameters()}
+        for _ in range(2):
+            for parameter in experts_of(model).parameters():
+                parameter.untyped_storage().fill_(0x11)
+            reload_weights(model, config, checkpoint)
+        assert addresses == {n: each.data_ptr() for n, each in experts_of(model).named_parameters()}
+        assert_right(model, checkpoint)
+
+
+@pytest.mark.parametrize("name", ["bf16", "fp8-channel"])
+def test_a_saved_state_has_the_checkpoints_layout(tmp_path, name):
+    checkpoint = checkpoint_of(name)
+    with loaded(checkpoint) as model:
+        ShardedStateLoader.save_model(model, str(tmp_path))
+    config = config_for(checkpoint)
+    config.load_config.load_format, config.model_config.model = "sharded_state", str(tmp_path)
+    with loaded(checkpoint, WHOLE, config) as model:
+        assert_right(model, checkpoint)
+
+
+def test_packed_experts_cannot_be_saved(tmp_path):
+    with loaded(checkpoint_of("int4")) as model, pytest.raises(RuntimeError, match="be saved"):
+        ShardedStateLoader.save_model(model, str(tmp_path))
+    assert not list(tmp_path.iterdir())
+
+
+def test_weights_in_the_format_of_vllms_kernels_are_refused():
+    from vllm.v1.worker.gpu_worker import Worker
+
+    with loaded(checkpoint_of("bf16")):
+        pass
+    for given, named in ([None, None, False], {}), ([], {"is_checkpoint_format": False}):
+        with pytest.raises(RuntimeError, match="format of vLLM's kernels cannot be loaded"):
+            Worker.reload_weights(None, *given, **named)
+    with pytest.raises(AttributeError, match="model_runner"):  # vLLM's own method is reached
+        Worker.reload_weights(None, weights_path="folder")
+    with pytest.raises(RuntimeError, match="cannot be saved in the format of vLLM's kernels"):
+        Worker.save_tensorized_model(None, None)

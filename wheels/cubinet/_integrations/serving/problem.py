@@ -1,0 +1,160 @@
+"""Describes one GPU's share of a layer of experts, and checks the description against the layer.
+
+vLLM and SGLang both keep a layer's weights as the parameters `w13_*` (gates and ups) and `w2_*`
+(down).
+"""
+
+import ctypes
+import dataclasses
+from typing import Any, Literal
+
+import torch
+
+from cubinet import _ops_abi as abi
+from cubinet._engine import require_supported
+from cubinet._integrations.serving.decisions import Declined, decline_if
+from cubinet.torch._backend import TYPES
+from cubinet.torch._layer import Activation
+from cubinet.torch._packing import GATINGS, Checkpoint, Gating
+from cubinet.torch._tensors import FP8, blocks
+
+MATRICES = "w13_", "w2_"
+_WIDE = torch.bfloat16, torch.float16
+_TYPE_NAMES = {torch.bfloat16: "BF16", torch.float16: "FP16"}
+
+
+def holds_experts(module: Any) -> bool:
+    names = module._parameters
+    return hasattr(module, "quant_method") and any(name.startswith(MATRICES) for name in names)
+
+
+def wide_name_of(layer: Any) -> str:
+    """The log's name for experts that are not quantised."""
+    return _TYPE_NAMES.get(getattr(layer, "params_dtype", None), "other")
+
+
+@dataclasses.dataclass(frozen=True)
+class Weights:
+    """A format, and what follows `w13_` and `w2_` in the names of its parameters."""
+
+    format: Literal["16-bit", "FP8", "MXFP4", "INT4"]
+    values: str = "weight"
+    scales: str | None = None
+    zero_points: str | None = None
+    checkpoint: Checkpoint = "compressed-tensors"
+    group_size: int = -1  # the columns that share a scale; -1 is a whole row
+    unused: tuple[str, ...] = ()  # parameters that the layer may have, and no kernel needs
+    blank: tuple[str, ...] = ()  # those that it makes in case the checkpoint has them
+
+    @property
+    def is_packed(self) -> bool:
+        return self.format in ("MXFP4", "INT4")
+
+
+@dataclasses.dataclass(frozen=True)
+class Function:
+    """What lies between an expert's two matrices."""
+
+    activation: Activation = "silu"
+    gating: Gating = "stacked"
+    limit: float = 0.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """All that decides what one GPU's share of a layer computes."""
+
+    weights: Weights
+    function: Function
+    bias: str | None  # what follows `w13_` and `w2_` in the biases' names
+    dtype: torch.dtype
+    experts: int
+    top_k: int
+    hidden: int
+    intermediate: int
+    scales_input: bool  # routing weights multiply the tokens, as in Llama 4, and not the results
+
+    def __str__(self) -> str:
+        sizes = f"{self.hidden} x {self.intermediate}"
+        return f"{self.experts} {self.weights.format} experts of {sizes}"
+
+    def check(self, layer: Any) -> None:
+        """Declines unless the kernels take it, and the layer's parameters are as it says."""
+        weights = self.weights
+        decline_if(
+            self.dtype not in _WIDE
+            or (self.dtype != torch.bfloat16 and weights.format in ("FP8", "MXFP4")),
+            f"{weights.format} experts do not take {self.dtype} tokens",
+        )
+        decline_if(
+            self.scales_input and (self.top_k != 1 or self.bias),
+            "routing weights scale the input of several experts, or of experts with biases",
+        )
+        self._check_limits()
+        in_blocks = weights.format == "FP8" and weights.group_size != -1
+        decline_if(in_blocks and self.intermediate % 128, "a shard ends inside a block")
+        self._check_parameters(layer)
+
+    def _check_limits(self) -> None:
+        kinds = {"16-bit": TYPES[self.dtype], "FP8": abi.FP8, "MXFP4": abi.MXFP4, "INT4": abi.INT4}
+        layer = abi.MoeArgs(
+            size=ctypes.sizeof(abi.MoeArgs),
+            type=kinds[self.weights.format],
+            hidden=self.hidden,
+            intermediate=self.intermediate,
+            experts=self.experts,
+            top_k=self.top_k,
+            gating=GATINGS[self.function.gating],
+            limit=self.function.limit,
+        )
+        if self.weights.format == "INT4":
+            layer.rows_type, layer.group_size = TYPES[self.dtype], self.weights.group_size
+        try:
+            require_supported(layer)
+        except ValueError as error:
+            rule = str(error).removeprefix("moe: ").partition(". ")[0]
+            raise Declined(f"for cubinet's kernels, {rule}") from None
+
+    def _check_parameters(self, layer: Any) -> None:
+        held = {name: each for name, each in layer._parameters.items() if each is not None}
+        gates = 1 if self.function.gating == "none" else 2
+        sizes = (gates * self.intermediate, self.hidden), (self.hidden, self.intermediate)
+        for matrix, (n, k) in zip(MATRICES, sizes, strict=True):
+            for suffix, (shape, dtypes) in self._arrays(n, k).items():
+                decline_if(matrix + suffix not in held, f"the layer has no {matrix}{suffix}")
+                array = held.pop(matrix + suffix)
+                fits = array.shape == (self.experts, *shape) and array.dtype in dtypes
+                decline_if(
+                    not fits or not array.is_contiguous(),
+                    f"{matrix}{suffix} has an unknown layout, {array.dtype} {list(array.shape)}",
+                )
+        for name in held:
+            is_unused = name.partition("_")[2] in (*self.weights.unused, *self.weights.blank)
+            decline_if(
+                name.startswith(MATRICES) and not is_unused, f"the parameter {name} is unknown"
+            )
+
+    def _arrays(self, n: int, k: int) -> dict[str, tuple[tuple[int, ...], tuple[Any, ...]]]:
+        """The shape and the possible types of each array of an n x k matrix, by its suffix."""
+        weights, words, exponents = (
+            self.weights,
+            (torch.int32,),
+            (torch.uint8, torch.float8_e8m0fnu),
+        )
+        groups = 1 if weights.group_size == -1 else k // weights.group_size
+        arrays: list[Any]
+        if weights.format == "16-bit":
+            arrays = [((n, k), (self.dtype,))]
+        elif weights.format == "FP8":
+            scales = (n, 1) if weights.group_size == -1 else (blocks(n), blocks(k))
+            arrays = [((n, k), (FP8,)), (scales, (torch.float32, *exponents))]
+        elif weights.format == "MXFP4":
+            arrays = [((n, k // 2), (torch.uint8, torch.int8)), ((n, k // 32), exponents)]
+        elif weights.checkpoint == "compressed-tensors":
+            arrays = [((n, k // 8), words), ((n, groups), _WIDE), ((n // 8, groups), words)]
+        else:
+            values = (k, n // 8) if weights.checkpoint == "awq" else (k // 8, n)
+            arrays = [(values, words), ((groups, n), _WIDE), ((groups, n // 8), words)]
+        suffixes = self.bias, weights.values, weights.scales, weights.zero_points
+        arrays.insert(0, ((n,), (self.dtype, torch.float32, torch.bfloat16)))
+        return {suffix: array for suffix, array in zip(suffixes, arrays, strict=False) if suffix}

@@ -1,0 +1,71 @@
+"""cubinet as the experts of vLLM's modular kernel, whose other half moves tokens between GPUs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from vllm.model_executor.layers.fused_moe import modular_kernel
+from vllm.model_executor.layers.fused_moe.all2all_utils import maybe_make_prepare_finalize
+from vllm.model_executor.layers.fused_moe.config import FusedMoEQuantConfig
+from vllm.model_executor.layers.fused_moe.topk_weight_and_reduce import TopKWeightAndReduceNoOP
+
+
+def _plug_in_decides(*_: object) -> bool:
+    """vLLM asks these only of the classes that it chooses from itself."""
+    return False
+
+
+class CubinetExperts(modular_kernel.FusedMoEExpertsModular):  # type: ignore[misc]
+    _supports_activation = _supports_current_device = staticmethod(_plug_in_decides)
+    _supports_no_act_and_mul = _supports_parallel_config = staticmethod(_plug_in_decides)
+    _supports_quant_scheme = staticmethod(_plug_in_decides)
+
+    def __init__(self, moe_config: Any, run: Callable[..., Tensor]) -> None:
+        """`run` takes tokens, ids, weights, the expert map and the result's tensor."""
+        super().__init__(moe_config, FusedMoEQuantConfig.make())
+        self._run = run
+
+    @staticmethod
+    def activation_format() -> Any:
+        return modular_kernel.FusedMoEActivationFormat.Standard
+
+    @property
+    def expects_unquantized_inputs(self) -> bool:
+        """The kernels quantise tokens themselves, and rounding twice would cost accuracy."""
+        return True
+
+    def moe_problem_size(self, a1: Tensor, w1: Tensor, w2: Tensor, topk_ids: Tensor) -> Any:
+        """Packed matrices have no shape from which vLLM could tell."""
+        moe = self.moe_config
+        n = moe.intermediate_size_per_partition * (2 if moe.is_act_and_mul else 1)
+        return len(w1), len(a1), n, a1.shape[1], topk_ids.shape[1]
+
+    def workspace_shapes(self, M: int, N: int, K: int, *_: object, **__: object) -> Any:
+        return (0,), (0,), (M, K)
+
+    def finalize_weight_and_reduce_impl(self) -> Any:
+        return TopKWeightAndReduceNoOP()
+
+    def apply(
+        self,
+        *,
+        output: Tensor,
+        hidden_states: Tensor,
+        topk_weights: Tensor,
+        topk_ids: Tensor,
+        expert_map: Tensor | None,
+        apply_router_weight_on_input: bool,
+        **_: object,
+    ) -> None:
+        if apply_router_weight_on_input:  # the sender has done so
+            topk_weights = torch.ones_like(topk_weights)
+        self._run(hidden_states, topk_ids, topk_weights, expert_map, output)
+
+
+def make_kernel(moe_config: Any, run: Callable[..., Tensor]) -> Any:
+    experts = CubinetExperts(moe_config, run)
+    exchange = maybe_make_prepare_finalize(
+        moe_config, experts.quant_config, allow_new_interface=True
+    )
+    return modular_kernel.FusedMoEKernel(exchange, experts)
