@@ -12,10 +12,10 @@ namespace {
 
 constexpr uint64_t kDefaultLimit = uint64_t{10} << 30;
 
-std::vector<Store::Guest> as_guests(const std::vector<Unpacked>& folders) {
+std::vector<Store::Guest> as_guests(const std::vector<StoredCaches>& folders) {
   std::vector<Store::Guest> guests;
   guests.reserve(folders.size());
-  for (const Unpacked& each : folders) {
+  for (const StoredCaches& each : folders) {
     guests.push_back({each.used, each.size, [each] { return each.evict(); }});
   }
   return guests;
@@ -24,7 +24,7 @@ std::vector<Store::Guest> as_guests(const std::vector<Unpacked>& folders) {
 }  // namespace
 
 std::vector<Store::Guest> recordings_in(const fs::path& folder) {
-  return as_guests(unpacked_in(folder));
+  return as_guests(caches_in(folder));
 }
 
 CacheLimit::CacheLimit() {
@@ -39,8 +39,8 @@ CacheLimit::CacheLimit() {
 void CacheLimit::enforce(const fs::path& folder) const {
   if (!bytes_) return;
   try {
-    std::vector<Unpacked> folders = unpacked_in(folder);
-    std::erase_if(folders, std::mem_fn(&Unpacked::is_only_copy));
+    std::vector<StoredCaches> folders = caches_in(folder);
+    std::erase_if(folders, std::mem_fn(&StoredCaches::is_only_copy));
     Store(folder).evict(*bytes_, as_guests(folders));
   } catch (const fs::filesystem_error& error) {
     warn(fmt::format("the cache may be over its size limit: {}", error.what()));

@@ -5,18 +5,19 @@
 
 #include "cli/replaying.hpp"
 #include "cli/verbs.hpp"
-#include "record/wording.hpp"
+#include "common/system/failure.hpp"
 
 namespace cubinet {
 namespace {
 
 int hold_caches(const ReplayingOptions& options) {
-  std::optional<Replay> replay;
+  std::unique_ptr<Replay> replay;
   try {
-    expect_existing(options);
-    replay.emplace(replay_options(options.command, options.archives, options.trust));
-    expect_a_part(replay->fit(), options.allow_cold, "set CUBINET_REPLAY=allow-cold");
-    make_room(*replay);
+    if (is_inherited(replay_options(options))) {
+      print_json({{"inherited", true}});
+      return 0;
+    }
+    replay = start_replay(options, "set CUBINET_REPLAY=allow-cold");
   } catch (const std::exception& error) {
     print_json({{"error", error.what()}});
     return 1;
@@ -35,7 +36,7 @@ int hold_caches(const ReplayingOptions& options) {
   print_json(answer);
   if (std::freopen("/dev/null", "w", stdout) == nullptr) io_failure("write", "the output");
 
-  MissReport report(*replay, options);
+  MissReport report(*replay, options.strict);
   pollfd input{STDIN_FILENO, POLLIN, 0};
   for (std::chrono::milliseconds pause(1000);
        poll(&input, 1, static_cast<int>(pause.count())) == 0;)

@@ -1,14 +1,17 @@
 // `cubinet record`: runs a command, and packs what its JITs compile.
-#include <algorithm>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cstring>
 
 #include "cli/packing.hpp"
 #include "cli/replaying.hpp"
 #include "cli/verbs.hpp"
-#include "common/archive/merge.hpp"
+#include "common/system/failure.hpp"
 #include "common/system/process.hpp"
 #include "common/system/text.hpp"
 #include "record/capture.hpp"
-#include "record/limits.hpp"
 #include "record/wording.hpp"
 
 namespace cubinet {
@@ -32,47 +35,71 @@ struct RecordOptions {
   }
 };
 
-void add_base(const std::string& path, Contents& contents) {
-  Contents base = read_contents(path);
-  const uint32_t first_module = contents.modules.size();
-  join_recorded(base, first_module, contents);
-  for (Entry& entry : base.entries) entry.blob += first_module;
-  contents.entries = std::move(base.entries);
-  std::ranges::move(base.modules, std::back_inserter(contents.modules));
-  expect_within_limits(contents);
+std::shared_ptr<const Archive> open_base(const std::string& path, const Trust& trust) {
+  auto base = open_archive(path);
+  if (const auto objection = trust.objection(*base)) stop("{} {}. {}", path, *objection, kTrustFix);
+  if (base->parts().empty()) stop("{} is not a recording, so it cannot be a base.", path);
+  const std::vector<std::string> faults = base->verify();
+  if (!faults.empty()) stop("{}: {}. Copy it again.", path, faults[0]);
+  return base;
 }
 
+// Commands that extend one recording take turns, so that each adds to what the last one wrote.
+void lock_for_update(const std::string& path, Descriptor& lock) {
+  struct stat locked {};
+  struct stat named {};
+  do {
+    // Over NFS, only a file that is open for writing can be locked.
+    lock.reset(open(path.c_str(), (access(path.c_str(), W_OK) == 0 ? O_RDWR : O_RDONLY) | O_CLOEXEC));
+    if (!lock || fstat(lock.get(), &locked) != 0) io_failure("read", path);
+  } while (flock(lock.get(), LOCK_EX) == 0 && stat(path.c_str(), &named) == 0 &&
+           named.st_ino != locked.st_ino);
+}
+
+bool is_signed_archive(const std::string& path) {
+  try {
+    return fs::is_regular_file(path) && Archive(Storage::file(path)).is_signed();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// `base` is the archive that was checked before the command ran, if there is one.
 int pack_recording(Replay& replay, const RecordOptions& options, const Packing& packing,
-                   SetInfo set) {
-  const PackOptions& pack = options.pack;
-  Contents contents = capture(replay, replay.compiled(), packing.jobs());
+                   SetInfo set, std::shared_ptr<const Archive> base) {
+  const std::string& output = options.pack.output;
+  Contents contents = capture(replay, packing.jobs());
   const size_t compiled = count_compiled(contents.cache_entries);
-  std::error_code absent;
-  const bool unchanged = compiled == 0 && fs::equivalent(options.base, pack.output, absent);
-  if (compiled == 0 && options.base.empty()) {
-    fmt::print(
-        stderr,
-        "cubinet: the command compiled nothing, so {} was not written. If its JIT is not one "
-        "that cubinet knows, name the variable of its cache with --folder.\n",
-        pack.output);
+  if (compiled == 0 && !base) {
+    say(fmt::format("the command compiled nothing, so {} was not written. If its JIT is not one "
+                    "that cubinet knows, name the variable of its cache with --folder.", output));
     return 1;
   }
-  if (!options.base.empty()) add_base(options.base, contents);
-  if (compiled == 0) {
-    fmt::print(stderr, "cubinet: the command compiled nothing that {} lacks.\n", options.base);
+  if (compiled == 0) say(fmt::format("the command compiled nothing that {} lacks.", options.base));
+  std::error_code absent;
+  const bool is_update = base && fs::weakly_canonical(options.base, absent) == fs::weakly_canonical(output, absent);
+  Descriptor lock;
+  if (is_update) {
+    lock_for_update(output, lock);
+    base = open_base(output, Trust::of_environment());
   }
+  if (base) add_base(read_contents(base), replay.installation(), contents);
   contents.name = std::move(set.name);
   contents.version = std::move(set.version);
-  if (!options.base.empty() && !unchanged) warn_of_dropped_signatures({options.base}, pack.output);
-  const uint64_t size = unchanged ? fs::file_size(pack.output) : packing.write(contents);
+  const bool is_unchanged = compiled == 0 && is_update;
+  if (!is_unchanged && ((base && base->is_signed()) || is_signed_archive(output))) {
+    warn(fmt::format("the signature of {} is dropped, since it does not hold for the new {}. Sign "
+                     "that with `cubinet sign`.", base && base->is_signed() ? options.base : output, output));
+  }
+  const uint64_t size = is_unchanged ? fs::file_size(output) : packing.write(contents);
   if (options.json) {
     print_json({{"parts", contents.parts.size()},
                 {"entries", count_compiled(contents.cache_entries)},
                 {"compiled", compiled},
                 {"size", size}});
   } else {
-    fmt::print(stderr, "cubinet: {}: {}, {}\n", pack.output,
-               recording_text(contents.parts, contents.cache_entries), size_text(size));
+    say(fmt::format("{}: {}, {}", output, recording_text(contents.parts, contents.cache_entries),
+                    size_text(size)));
   }
   return 0;
 }
@@ -87,15 +114,11 @@ int record(const RecordOptions& options) {
   }
   const Packing packing(pack, {});
   SetInfo set{fs::path(pack.output).stem()};
-  ReplayOptions wanted = replay_options(options.command, {});
-  if (!options.base.empty()) {
-    // Now, and not after the command has run for an hour.
-    const auto base = open_archive(options.base);
-    if (const auto objection = wanted.trust.objection(*base))
-      stop("{} {}. {}", options.base, *objection, kTrustFix);
-    if (base->parts().empty()) stop("{} is not a recording, so it cannot be a base.", options.base);
-    const std::vector<std::string> faults = base->verify();
-    if (!faults.empty()) stop("{}: {}. Copy it again.", options.base, faults[0]);
+  catch_interrupts();
+  ReplayOptions wanted = replay_options(options.command);
+  // Now, and not after the command has run for an hour.
+  const auto base = options.base.empty() ? nullptr : open_base(options.base, wanted.trust);
+  if (base) {
     set = base->set();
     wanted.archives = {options.base};
   }
@@ -103,30 +126,34 @@ int record(const RecordOptions& options) {
   set.version = options.naming.version.value_or(set.version);
   if (set.name.empty()) misuse("the recording needs a name. Give one with --name.");
   wanted.folders = options.folders;
-  wanted.recording = true;
+  wanted.mode = ReplayMode::record;
   Replay replay(wanted);
   for (const Skipped& skipped : replay.fit().skipped)
     warn(skipped.text() + ". It is kept, but not used.");
 
   // This holds signals back until the recording is written, so a second Ctrl-C does not lose it.
-  Child child(options.command.words, replay.environment(), replay.workspace().lease());
+  Child child(options.command.words, replay.environment(), replay.folder().lock());
   const Ending ending = child.wait();
+  const auto keep_caches = [&] {
+    replay.keep();
+    return "What the command compiled is still in " + replay.folder().root().native();
+  };
   if (!ending.succeeded() && !ending.stopped) {
-    replay.workspace().remove();
-    fmt::print(stderr, "cubinet: the command failed ({}), so {} was not written.\n",
-               ending.signal != 0 ? strsignal(ending.signal)
-                                  : fmt::format("exit status {}", ending.exit_code),
-               pack.output);
+    say(fmt::format("the command failed ({}), so {} was not written.",
+                    ending.signal != 0 ? strsignal(ending.signal)
+                                       : fmt::format("exit status {}", ending.exit_code),
+                    pack.output));
+    // It may have failed only because its terminal was closed.
+    if (ending.hung_up) say(keep_caches());
     return ending.signal != 0 ? 128 + ending.signal : ending.exit_code;
   }
-  child.wait_for_workers();
   try {
-    const int status = pack_recording(replay, options, packing, set);
-    replay.workspace().remove();
-    return status;
-  } catch (const Error& error) {
-    stop("{}\n{} was not written. What the command compiled is still in {}", error.what(),
-         pack.output, replay.workspace().set_aside().string());
+    child.wait_for_workers();
+    return pack_recording(replay, options, packing, set, base);
+  } catch (const std::exception& error) {
+    const std::string kept = keep_caches();
+    say(fmt::format("{}\n{} was not written. {}", error.what(), pack.output, kept));
+    return 1;
   }
 }
 

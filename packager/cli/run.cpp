@@ -1,7 +1,8 @@
 // `cubinet run`: runs a command with its JITs' caches filled from recordings.
 #include "cli/replaying.hpp"
 #include "cli/verbs.hpp"
-#include "common/system/process.hpp"
+#include "common/system/failure.hpp"
+#include "select/catalog.hpp"
 
 namespace cubinet {
 namespace {
@@ -29,21 +30,20 @@ int run_recorded(const RunOptions& options) {
     misses = Outputs(inputs, options.force).claim(options.misses, kMissesOutput);
     misses->expect_writable();
   }
-  expect_existing(replaying);
-  Replay replay(replay_options(replaying.command, replaying.archives, replaying.trust));
-  expect_a_part(replay.fit(), replaying.allow_cold, "give --allow-cold");
-  make_room(replay);
-  for (const Skipped& skipped : replay.fit().skipped) warn(skipped.text());
-  MissReport report(replay, replaying, misses);
   Ending ending;
   {
-    Child child(replaying.command.words, replay.environment(), replay.workspace().lease());
+    const auto replay = start_replay(replaying, "give --allow-cold");
+    for (const Skipped& skipped : replay->fit().skipped) warn(skipped.text());
+    MissReport report(*replay, replaying.strict, misses);
+    // This holds signals back until the report is made, so a closed stream does not change the status.
+    Child child(replaying.command.words, replay->environment(), replay->folder().lock());
     ending = child.wait([&] { return report.update(); });
+    // A server's usual end is to be stopped, and a strict run must not pass for that.
+    const bool is_judged = ending.succeeded() || ending.stopped;
     // A worker could still compile.
-    if (replaying.strict && (ending.succeeded() || ending.stopped)) child.wait_for_workers();
+    if (replaying.strict && is_judged) child.wait_for_workers();
+    if (report.finish() && is_judged) return 1;
   }
-  // A server's usual end is to be stopped, and a strict run must not pass for that.
-  if (report.finish() && (ending.succeeded() || ending.stopped)) return 1;
   return ending.pass_on();
 }
 

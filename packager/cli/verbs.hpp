@@ -30,7 +30,6 @@ Verb make_verb(const char* name, const char* purpose, int (*run)(const Options&)
 Verb record_verb();
 Verb run_verb();
 Verb hold_verb();
-Verb ninja_inputs_verb();
 Verb build_verb();
 Verb plan_verb();
 Verb lock_verb();
@@ -54,7 +53,7 @@ Verb doctor_verb();
 
 // In the order of the help.
 inline std::vector<Verb> all_verbs() {
-  return {record_verb(),  run_verb(),    hold_verb(),         ninja_inputs_verb(), build_verb(),
+  return {record_verb(),  run_verb(),    hold_verb(),         build_verb(),
           plan_verb(),    lock_verb(),   dump_verb(),         merge_verb(),        filter_verb(),
           import_verb(),  report_verb(), diff_verb(),         ls_verb(),           verify_verb(),
           extract_verb(), header_verb(), place_wheels_verb(), keygen_verb(),       sign_verb(),

@@ -4,8 +4,11 @@
 
 namespace cubinet {
 
-// Makes a recording's contents of what a command compiled, with placeholders for this machine's
-// paths. The workspace must outlive the result.
-Contents capture(Replay& replay, std::vector<Finding> findings, unsigned jobs);
+// Makes a recording's contents of what a command has written into the caches. It warns of all work
+// that it cannot keep, and of each key that holds a path. The replay must outlive the result.
+Contents capture(Replay& replay, unsigned jobs);
+
+// Adds an earlier recording, without those of its entries that the new ones replace here.
+void add_base(Contents base, Installation& installation, Contents& contents);
 
 }  // namespace cubinet

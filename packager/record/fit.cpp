@@ -26,15 +26,17 @@ std::string difference(const Requirement& recorded, const Requirement& here) {
 // A JIT that is always given the recorded answers can be given only one part's.
 std::string clash(const Part& part, const Fit& fit) {
   const auto jit = std::ranges::find(known_jits(), part.jit, &Jit::name);
-  if (jit == known_jits().end() || jit->compiler.variable.empty() || part.answers.empty())
-    return "";
+  if (jit == known_jits().end() || jit->nvcc_variable.empty()) return "";
+  const auto version = [](const Part& each) {
+    const auto answer = std::ranges::find(each.answers, "nvcc", &Answer::program);
+    return answer == each.answers.end() ? "" : answer->output;
+  };
   for (const FittingPart& used : fit.parts) {
-    if (used.part->jit != part.jit || used.part->answers.empty() ||
-        used.part->answers[0] == part.answers[0])
-      continue;
+    const std::string ours = version(part), theirs = version(*used.part);
+    if (used.part->jit != part.jit || ours.empty() || theirs.empty() || ours == theirs) continue;
     return fmt::format(
-        "recorded with another {} than the part in use, from {}. Record both with one toolkit",
-        jit->compiler.program, used.archive->label());
+        "recorded with another nvcc than the part in use, from {}. Record both with one toolkit",
+        used.archive->label());
   }
   return "";
 }
@@ -95,9 +97,16 @@ std::string misfit(const Part& part, Installation& installation) {
     return "this cubinet does not know that JIT; upgrade cubinet";
   }
   std::vector<std::string> differences;
+  bool is_python = false;  // whether a package is missing
   for (const Requirement& recorded : part.requirements) {
     const Requirement& here = installation.state(recorded.name);
-    if (recorded != here) differences.push_back(difference(recorded, here));
+    if (recorded == here) continue;
+    differences.push_back(difference(recorded, here));
+    is_python |= !recorded.build.empty() && here.version.empty();
+  }
+  if (is_python && installation.interpreter()) {
+    differences.push_back(fmt::format("if the command's Python is not {}, name it with --python",
+                                      installation.interpreter()->string()));
   }
   return fmt::format("{}", fmt::join(differences, "; "));
 }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <random>
 
 #include "common/cache/store.hpp"
 #include "common/system/child.hpp"
@@ -20,7 +21,9 @@ namespace cubinet {
 namespace {
 
 constexpr const char* kHome = "recordings";
-// What "/run-<plan>-<number>/_" needs.
+// Its presence also shows that cubinet made the folder.
+constexpr const char* kLock = "cubinet-caches.lock";
+// What "/shared-<dependencies>/_" needs.
 constexpr size_t kLongestHome = kRootLength - 24;
 
 // Many systems give each user a group of their own, and let it write.
@@ -31,11 +34,21 @@ bool is_own_group(gid_t id) {
          std::strcmp(user->pw_name, owner->gr_name) == 0;
 }
 
+bool is_private(const struct stat& status) {
+  return status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+// In a user namespace, the folders of the host's root seem to belong to whoever owns "/".
+bool is_root(uid_t id) {
+  struct stat top {};
+  return id == 0 || (stat("/", &top) == 0 && id == top.st_uid);
+}
+
 // In a sticky folder, such as /tmp, others can add files but not replace ours.
 bool is_safe_parent(const struct stat& status) {
   const bool shared = (status.st_mode & S_IWOTH) != 0 ||
                       ((status.st_mode & S_IWGRP) != 0 && !is_own_group(status.st_gid));
-  return (status.st_uid == geteuid() || status.st_uid == 0) &&
+  return (status.st_uid == geteuid() || is_root(status.st_uid)) &&
          (!shared || (status.st_mode & S_ISVTX) != 0);
 }
 
@@ -57,22 +70,39 @@ fs::path prepare_home(const fs::path& cache) {
       io_failure("create", walked);
     }
     if (!S_ISDIR(status.st_mode)) stop("{} is not a folder", walked.string());
+    if (variable("CUBINET_CACHE_IS_PRIVATE") == "1") continue;
     if (walked == home ? !is_private(status) : !is_safe_parent(status)) {
-      stop("another user could change {}", walked.string());
+      stop("another user could change {}. If no other user can reach it, as in a pod, set "
+           "CUBINET_CACHE_IS_PRIVATE=1", walked.string());
     }
   }
   struct statvfs mount {};
   if (access(home.c_str(), W_OK) != 0 || statvfs(home.c_str(), &mount) != 0)
     io_failure("write in", home);
   if ((mount.f_flag & ST_NOEXEC) != 0) stop("its file system does not let libraries run");
+  const Descriptor folder(open(home.c_str(), O_DIRECTORY | O_CLOEXEC));
+  if (flock(folder.get(), LOCK_SH) != 0) io_failure("lock", home);
   return home;
 }
 
-}  // namespace
-
-bool is_private(const struct stat& status) {
-  return status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+fs::path root_in(const fs::path& folder) {
+  const size_t length = std::min(folder.native().size(), kRootLength - 2);
+  return folder / std::string(kRootLength - length - 1, '_');
 }
+
+// The lock goes last, so that a folder that is half removed is still known as cubinet's.
+bool remove_caches(const fs::path& folder) {
+  std::error_code error;
+  for (const auto& entry : fs::directory_iterator(folder, error)) {
+    if (entry.path().filename() != kLock) remove_tree(entry.path(), error);
+    if (error) return false;
+  }
+  unlink((folder / kLock).c_str());
+  rmdir(folder.c_str());
+  return !error;
+}
+
+}  // namespace
 
 fs::path recordings_home(const std::string& cache_dir) {
   std::vector<fs::path> places;
@@ -94,51 +124,47 @@ fs::path recordings_home(const std::string& cache_dir) {
       "write.");
 }
 
-Lease::Lease(const fs::path& folder, Mode mode) {
+CacheFolder::CacheFolder(fs::path path) : path_(std::move(path)), root_(root_in(path_)) {
+  const fs::path lock = path_ / kLock;
   while (true) {
-    if (mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) io_failure("create", folder);
-    descriptor_.reset(open(folder.c_str(), O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-    if (!descriptor_ && errno == ENOENT) continue;
+    if (mkdir(path_.c_str(), 0700) != 0 && errno != EEXIST) io_failure("create", path_);
     struct stat status {};
-    if (!descriptor_ || fstat(descriptor_.get(), &status) != 0 || !is_private(status)) {
-      remove_tree(folder);
+    if (lstat(path_.c_str(), &status) != 0) continue;
+    if (!S_ISDIR(status.st_mode) || !is_private(status)) {
+      remove_tree(path_);
       continue;
     }
-    if (flock(descriptor_.get(), mode == Mode::shared ? LOCK_SH : LOCK_EX | LOCK_NB) != 0) {
-      if (errno != EWOULDBLOCK) io_failure("lock", folder);
-      descriptor_.reset();
-      return;
-    }
-    // It may have been evicted while this waited.
-    struct stat named {};
-    if (lstat(folder.c_str(), &named) == 0 && named.st_ino == status.st_ino) break;
+    lock_.reset(open(lock.c_str(), O_CREAT | O_RDWR | O_NOFOLLOW | O_CLOEXEC, 0600));
+    if (!lock_ && errno == ENOENT) continue;
+    if (!lock_ || flock(lock_.get(), LOCK_SH) != 0 || fstat(lock_.get(), &status) != 0)
+      io_failure("lock", lock);
+    if (status.st_nlink > 0) break;  // else it was evicted while this waited
   }
-  futimens(descriptor_.get(), nullptr);
+  futimens(lock_.get(), nullptr);
+  if (mkdir(root_.c_str(), 0700) != 0 && errno != EEXIST) io_failure("create", root_);
 }
 
-OwnFolder::OwnFolder(const fs::path& home, const std::string& stem) {
-  for (int number = 0; !lease || !*lease; ++number) {
-    path = home / fmt::format("{}-{}", stem, number);
-    lease.emplace(path, Lease::Mode::alone_if_free);
-  }
+fs::path CacheFolder::unique_path(const fs::path& home, std::string_view purpose) {
+  std::random_device random;
+  return home / fmt::format("{}-{:06x}{:06x}", purpose, random() >> 8, random() >> 8);
 }
 
-bool Unpacked::evict() const {
-  const Descriptor lock(open(folder.c_str(), O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-  if (!lock || flock(lock.get(), LOCK_EX | LOCK_NB) != 0) return false;
-  std::error_code error;
-  remove_tree(folder, error);
-  return !error;
+void CacheFolder::remove() const { remove_caches(path_); }
+
+bool StoredCaches::evict() const {
+  const Descriptor lock(open((folder / kLock).c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC));
+  return lock && flock(lock.get(), LOCK_EX | LOCK_NB) == 0 && remove_caches(folder);
 }
 
-std::vector<Unpacked> unpacked_in(const fs::path& cache) {
-  std::vector<Unpacked> all;
+std::vector<StoredCaches> caches_in(const fs::path& cache) {
+  std::vector<StoredCaches> all;
   std::error_code error;
   for (const auto& entry : fs::directory_iterator(cache / kHome, error)) {
-    Unpacked& unpacked = all.emplace_back(Unpacked{entry.path(), entry.last_write_time(error)});
+    const auto used = fs::last_write_time(entry.path() / kLock, error);
+    if (error || entry.is_symlink(error)) continue;
+    StoredCaches& stored = all.emplace_back(StoredCaches{entry.path(), used});
     for (const auto& [path, status] : list_tree(entry.path())) {
-      if (S_ISREG(status.st_mode))
-        unpacked.size += status.st_size / std::max<nlink_t>(status.st_nlink, 1);
+      if (S_ISREG(status.st_mode)) stored.size += status.st_size;
     }
   }
   return all;

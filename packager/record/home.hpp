@@ -1,12 +1,9 @@
-// The private folder in which recordings are unpacked, and the leases on what lies in it.
+// The private folder in which the JITs' caches lie.
 //
-//   recordings/<archive's digest>/    an archive's files, unpacked once
-//   recordings/run-<plan>-<number>/   the caches of one command at a time
-//   recordings/kept-<random>/         the caches of a recording that could not be packed
-//   recordings/links-<number>/        steady names for some of those caches
+//   recordings/shared-<dependencies>/    the lasting caches, which all plain runs share
+//   recordings/strict-<random>/          the caches of one strict run
+//   recordings/record-<random>/          those of one `record`, kept if it could not pack them
 #pragma once
-
-#include <sys/stat.h>
 
 #include <vector>
 
@@ -19,43 +16,41 @@ namespace cubinet {
 // Returns the folder "recordings" within it.
 fs::path recordings_home(const std::string& cache_dir);
 
-// Whether only this user can change a file or folder.
-bool is_private(const struct stat& status);
-
-// A folder in the home that is in use, and so is not evicted.
-class Lease {
+// One set of caches in the home. It is not evicted while this object, or a process that has
+// inherited its lock, exists.
+class CacheFolder {
  public:
-  enum class Mode : uint8_t { shared, alone_if_free };
-
   // Creates the folder if it is missing, and empties one that another user could have changed.
-  Lease(const fs::path& folder, Mode mode);
-  explicit operator bool() const { return static_cast<bool>(descriptor_); }
-  // A process that inherits this holds the lease too.
-  int descriptor() const { return descriptor_.get(); }
+  explicit CacheFolder(fs::path path);
+  // A path in the home that no command has had, or will have again.
+  static fs::path unique_path(const fs::path& home, std::string_view purpose);
+
+  // For cubinet's own notes on the caches.
+  const fs::path& path() const { return path_; }
+  // Holds a folder for each JIT, and has kRootLength characters.
+  const fs::path& root() const { return root_; }
+  int lock() const { return lock_.get(); }
+  void remove() const;
 
  private:
-  Descriptor descriptor_;
+  fs::path path_;
+  fs::path root_;
+  Descriptor lock_;
 };
 
-// The first folder named "<stem>-<number>" that nobody else is using.
-struct OwnFolder {
-  OwnFolder(const fs::path& home, const std::string& stem);
-  fs::path path;
-  std::optional<Lease> lease;
-};
-
-struct Unpacked {
+// A CacheFolder, as eviction sees it.
+struct StoredCaches {
   fs::path folder;
   fs::file_time_type used;
   uint64_t size = 0;
 
   // Whether it holds what a failed `record` compiled, which no archive has.
-  bool is_only_copy() const { return folder.filename().native().starts_with("kept-"); }
+  bool is_only_copy() const { return folder.filename().native().starts_with("record-"); }
   // Returns false if it is in use.
   bool evict() const;
 };
 
-// What lies in the home within this cache folder.
-std::vector<Unpacked> unpacked_in(const fs::path& cache);
+// Those that cubinet has made within this cache folder, and nothing else that lies there.
+std::vector<StoredCaches> caches_in(const fs::path& cache);
 
 }  // namespace cubinet

@@ -5,6 +5,7 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "common/system/jobs.hpp"
 #include "common/system/resources.hpp"
@@ -70,6 +71,22 @@ std::string digest_of_headers(const fs::path& folder, const Store& store) {
   });
 }
 
+// A digest of the instruction sets that a compiler may use. PyTorch's variable narrows those.
+std::string cpu_features() {
+  std::ifstream info("/proc/cpuinfo");
+  std::string line;
+  while (std::getline(info, line) && !line.starts_with("flags") && !line.starts_with("Features")) {
+  }
+  Hasher hasher;
+  for (const std::string& flag : split(line, " \t")) {
+    for (const char* family : {"sse", "ssse", "avx", "amx", "fma", "f16c", "bmi", "gfni", "vaes",
+                               "vpclmul", "asimd", "sve", "sme", "bf16", "i8mm"}) {
+      if (flag.starts_with(family)) hasher.add(flag);
+    }
+  }
+  return to_hex(hasher.add(variable("ATEN_CPU_CAPABILITY")).finish()).substr(0, 8);
+}
+
 }  // namespace
 
 const Python& Installation::python() {
@@ -78,7 +95,14 @@ const Python& Installation::python() {
   for (const Package& package : packages_) {
     for (const std::string& path : package.folders) names.push_back(path.substr(0, path.find('/')));
   }
-  return python_.emplace(interpreter_ ? ask_python(*interpreter_, names, store_) : Python{});
+  return python_.emplace(interpreter_ ? ask_python(*interpreter_, search_path_, names, store_) : Python{});
+}
+
+void Installation::use_python(const fs::path& interpreter, const std::string& search_path) {
+  interpreter_ = interpreter;
+  search_path_ = search_path;
+  python_.reset();
+  states_.clear();
 }
 
 const Package* Installation::find(const std::string& name) const {
@@ -145,11 +169,24 @@ const Requirement& Installation::state(const std::string& name) {
     utsname system{};
     uname(&system);
     found.version = system.machine;
+  } else if (name == kCpuFeatures) {
+    found.version = cpu_features();
+  } else if (name == kNvccFlags) {
+    const std::string flags = variable("NVCC_PREPEND_FLAGS") + '\n' + variable("NVCC_APPEND_FLAGS");
+    if (flags.size() > 1) found.version = to_hex(digest_of(flags)).substr(0, 8);
   } else if (const Package* package = find(name)) {
     found.version = version(name);
     found.build = build_of(*package);
   }
   return states_[name] = found;
+}
+
+Digest Installation::digest() {
+  std::vector<std::string> names{kGpu, kPython, kProcessor, kCpuFeatures, kNvccFlags};
+  for (const Package& package : packages_) names.push_back(package.name);
+  Hasher hasher;
+  for (const std::string& name : names) hasher.add(state(name).version).add(state(name).build);
+  return hasher.finish();
 }
 
 }  // namespace cubinet

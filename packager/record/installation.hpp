@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/cache/store.hpp"
+#include "common/system/child.hpp"
 #include "format/recorded.hpp"
 #include "record/python.hpp"
 
@@ -17,9 +18,12 @@ struct Package {
   std::string headers;
 };
 
-inline constexpr std::string_view kGpu = "GPU";
-inline constexpr std::string_view kPython = "Python";
-inline constexpr std::string_view kProcessor = "processor";
+// The requirements that are not packages.
+inline constexpr const char* kGpu = "GPU";
+inline constexpr const char* kPython = "Python";
+inline constexpr const char* kProcessor = "processor";    // its architecture
+inline constexpr const char* kCpuFeatures = "CPU features";  // its instruction sets
+inline constexpr const char* kNvccFlags = "nvcc flags";      // those that variables add
 
 class Installation {
  public:
@@ -30,12 +34,16 @@ class Installation {
 
   const std::optional<fs::path>& interpreter() const { return interpreter_; }
   const Python& python();
+  // From now on, describes the Python that the command turned out to use.
+  void use_python(const fs::path& interpreter, const std::string& search_path);
   // Both are empty for a package that is not installed.
   fs::path folder(const std::string& package);
   std::string version(const std::string& package);
 
-  // The present state of a package, kGpu, kPython or kProcessor. What is absent has no version.
+  // The present state of a requirement. What is absent has no version.
   const Requirement& state(const std::string& name);
+  // Covers the state of every requirement that a part could have.
+  Digest digest();
 
  private:
   const Package* find(const std::string& name) const;
@@ -43,6 +51,7 @@ class Installation {
   std::string build_of(const Package& package);
 
   std::optional<fs::path> interpreter_;
+  std::string search_path_ = variable("PYTHONPATH");
   const std::vector<Package>& packages_;
   const Store& store_;
   std::optional<Python> python_;

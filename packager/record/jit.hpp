@@ -1,5 +1,9 @@
-// A JIT compiler, as a recording sees it: a row of data, with hooks for the few whose caches do not
-// move between machines as they are. The rows are in jits/.
+// A JIT compiler, as a recording sees it: the variable that points at its cache, the packages that
+// the cache depends on, and rules that name its files. The rows are in jits/.
+//
+// A row does not have to know a cache's layout. A file that no rule matches is recorded all the
+// same, and is a miss if it appears in a replay. Rules group files into entries, give those names
+// for people, and mark the few files that are by-products or must stay on their machine.
 #pragma once
 
 #include "common/system/child.hpp"
@@ -7,31 +11,36 @@
 
 namespace cubinet {
 
-// Names an entry and gives it traits and a key, from its files. `file` is the path of the first.
-// Returns false if the entry is not whole.
-using Describe = bool (*)(const fs::path& file, CacheEntry& entry, Installation& installation);
+struct Jit;
 
-// Says what the files of a cache are. The first rule that matches a file decides, and a file that
-// none matches is not recorded. In `pattern`, which sees "/" and the path, "*" matches "/" too.
+// An entry that a command has written into a cache.
+struct Finding {
+  const Jit* jit = nullptr;
+  fs::path file;     // where its first file lies
+  CacheEntry entry;  // its files have paths, and nothing else yet
+  bool needs_this_cpu = false;
+  std::string bound;     // why it will be found only at this machine's paths, if so
+  std::string unusable;  // why no replay could use it, if so
+};
+
+// Names an entry, from its files. Returns false if the JIT has not finished writing it.
+using Describe = bool (*)(Finding& finding, Installation& installation);
+
+// The first rule that matches a file decides. In `pattern`, which sees "/" and the path, "*"
+// matches "/" too.
 struct Rule {
   std::string pattern;
-  std::string kind;  // empty for files that are left out
+  std::string kind;
   Describe describe = nullptr;
   // Files that belong with this one, relative to the folder `depth` levels above it.
   std::vector<std::string> companions;
   int depth = 1;
 };
 
-// The kind of a file that a JIT keeps without compiling anything. It is recorded, but is no miss.
+// The kind of a file that a JIT writes without compiling anything. It is recorded, but is no miss.
 inline constexpr const char* kData = "data";
-
-// A compiler that a JIT asks for its version even when it finds its work done.
-struct VersionQuery {
-  std::string program;
-  std::vector<std::string> arguments;  // each is one question
-  std::string variable;                // which names the program to this JIT alone, if any
-  std::string kind;                    // of the entries that need the answers; empty for all
-};
+// The kind of a file that is not recorded: a lock, work in progress, or a fact of one machine.
+inline constexpr const char* kLocal = "";
 
 struct Jit {
   std::string name;
@@ -39,7 +48,6 @@ struct Jit {
   // What its entries depend on, apart from the GPU and the processor. Its own package is first.
   std::vector<std::string> requirements;
   std::vector<Rule> rules;
-  VersionQuery compiler;
 
   // Sets further variables, in the same way for recording and for replaying.
   void (*configure)(Environment& environment, Installation& installation) = nullptr;
@@ -48,11 +56,10 @@ struct Jit {
   std::vector<std::string> (*rename)(const CacheEntry& entry, Installation& installation) = nullptr;
   // Describes a CUDA source that could not be compiled for want of nvcc.
   void (*describe_source)(const std::string& source, CacheEntry& entry) = nullptr;
-  // Whether it runs Ninja on entries that it has built already. Their keys are ninja_inputs().
-  bool runs_ninja = false;
-  // Whether its keys hold the value of its variable. That is then a link with a steady name, so
-  // its entries are found wherever cubinet's cache folder has the path that it had when recording.
-  bool hashes_variable = false;
+  // The settings that went into a key, from an entry's first file. They are too many for traits.
+  std::vector<Param> (*settings)(const std::string& content) = nullptr;
+  // If its keys hold nvcc's version: the variable by which it is always given the recorded one.
+  std::string nvcc_variable;
 
   // The name of its cache's folder, and its name in messages.
   const std::string& label() const { return is_folder() ? variable : name; }
@@ -65,9 +72,6 @@ const std::vector<Jit>& known_jits();
 Jit folder_jit(const std::string& variable);
 // Why a variable cannot point at such a cache, or empty if it can.
 std::string folder_variable_fault(const std::string& variable);
-
-// The packages among the requirements of these JITs.
-std::vector<std::string> packages_of(const std::vector<const Jit*>& jits);
 
 // The same as Jit::label(), for a part.
 inline const std::string& label_of(const Part& part) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -15,8 +16,14 @@ class RecordingLimits {
   static constexpr uint64_t kFiles = 200'000;
   static constexpr uint64_t kBytes = uint64_t{16} << 30;
   static constexpr uint64_t kFileBytes = uint64_t{2} << 30;
+  static constexpr size_t kPathBytes = 2048;
+  static constexpr ptrdiff_t kPathDepth = 64;
 
   void count(const std::string& path, uint64_t size) {
+    if (path.size() > kPathBytes || std::ranges::count(path, '/') >= kPathDepth) {
+      stop("the path that starts with {:.60} is past the limit of {} bytes or {} levels", path,
+           kPathBytes, kPathDepth);
+    }
     if (size > kFileBytes) {
       stop("{} has {}, and the limit for a recorded file is {}", path, size_text(size),
            size_text(kFileBytes));

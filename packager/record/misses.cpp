@@ -6,16 +6,15 @@
 #include <algorithm>
 
 #include "common/system/text.hpp"
-#include "record/tools.hpp"
 
 namespace cubinet {
 namespace {
 
 // A value that starts with "#" is a digest, and is not shown.
-std::vector<std::string> differences(const CacheEntry& recorded, const CacheEntry& compiled) {
+std::vector<std::string> differences(const std::vector<Param>& recorded, const std::vector<Param>& compiled) {
   std::map<std::string, std::array<std::string, 2>> values;
-  for (const Param& trait : recorded.traits) values[trait.name][0] = trait.value;
-  for (const Param& trait : compiled.traits) values[trait.name][1] = trait.value;
+  for (const Param& trait : recorded) values[trait.name][0] = trait.value;
+  for (const Param& trait : compiled) values[trait.name][1] = trait.value;
   std::vector<std::string> found;
   for (const auto& [name, pair] : values) {
     const auto& [before, now] = pair;
@@ -28,27 +27,44 @@ std::vector<std::string> differences(const CacheEntry& recorded, const CacheEntr
   return found;
 }
 
+// An entry's traits, and the settings in its first file if its JIT keeps any there.
+template <typename Read>
+std::vector<Param> traits_of(const Jit& jit, const CacheEntry& entry, const Read& read) {
+  if (jit.settings == nullptr || entry.kind != "graph") return entry.traits;
+  return jit.settings(read());
+}
+
 }  // namespace
 
 std::string Miss::text() const { return fmt::format("{} {} {}: {}", jit, kind, kernel, reason); }
 
-std::string MissFinder::explain(const std::string& jit, const CacheEntry& entry) const {
+std::string MissFinder::explain(const Finding& finding) const {
+  const Jit& jit = *finding.jit;
+  const CacheEntry& entry = finding.entry;
+  const std::vector<Param> traits =
+      traits_of(jit, entry, [&] { return try_read_file(finding.file).value_or(""); });
   bool has_part = false;
   std::optional<std::vector<std::string>> nearest;
   for (const FittingPart& part : replay_.fit().parts) {
-    if (label_of(*part.part) != jit) continue;
+    if (label_of(*part.part) != jit.label()) continue;
     has_part = true;
     for (const CacheEntry* recorded : part.entries) {
       if (recorded->kernel != entry.kernel || recorded->kind != entry.kind) continue;
-      std::vector<std::string> found = differences(*recorded, entry);
+      if (!entry.files.empty() && recorded->files[0].path == entry.files[0].path)
+        return "it was recorded, but has been written again";
+      const auto read = [&] {
+        const std::vector<uint32_t>& blobs = recorded->files[0].blobs;
+        return blobs.empty() ? std::string() : part.archive->read(blobs[0]);
+      };
+      std::vector<std::string> found = differences(traits_of(jit, *recorded, read), traits);
       if (!nearest || found.size() < nearest->size()) nearest = std::move(found);
     }
   }
   if (!has_part) return "no part for this JIT is in use";
   if (!nearest) return "none of that name was recorded";
   if (nearest->empty()) {
-    return entry.traits.empty() ? "it differs from those recorded under that name"
-                                : "it differs from a recorded one in its source or its constants";
+    return traits.empty() ? "it differs from those recorded under that name"
+                          : "it differs from a recorded one in its source or its constants";
   }
   constexpr size_t kShown = 6;
   const size_t more = nearest->size() - std::min(nearest->size(), kShown);
@@ -57,41 +73,34 @@ std::string MissFinder::explain(const std::string& jit, const CacheEntry& entry)
                      more == 0 ? "" : fmt::format(" and {} more", more));
 }
 
-std::vector<Finding> MissFinder::refused_compiles(bool last) {
-  const fs::path& root = replay_.workspace().root();
-  std::vector<Finding> findings;
-  for (const auto& [name, status] : list_tree(root / kRefused)) {
-    if (!last && status.st_mtime + 1 >= time(nullptr)) continue;
-    if (!seen_.insert(fmt::format("{}/{}", kRefused, name)).second) continue;
-    const std::string text = try_read_file(root / kRefused / name).value_or("");
-    const std::string command = text.substr(0, text.find('\n'));
-    const auto jit = std::ranges::find_if(replay_.jits(), [&](const Jit& each) {
-      return contains(command, (root / each.label()).native() + '/');
-    });
-    Finding& finding = findings.emplace_back(Finding{nullptr, {.kind = "kernel"}});
-    const size_t space = command.find(' ');
-    if (jit == replay_.jits().end()) {
-      finding.entry.kernel = fmt::format("({})", command.substr(space + 1, 100));
-      continue;
-    }
-    finding.entry.kernel = fs::path(command.substr(0, space)).filename();
-    finding.jit = &*jit;
-    if (jit->describe_source != nullptr) jit->describe_source(text, finding.entry);
-  }
-  return findings;
+Miss MissFinder::of_refusal(const Work& work) const {
+  const auto jit = std::ranges::find(replay_.jits(), work.jit, &Jit::label);
+  if (jit == replay_.jits().end()) return {work.jit, work.kind, work.name, "there is no compiler"};
+  Finding finding{&*jit, {}, {.kind = work.kind, .kernel = work.name}};
+  if (jit->describe_source != nullptr) jit->describe_source(work.source, finding.entry);
+  return {work.jit, work.kind, finding.entry.kernel, explain(finding) + ", and there is no compiler"};
 }
 
-std::vector<Miss> MissFinder::next(bool last) {
+std::vector<Miss> MissFinder::next(bool has_ended) {
   std::vector<Miss> misses;
-  for (const auto& [jit, entry] : replay_.compiled(seen_)) {
-    for (const RecordedFile& file : entry.files) seen_.insert(jit->label() + '/' + file.path);
-    if (entry.kind == kData) continue;
-    misses.push_back({jit->label(), entry.kind, entry.kernel, explain(jit->label(), entry)});
-  }
-  for (const auto& [jit, entry] : refused_compiles(last)) {
-    const std::string name = jit == nullptr ? "unknown" : jit->label();
+  for (const Finding& finding : replay_.scanner().next(has_ended)) {
+    if (finding.entry.kind == kData) continue;
     misses.push_back(
-        {name, entry.kind, entry.kernel, explain(name, entry) + ", and there is no compiler"});
+        {finding.jit->label(), finding.entry.kind, finding.entry.kernel, explain(finding)});
+  }
+  for (const Work& work : replay_.events().read()) {
+    if (work.refused) {
+      misses.push_back(of_refusal(work));
+    } else if (work.reason.empty()) {
+      compiles_.emplace(work.jit, work);
+    } else {
+      misses.push_back({work.jit, work.kind, work.name, work.reason});
+    }
+  }
+  for (const Miss& miss : misses) missed_.insert(miss.jit);
+  for (const auto& [jit, work] : compiles_) {
+    if (has_ended && !missed_.contains(jit))
+      misses.push_back({jit, work.kind, work.name, "it ran, but left nothing new in the cache"});
   }
   return misses;
 }

@@ -1,4 +1,4 @@
-// Finds what a command compiles under a replay, and says why the recording did not have it.
+// Finds the work that a command does under a replay, and says why the recording did not spare it.
 #pragma once
 
 #include "record/replay.hpp"
@@ -18,16 +18,17 @@ class MissFinder {
  public:
   explicit MissFinder(Replay& replay) : replay_(replay) {}
 
-  // The misses since the last call. While the command runs, a file may still be growing, so `last`
-  // says that it has ended.
-  std::vector<Miss> next(bool last);
+  // The misses since the last call.
+  std::vector<Miss> next(bool has_ended);
 
  private:
-  std::vector<Finding> refused_compiles(bool last);
-  std::string explain(const std::string& jit, const CacheEntry& entry) const;
+  std::string explain(const Finding& finding) const;
+  Miss of_refusal(const Work& work) const;
 
   Replay& replay_;
-  std::set<std::string> seen_;
+  std::set<std::string> missed_;  // the JITs that have had a miss
+  // For each JIT, a compile that ran for its cache. It is a miss of its own only if no file shows it.
+  std::map<std::string, Work> compiles_;
 };
 
 }  // namespace cubinet

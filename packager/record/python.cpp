@@ -76,7 +76,7 @@ Report parse(const std::string& output) {
 }
 
 // Empty for a script, such as pyenv's, which may choose another Python each time.
-std::optional<Digest> key_of(const Command& command) {
+std::optional<Digest> key_of(const Command& command, const std::string& search_path) {
   if (std::ifstream(command.arguments[0]).peek() == '#') return std::nullopt;
   Hasher key;
   key.add(status_text(command.arguments[0]));
@@ -84,7 +84,7 @@ std::optional<Digest> key_of(const Command& command) {
   for (const std::string& setting : command.environment) {
     if (setting.starts_with("PYTHON") || setting.starts_with("HOME=")) key.add(setting);
   }
-  for (const std::string& folder : split(variable("PYTHONPATH"), ":")) {
+  for (const std::string& folder : split(search_path, ":")) {
     key.add(fs::absolute(folder).native());
   }
   return key.finish();
@@ -107,11 +107,13 @@ std::optional<fs::path> choose_python(const std::string& named,
   return find_program("python3");
 }
 
-Python ask_python(const fs::path& interpreter, const std::vector<std::string>& packages,
-                  const Store& store) {
+Python ask_python(const fs::path& interpreter, const std::string& search_path,
+                  const std::vector<std::string>& packages, const Store& store) {
   Command command{{interpreter, "-c", kProbe}, current_environment()};
+  std::erase_if(command.environment, [](auto& each) { return each.starts_with("PYTHONPATH="); });
+  command.environment.push_back("PYTHONPATH=" + search_path);
   command.arguments.insert(command.arguments.end(), packages.begin(), packages.end());
-  const std::optional<Digest> key = key_of(command);
+  const std::optional<Digest> key = key_of(command, search_path);
   const auto seal = [](const Report& report) { return to_hex(digest_of(report.statuses)) + '\n'; };
   if (const auto known = key ? store.get(*key) : std::nullopt) {
     const Report report = parse(*known);

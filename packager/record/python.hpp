@@ -22,8 +22,9 @@ struct Python {
 };
 
 // Imports none of the packages. Even so, starting Python would be half the time of a replay, so
-// `store` keeps the answer for as long as nothing that decides it has changed.
-Python ask_python(const fs::path& interpreter, const std::vector<std::string>& packages,
-                  const Store& store);
+// `store` keeps the answer for as long as nothing that decides it has changed. `search_path`
+// is its PYTHONPATH.
+Python ask_python(const fs::path& interpreter, const std::string& search_path,
+                  const std::vector<std::string>& packages, const Store& store);
 
 }  // namespace cubinet

@@ -2,66 +2,80 @@
 
 #include <algorithm>
 
-#include "common/system/text.hpp"
+#include "common/system/failure.hpp"
 #include "record/tools.hpp"
 
 namespace cubinet {
 namespace {
 
-// Compilers replace these files and never write to them, so workspaces can share them.
-bool can_link(const Jit& jit, const RecordedFile& file) {
-  return !jit.is_folder() && !file.has_paths &&
-         (file.path.ends_with(".cubin") || file.path.ends_with(".so"));
+// A cache that a recording holds as a folder stays one, even if cubinet knows its JIT by now.
+std::vector<Jit> jits_for(const ReplayOptions& options, const Fit& fit) {
+  std::vector<Jit> jits = known_jits();
+  std::set<std::string> folders(fit.folders.begin(), fit.folders.end());
+  for (const std::string& name : options.folders) {
+    if (std::ranges::count(jits, name, &Jit::variable) == 0) folders.insert(name);
+  }
+  for (const std::string& name : folders) jits.push_back(folder_jit(name));
+  return jits;
 }
 
-// An entry that an earlier archive has supplied is left out whole.
-bool plan_entry(const Jit& jit, const Archive& archive, const CacheEntry& entry,
-                const std::string& renamed, WorkspacePlan& plan) {
-  for (const RecordedFile& file : entry.files) {
-    std::string path = file.path;
-    if (!renamed.empty()) {
-      const fs::path recorded(path);
-      path = recorded.parent_path().parent_path() / renamed / recorded.filename();
-    }
-    const bool added =
-        plan.files.try_emplace(jit.label() + '/' + path, &archive, &file, can_link(jit, file))
-            .second;
-    if (!added && &file == &entry.files.front()) return false;
-  }
-  return true;
+// Runs that trust different keys share nothing, since one may hold what the other would refuse.
+fs::path folder_for(const ReplayOptions& options, const fs::path& home,
+                    Installation& installation) {
+  if (options.mode != ReplayMode::shared)
+    return CacheFolder::unique_path(home, options.mode == ReplayMode::strict ? "strict" : "record");
+  Hasher dependencies;
+  dependencies.add(installation.digest());
+  for (const std::string& demand : options.trust.demands()) dependencies.add(demand);
+  return home / ("shared-" + to_hex(dependencies.finish()).substr(0, 12));
 }
 
-void plan_part(const Jit& jit, const FittingPart& part, Installation& installation,
-               WorkspacePlan& plan, std::map<std::string, std::string>& ninja_inputs) {
-  for (const CacheEntry* entry : part.entries) {
-    std::vector<std::string> names;
-    if (jit.rename != nullptr) names = jit.rename(*entry, installation);
-    if (names.empty()) names.emplace_back();
-    for (const std::string& name : names) {
-      // A name is built from the archive's key, so it is no more trusted than the archive's paths.
-      if (name.find_first_of({'/', '\0'}) != std::string::npos) continue;
-      if (!plan_entry(jit, *part.archive, *entry, name, plan) || !jit.runs_ninja ||
-          entry->key.empty())
-        continue;
-      ninja_inputs[(jit.label() / fs::path(entry->files[0].path)).parent_path()] = entry->key;
-    }
-  }
+std::vector<std::string> policy_of(const ReplayOptions& options) {
+  std::vector<std::string> policy = options.trust.demands();
+  if (options.mode == ReplayMode::strict) policy.emplace_back("strict");
+  if (options.mode == ReplayMode::record)
+    policy.emplace_back(options.archives.empty() ? "record-anew" : "record");
+  return policy;
 }
 
 }  // namespace
+
+bool is_inherited(const ReplayOptions& options) {
+  const auto outer = inherited_policy();
+  if (!outer) return false;
+  const auto ensures = [&](const std::string& word) { return std::ranges::count(*outer, word) > 0; };
+  if (ensures("record-anew")) return true;
+  const bool is_trusted = std::ranges::all_of(options.trust.demands(), ensures);
+  if (ensures("record") && !is_trusted)
+    stop("the base of this recording was not checked for that key. Name it in CUBINET_TRUST.");
+  return ensures("record") || std::ranges::all_of(policy_of(options), ensures);
+}
 
 Replay::Replay(const ReplayOptions& options)
     : home_(recordings_home(options.cache_dir)),
       store_(home_.parent_path()),
       installation_(options.interpreter, known_packages(), store_),
       fit_(fit_parts(options.archives, options.trust, installation_)),
-      jits_(known_jits()) {
-  std::set<std::string> folders(options.folders.begin(), options.folders.end());
-  folders.insert(fit_.folders.begin(), fit_.folders.end());
-  for (const std::string& name : folders) jits_.push_back(folder_jit(name));
-  while (!workspace_) {
+      jits_(jits_for(options, fit_)),
+      folder_(folder_for(options, home_, installation_)),
+      is_kept_(options.mode == ReplayMode::shared) {
+  try {
+    prepare(options);
+  } catch (...) {
+    if (!is_kept_) folder_.remove();
+    throw;
+  }
+}
+
+Replay::~Replay() {
+  if (!is_kept_) folder_.remove();
+}
+
+void Replay::fill() {
+  while (true) {
     try {
-      fill(options.recording);
+      has_grown_ = supply_.emplace(jits_, fit_, folder_, installation_).fill() && is_kept_;
+      return;
     } catch (const DamagedRecording& damage) {
       fit_.skipped.push_back(
           {damage.archive->label(), {}, damage.what() + std::string(". Copy it again")});
@@ -69,58 +83,24 @@ Replay::Replay(const ReplayOptions& options)
                     [&](const FittingPart& part) { return part.archive.get() == damage.archive; });
     }
   }
-  for (auto& [name, value] : environment_)
-    replace_all(value, root_placeholder(), workspace_->root().native());
+}
+
+void Replay::prepare(const ReplayOptions& options) {
+  const fs::path& root = folder_.root();
+  const bool is_shared = options.mode == ReplayMode::shared;
+  fill();
+  events_.emplace(folder_.path(), root, policy_of(options));
+  environment_ = {{"CUBINET_CACHES", root}, {kEventsVariable, events_->path()}};
+  // A JIT with no part gets a cache too, so that what it compiles is seen.
   for (const Jit& jit : jits_) {
-    if (jit.hashes_variable &&
-        (has_part(jit) ||
-         (options.recording && !installation_.folder(jit.requirements[0]).empty())))
-      link_steadily(jit);
+    const fs::path cache = root / jit.label();
+    if (mkdir(cache.c_str(), 0700) != 0 && errno != EEXIST) io_failure("create", cache);
+    environment_[jit.variable] = cache;
+    if (jit.configure != nullptr) jit.configure(environment_, installation_);
   }
-}
-
-bool Replay::has_part(const Jit& jit) const {
-  return std::ranges::any_of(
-      fit_.parts, [&](const FittingPart& part) { return label_of(*part.part) == jit.label(); });
-}
-
-void Replay::link_steadily(const Jit& jit) {
-  if (!links_) links_.emplace(home_, "links");
-  const fs::path link = links_->path / jit.label();
-  remove_tree(link);
-  fs::create_directory_symlink(workspace_->root() / jit.label(), link);
-  environment_[jit.variable] = link;
-}
-
-void Replay::fill(bool recording) {
-  WorkspacePlan plan;
-  environment_ = {{kReplayVariable, root_placeholder()}};
-  std::vector<const Jit*> used;
-  for (const Jit& jit : jits_) {
-    // A JIT with no part gets an empty cache, so that what it compiles is seen.
-    plan.folders.insert(jit.label());
-    environment_[jit.variable] = root_placeholder() + '/' + jit.label();
-    if (has_part(jit)) used.push_back(&jit);
-    if (jit.configure != nullptr && (has_part(jit) || recording))
-      jit.configure(environment_, installation_);
-  }
-  Tools tools(plan, environment_);
-  std::map<std::string, std::string> ninja_inputs;
-  for (const Jit* jit : used) {
-    for (const FittingPart& part : fit_.parts) {
-      if (label_of(*part.part) != jit->label()) continue;
-      plan_part(*jit, part, installation_, plan, ninja_inputs);
-      tools.add_compiler(jit->compiler, part.part->answers);
-    }
-  }
-  tools.add_ninja(ninja_inputs);
-  workspace_.emplace(home_, std::move(plan), Placeholders(packages_of(used), installation_));
-}
-
-std::vector<Finding> Replay::compiled(const std::set<std::string>& known) {
-  Tree tree = list_tree(workspace_->root());
-  for (const std::string& path : known) tree.erase(path);
-  return find_entries(jits_, workspace_->root(), tree, workspace_->written(tree), installation_);
+  install_tools(root, jits_, fit_, {!is_shared, options.mode == ReplayMode::record}, installation_,
+                environment_);
+  scanner_.emplace(jits_, root, *supply_, is_shared, installation_);
 }
 
 }  // namespace cubinet

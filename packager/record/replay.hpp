@@ -1,15 +1,18 @@
-// JIT caches, filled from the recordings that fit this machine, and the variables that point at
-// them. Recording is the same with fewer or no archives, followed by packing what was compiled.
+// The JITs' caches for one command, filled from the recordings that fit this machine, and the
+// variables that point at them. Recording is the same with one archive or none, followed by packing
+// what the command wrote.
 #pragma once
 
-#include "record/fit.hpp"
+#include "record/events.hpp"
 #include "record/scan.hpp"
-#include "record/workspace.hpp"
 
 namespace cubinet {
 
-// Set for the command, to the folder of its caches. A process that finds it set leaves them alone.
-inline constexpr const char* kReplayVariable = "CUBINET_CACHES";
+enum class ReplayMode : uint8_t {
+  shared,  // uses the machine's lasting caches, and leaves what is compiled there
+  strict,  // uses new caches, so that all which the recordings lack is seen
+  record,  // likewise, and keeps them until they have been packed
+};
 
 struct ReplayOptions {
   std::vector<std::string> archives;
@@ -17,37 +20,47 @@ struct ReplayOptions {
   std::optional<fs::path> interpreter;
   std::string cache_dir;
   Trust trust;
-  bool recording = false;  // whether every JIT is configured, and not just those with a part
+  ReplayMode mode = ReplayMode::shared;
 };
+
+// Whether this process runs under a replay that ensures all that `options` ask for.
+bool is_inherited(const ReplayOptions& options);
 
 class Replay {
  public:
   explicit Replay(const ReplayOptions& options);
+  ~Replay();
 
   fs::path cache_folder() const { return home_.parent_path(); }
+  const CacheFolder& folder() const { return folder_; }
+  // Whether filling the caches has added to the cache folder for good.
+  bool has_grown() const { return has_grown_; }
   const Fit& fit() const { return fit_; }
   const std::vector<Jit>& jits() const { return jits_; }
   const Environment& environment() const { return environment_; }
   Installation& installation() { return installation_; }
-  Workspace& workspace() { return *workspace_; }
+  Scanner& scanner() { return *scanner_; }
+  EventLog& events() { return *events_; }
 
-  // The whole entries that the command has written so far, apart from those in `known`, which are
-  // paths within the workspace.
-  std::vector<Finding> compiled(const std::set<std::string>& known = {});
+  // Leaves the caches on the disk when this object goes.
+  void keep() { is_kept_ = true; }
 
  private:
-  void fill(bool recording);
-  bool has_part(const Jit& jit) const;
-  void link_steadily(const Jit& jit);
+  void prepare(const ReplayOptions& options);
+  void fill();
 
   fs::path home_;
   Store store_;
   Installation installation_;
   Fit fit_;
   std::vector<Jit> jits_;
+  CacheFolder folder_;
+  bool is_kept_;
+  bool has_grown_ = false;
   Environment environment_;
-  std::optional<Workspace> workspace_;
-  std::optional<OwnFolder> links_;
+  std::optional<Supply> supply_;
+  std::optional<EventLog> events_;
+  std::optional<Scanner> scanner_;
 };
 
 }  // namespace cubinet

@@ -1,22 +1,30 @@
-// Sorts the files that a JIT wrote into entries, by its rules.
+// Finds the files that a command has written into the caches, and sorts them into entries.
 #pragma once
 
-#include <set>
-
-#include "common/system/tree.hpp"
-#include "record/jit.hpp"
+#include "record/supply.hpp"
 
 namespace cubinet {
 
-struct Finding {
-  const Jit* jit = nullptr;
-  CacheEntry entry;  // its files have paths, and nothing else yet
-};
+class Scanner {
+ public:
+  // Notes the present state of the caches. If other commands share them, what those are supplied
+  // with is not taken for this command's work.
+  Scanner(const std::vector<Jit>& jits, const fs::path& root, const Supply& supply, bool is_shared,
+          Installation& installation);
 
-// The whole entries whose first file is among `written`. `tree` lists `root`, where each JIT's
-// cache is the folder named by its label.
-std::vector<Finding> find_entries(const std::vector<Jit>& jits, const fs::path& root,
-                                  const Tree& tree, const std::set<std::string>& written,
-                                  Installation& installation);
+  // The entries that have been created or written again since the last call. Unless the command
+  // has ended, those that may still be growing are left for a later call.
+  std::vector<Finding> next(bool has_ended);
+
+ private:
+  bool is_written(const std::string& path, const struct stat& status);
+
+  const std::vector<Jit>& jits_;
+  const fs::path& root_;
+  const Supply& supply_;
+  bool is_shared_;
+  Installation& installation_;
+  Tree known_;
+};
 
 }  // namespace cubinet

@@ -1,37 +1,26 @@
-// The programs that JITs start even when they find their work done, and the scripts that stand in
-// for them, so that a server needs no compiler.
+// What cubinet puts beside the caches for the command to run: the agent, the watcher, and scripts
+// that stand in for compilers. JITs ask a compiler for its version even when they find their work
+// done, so a recording keeps the answers, and a server needs no compiler.
 #pragma once
 
-#include "record/jit.hpp"
-#include "record/workspace.hpp"
+#include "record/events.hpp"
+#include "record/fit.hpp"
 
 namespace cubinet {
 
-// Within a workspace. Its name is no variable's, so no cache has it.
-inline constexpr const char* kTools = "cubinet-tools";
-// There, each compile that found no compiler leaves a file: its folder and command on one line,
-// and then its CUDA source.
-inline constexpr const char* kRefused = "cubinet-tools/refused";
+// What this machine's compilers say to the questions that the command asked, and to those that a
+// JIT may ask only on another machine.
+std::vector<Answer> ask_compilers(const Observations& seen);
 
-// What this machine's compiler answers, or nothing if there is none.
-std::vector<Answer> ask_compiler(const VersionQuery& compiler);
-
-// Adds scripts to a plan. Paths in `environment` start with root_placeholder().
-class Tools {
- public:
-  Tools(WorkspacePlan& plan, Environment& environment);
-
-  // A script that gives the recorded answers, and hands all else to the real compiler.
-  void add_compiler(const VersionQuery& compiler, const std::vector<Answer>& answers);
-  // A script that does nothing in a folder whose ninja_inputs() are the recorded ones, and runs
-  // Ninja anywhere else. The keys are folders in the workspace.
-  void add_ninja(const std::map<std::string, std::string>& inputs);
-
- private:
-  std::string add_script(const std::string& path, const std::string& body);
-
-  WorkspacePlan& plan_;
-  Environment& environment_;
+struct ToolOptions {
+  bool watches_compilers = false;
+  bool is_recording = false;
 };
+
+// Writes the tools into a folder of `root` that is named by their content, and adds the variables
+// that lead to them.
+void install_tools(const fs::path& root, const std::vector<Jit>& jits, const Fit& fit,
+                   const ToolOptions& options, Installation& installation,
+                   Environment& environment);
 
 }  // namespace cubinet

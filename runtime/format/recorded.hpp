@@ -10,7 +10,7 @@
 
 namespace cubinet {
 
-// Something that a part's entries depend on: a package, "Python", "GPU" or "processor".
+// Something that a part's entries depend on: a package, or a fact of the machine such as "GPU".
 struct Requirement {
   std::string name;
   std::string version;
@@ -43,7 +43,11 @@ struct RecordedFile {
   std::vector<uint32_t> blobs;  // its content, in order
   bool executable = false;
   bool has_paths = false;  // whether placeholders stand in it for paths of the recording machine
-  static void fields(auto& s, auto& io) { io(s.path, s.blobs, s.executable, s.has_paths); }
+  uint32_t order = 0;      // the rank of its time of modification within its part
+  static void fields(auto& s, auto& io) {
+    io(s.path, s.blobs, s.executable, s.has_paths);
+    io.added(s.order);
+  }
 };
 
 // The files that one compile or tuning left. They are packed, merged and unpacked together.

@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
+#include <set>
 #include <system_error>
 
 #include "format/error.hpp"
@@ -84,6 +85,16 @@ Trust Trust::of_environment() {
 Trust& Trust::demand(std::vector<PublicKey> keys, std::string source) {
   if (!keys.empty()) demands_.push_back({std::move(keys), std::move(source)});
   return *this;
+}
+
+std::vector<std::string> Trust::demands() const {
+  std::set<std::string> words;
+  for (const Demand& each : demands_) {
+    std::string word;
+    for (const PublicKey& key : std::set(each.keys.begin(), each.keys.end())) word += to_hex(key);
+    words.insert(word);
+  }
+  return {words.begin(), words.end()};
 }
 
 std::optional<std::string> Trust::objection(const Archive& archive) const {

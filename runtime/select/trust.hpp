@@ -31,6 +31,9 @@ class Trust {
   // Adds the demand for one of `keys`, unless there are none. `source` names them in messages.
   Trust& demand(std::vector<PublicKey> keys, std::string source);
 
+  // A word for each demand, which is equal for equal keys. The words are sorted, and differ.
+  std::vector<std::string> demands() const;
+
   // Why the archive may not be used, or nothing.
   std::optional<std::string> objection(const Archive& archive) const;
 

@@ -7,4 +7,6 @@ foreach(path IN LISTS files ITEMS gpu)
   cubinet_add_pytest(${name} ${path})
   set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED site
     ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_prepend:${site})
+  set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT
+    CUBINET_NEWEST_SITE=${PROJECT_BINARY_DIR}/newest)
 endforeach()

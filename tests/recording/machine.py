@@ -29,7 +29,7 @@ class Machine:
     def __init__(self, home):
         self.home = home
         (home / "tmp").mkdir(parents=True)
-        self.unpacked = home / ".cache/cubinet/recordings"
+        self.caches = home / ".cache/cubinet/recordings"
         self.archive = home.parent / "r.cubinet"
         self.env = {"HOME": str(home), "TMPDIR": str(home / "tmp"), "PATH": "/usr/bin:/bin"}
 
@@ -84,15 +84,33 @@ class Machine:
         return path
 
     def without_compilers(self):
-        self.env["PATH"] = str(self.home / "empty")
+        self.env["PATH"] = self.env["CUDA_HOME"] = str(self.home / "empty")
         return self
+
+    def with_toolkit(self):
+        """For JITs that compile for an H100 where there is none. Their modules link to the driver."""
+        driver = os.environ["CUBINET_STAND_IN_DIR"]
+        self.env |= {
+            "CUDA_HOME": Path(os.environ["CUBINET_NVCC"]).resolve().parents[1],
+            "CUDA_VISIBLE_DEVICES": "",
+            "LD_LIBRARY_PATH": driver,
+            "LIBRARY_PATH": driver,
+        }
+        return self
+
+    def misses(self, command, *words, **options):
+        """The output of a strict run that fails, and its misses."""
+        done = self.run(command, "--strict", "--misses", "m.json", *words, status=1, **options)
+        return done.stdout, json.loads((self.home / "m.json").read_text())["misses"]
 
     def reinstall(self, package, distribution):
         """Puts a package and its metadata at another path, and returns the metadata's folder."""
-        source = next(Path(p) for p in sys.path if list(Path(p).glob(f"{distribution}-*-info")))
+        paths = [*str(self.env.get("PYTHONPATH", "")).split(), *sys.path]
+        source = next(Path(p) for p in paths if list(Path(p).glob(f"{distribution}-*-info")))
         site = self.home / "site"
         site.mkdir(exist_ok=True)
-        (site / package).symlink_to(source / package)
+        # Not one link, which JITs would resolve to the old path.
+        subprocess.run(["cp", "-rs", source / package, site], check=True)
         (metadata,) = source.glob(f"{distribution}-*.dist-info")
         subprocess.run(["cp", "-r", metadata, site], check=True)
         self.env["PYTHONPATH"] = str(site)

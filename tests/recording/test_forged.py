@@ -72,6 +72,10 @@ def test_no_path_leads_out_of_its_folder(server, file):
     [
         ({"variable": "../../out"}, "not the name of a variable"),
         ({"variable": "LD_LIBRARY_PATH"}, "does not point at a cache"),
+        *[
+            ({"variable": name}, "does not point at a cache")
+            for name in ("HOME", "PYTHONUSERBASE", "PYTHONPYCACHEPREFIX", "GCONV_PATH", "BASH_ENV")
+        ],
         ({"jit": "../../out"}, "upgrade cubinet"),
     ],
 )
@@ -85,4 +89,15 @@ def test_no_part_names_a_folder_or_a_variable_of_its_choice(server, keys, reason
 def test_a_recording_past_a_limit_is_refused_before_anything_is_unpacked(server):
     forge(server.archive, stretches=100, claimed=64 << 20)
     assert "the limit for a recorded file is 2.0 GiB" in server.run(["true"], status=1).stderr
-    assert all(path.name.startswith("run-") for path in server.unpacked.iterdir())
+    assert not list(server.caches.rglob("name"))
+
+
+@pytest.mark.parametrize("file", ["a/" * 64 + "b", "a" * 2049], ids=["deep", "long"])
+def test_a_path_past_a_limit_is_refused(server, file):
+    forge(server.archive, file)
+    assert "past the limit of 2048 bytes or 64 levels" in server.run(["true"], status=1).stderr
+
+
+def test_an_old_folder_part_for_a_jit_that_is_known_now_still_replays(server):
+    forge(server.archive, variable="TORCH_EXTENSIONS_DIR")
+    assert server.run(["sh", "-c", "cat $TORCH_EXTENSIONS_DIR/name"], "--strict").stdout == "x\n"

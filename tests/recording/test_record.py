@@ -51,13 +51,60 @@ def test_the_command_starts_with_empty_caches_and_leaves_the_users_alone(recorde
     assert done.stdout == ""
     assert os.listdir(theirs) == ["old"]
     assert list(recorder.extracted()) == ["CACHE/new"]
-    assert os.listdir(recorder.unpacked) == []
+    assert os.listdir(recorder.caches) == []
 
 
-def test_no_variable_is_kept(recorder):
-    recorder.record_folder("echo x >a", env={"HF_TOKEN": "hf_secret"})
-    listing = recorder.cubinet("ls", "--json", recorder.archive).stdout
-    assert b"hf_secret" not in recorder.archive.read_bytes() + listing.encode()
+@pytest.mark.parametrize(
+    "name, value, script",
+    [
+        ("HF_TOKEN", "hf_canary123", "echo $HF_TOKEN >leak"),
+        ("HF_TOKEN", "hf_canary123", "echo >$HF_TOKEN"),
+        ("DB_PASSWORD", "canary", "env >leak"),
+        ("ENDPOINT", "redis://ci:canary123@host", "echo canary123 >leak"),
+        ("PROJECT", "canary-project", "echo \"os.environ['PROJECT'] = '$PROJECT'\" >leak"),
+    ],
+)
+def test_no_variables_value_is_kept(recorder, name, value, script):
+    done = recorder.record_folder(f"echo x >a; {script}", env={name: value})
+    assert list(recorder.extracted()) == ["CACHE/a"]
+    assert f"it holds the value of {name}" in done.stderr and "canary" not in done.stderr
+
+
+def test_the_order_of_times_is_kept(recorder, server):
+    recorder.record_folder("touch -d @5 z; touch -d @70 a same; touch -d @900 m")
+    server.in_folder("[ z -ot a ] && [ a -ot m ] && [ ! a -ot same ] && [ ! same -ot a ]")
+    server.in_folder("touch -d 2020-01-01 ~/source; [ m -ot ~/source ]")
+
+
+def test_a_worker_of_a_killed_record_does_not_reach_the_next(recorder):
+    worker = "touch ready; until [ -e go ]; do sleep 0.05; done; echo >$CACHE/theirs; touch done"
+    server = python(f"import subprocess; subprocess.run(['sh', '-c', {worker!r}])")
+    with recorder.start("record", "-o", "first", "--folder", "CACHE", "--", *server, stdout=None, stderr=None) as first:
+        wait_until((recorder.home / "ready").exists)
+        first.kill()
+    recorder.record_folder("echo >ours; cd; touch go; until [ -e done ]; do sleep 0.05; done")
+    assert list(recorder.extracted()) == ["CACHE/ours"]
+
+
+def test_a_closed_stderr_does_not_lose_the_recording(recorder):
+    script = "echo x >$CACHE/a; (trap '' INT; touch ready; sleep 2.5) 2>&- & exec sleep 600"
+    words = "record", "-o", recorder.archive, "--folder", "CACHE", "--", *shell(script)
+    with recorder.start(*words) as process:
+        wait_until((recorder.home / "ready").exists)
+        process.stderr.close()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 0
+    assert list(recorder.extracted()) == ["CACHE/a"]
+
+
+def test_a_hang_up_stops_a_server_but_does_not_excuse_its_later_crash(recorder, recorded):
+    before = recorder.archive.read_bytes()
+    reload = "trap 'touch ~/told' HUP; kill -HUP $PPID; until [ -e ~/told ]; do sleep 0.05; done"
+    done = recorder.record_folder(f"echo >new; {reload}; kill -SEGV $$", status=139)
+    assert recorder.archive.read_bytes() == before
+    assert os.path.exists(done.stderr.split("is still in ")[1].strip() + "/CACHE/new")
+    recorder.record_folder("echo >new; kill -HUP $PPID; exec sleep 600")
+    assert list(recorder.extracted()) == ["CACHE/new"]
 
 
 @pytest.mark.parametrize(
@@ -103,7 +150,7 @@ def test_links_are_followed_only_within_the_cache(recorder):
         f"echo x >a; ln -s a inside; ln -s {secret} out; ln -s {recorder.home} home; mkfifo pipe"
     )
     assert recorder.extracted() == {"CACHE/a": b"x\n", "CACHE/inside": b"x\n"}
-    assert done.stderr.count("is not recorded") == 3
+    assert "in that cache: CACHE file home, CACHE file out, CACHE file pipe\n" in done.stderr
 
 
 def test_a_base_is_used_and_kept(recorder, recorded):
@@ -120,8 +167,22 @@ def test_a_base_is_used_and_kept(recorder, recorded):
     assert extended.stat().st_ino == before
 
 
+@pytest.mark.parametrize("script", ["rm b; mkdir b; echo 3 >b/c", "rm -r sub; echo 3 >sub"])
+def test_a_file_may_become_a_folder_and_a_folder_a_file(recorder, recorded, script):
+    listing = "find . -type f | sort"
+    left = recorder.record_folder(f"{script}; {listing}", "--base", recorder.archive).stdout
+    assert recorded.in_folder(listing, "--strict").stdout == left
+
+
+def test_commands_that_extend_one_recording_at_once_lose_nothing(recorder, recorded):
+    words = "record", "-o", recorder.archive, "--base", recorder.archive, "--"
+    commands = [recorder.start(*words, *shell(f"echo >$CACHE/n{n}")) for n in range(16)]
+    assert [(each.communicate(), each.returncode)[1] for each in commands] == [0] * 16
+    assert len(recorder.extracted()) == 18
+
+
 def test_equal_caches_give_equal_archives_on_any_machine(recorder, server):
-    script = "echo $CACHE >paths; seq 1000 >numbers"
+    script = "echo $CACHE >paths; seq 1000 >numbers; touch -d yesterday paths"
     recorder.record_folder(script, "--name", "n", "--version", "2.0")
     first = recorder.archive.read_bytes()
     server.record_folder(script, "--name", "n", "--version", "2.0")
@@ -148,7 +209,7 @@ def test_a_file_past_the_limit_is_refused_and_the_work_is_kept(recorder):
         ([], 2, "give the command after '--'"),
         (["--folder", "/some/path", "--", "touch", "ran"], 2, "not the name of a variable"),
         (["--folder", "LD_PRELOAD", "--", "touch", "ran"], 2, "does not point at a cache"),
-        (["--folder", "TRITON_CACHE_DIR", "--", "touch", "ran"], 2, "records triton without it"),
+        (["--folder", "triton", "--", "touch", "ran"], 2, "cubinet records anyway"),
         (["--base", "absent", "--", "touch", "ran"], 1, "absent: cannot be read"),
         (["--python", "absent", "--", "touch", "ran"], 2, "not a program"),
         (["--", "absent"], 127, "cannot run absent"),

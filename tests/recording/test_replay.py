@@ -81,9 +81,26 @@ def test_refusals(recorded, code, message):
     assert message in python(recorded, code, status=1).stderr.split("Error: ")[-1]
 
 
+def test_variables_from_another_node_do_not_pass_for_filled_caches(recorded):
+    theirs = dict(line.split("=", 1) for line in recorded.run(["env"], "--strict").stdout.splitlines())
+    del theirs["PYTHONPATH"], theirs["LD_PRELOAD"]
+    code = f"cubinet.replay('r.cubinet', strict=True); {READ}"
+    assert python(recorded, code, **theirs).stdout == "two\n"
+
+
 def test_an_installed_recording_is_found_by_name(recorded):
     install(recorded)
     assert python(recorded, f"cubinet.replay(name='r'); {READ}").stdout == "two\n"
+
+
+def test_sglangs_entry_point_replays_or_ends_the_server(recorded):
+    install(recorded)
+    plugin = PLUGIN.replace("vllm.general_plugins", "sglang.srt.plugins")
+    done = python(recorded, plugin + READ)
+    assert (done.stdout, done.stderr) == ("two\n", "cubinet: replaying 2 recorded entries (CACHE 2)\n")
+    # SGLang catches Exception.
+    guarded = f"try: exec({plugin!r})\nexcept Exception: pass"
+    assert "Set it to one of" in python(recorded, guarded, status=1, CUBINET_REPLAY="1").stderr
 
 
 def test_vllms_entry_point_does_nothing_until_a_recording_is_installed(recorded):

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from machine import shell, wait_until
+from machine import python, shell, wait_until
 
 
 def gpu(number):
@@ -66,24 +66,96 @@ def test_a_servers_miss_is_reported_while_it_runs_and_counts_when_it_is_stopped(
         assert process.wait(60) == 1
 
 
-def test_no_run_changes_what_the_next_one_gets(recorded):
-    recorded.in_folder("echo new >c; echo 2 >>b; rm -r sub; ln -s $HOME sub; mkdir -p d/e")
-    done = recorded.in_folder("find . | sort; cat sub/a b", "--strict")
-    assert done.stdout.split() == [".", "./b", "./sub", "./sub/a", "one", "two"]
+def test_what_a_run_compiles_stays_for_later_ones_but_not_for_strict_ones(recorded):
+    script = "[ -e c ] || { echo new >c; echo more >>b; }; cat b c"
+    assert "miss: CACHE file c" in recorded.in_folder(script).stderr
+    again = recorded.in_folder(script)
+    assert (again.stdout, again.stderr) == ("two\nmore\nnew\n", "")
+    assert "miss: CACHE file c" in recorded.in_folder(script, "--strict", status=1).stderr
+    assert len(list(recorded.caches.iterdir())) == 1
+
+
+def test_a_new_recording_replaces_entries_and_keeps_what_was_compiled(recorder, recorded):
+    recorded.in_folder("echo new >c")
+    recorder.record_folder("echo three >b")
+    done = recorded.in_folder("cat b c")
+    assert (done.stdout, done.stderr) == ("three\nnew\n", "")
+
+
+def test_other_dependencies_get_other_caches(recorded):
+    recorded.in_folder("echo new >c")
+    for env in {"NVCC_APPEND_FLAGS": "-G"}, {"ATEN_CPU_CAPABILITY": "default"}, gpu("0"):
+        assert recorded.in_folder("ls", env=env).stdout == "b\nsub\n"
+
+
+def test_recorded_files_that_a_run_removed_come_back(recorded):
+    # Without these capabilities, root is held to a folder's mode too.
+    plain = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    for damage in "rm -r sub; ln -s $HOME sub", "rm b; mkdir -p b/c", ": >b", "chmod 0 sub":
+        recorded.in_folder(damage, prefix=plain)
+        assert recorded.in_folder("cat sub/a b", prefix=plain).stdout == "one\ntwo\n"
     assert not (recorded.home / "a").exists()
 
 
-@pytest.mark.parametrize("command", ["mv", "cp -p"])
-def test_a_file_that_is_replaced_by_its_like_is_a_miss_and_is_restored(recorded, command):
-    assert "miss: CACHE file b" in recorded.in_folder(f"sleep 0.02; {command} sub/a b").stderr
-    assert recorded.in_folder("cat b sub/a", "--strict").stdout == "two\none\n"
+@pytest.mark.parametrize("command", ["mv sub/a b", "cp -p sub/a b", "cp b x.tmp; mv x.tmp b"])
+def test_a_file_that_is_written_again_is_a_miss(recorded, command):
+    done = recorded.in_folder(f"sleep 0.02; {command}", "--strict", status=1)
+    assert "miss: CACHE file b: it was recorded, but has been written again" in done.stderr
 
 
-def test_read_only_folders_that_a_run_left_are_removed(recorded):
-    # Without these capabilities, root is held to a folder's mode too.
-    plain = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
-    recorded.in_folder("mkdir new; echo >new/f; chmod 0 new; chmod 500 sub", prefix=plain)
-    assert recorded.in_folder("ls; touch sub/a", "--strict", prefix=plain).stdout == "b\nsub\n"
+def test_a_compile_outside_the_caches_is_named_and_is_a_miss(recorder, server):
+    for machine in recorder, server:
+        machine.write("k.c", "int f(void) { return 1; }")
+    command = shell("[ -e $CACHE/a ] || echo 1 >$CACHE/a; gcc --version; gcc -c k.c -o own.o")
+    warning = recorder.record(command, "--folder", "CACHE").stderr
+    assert f"not recorded, because its result is in {recorder.home}/own.o" in warning
+    assert [miss["kernel"] for miss in server.misses(command)[1]] == ["gcc k.c"]
+
+
+def test_a_compile_that_leaves_its_cache_as_it_was_is_a_miss(recorder, server):
+    for machine in recorder, server:
+        machine.write("k.c", "int f(void) { return 1; }")
+    command = shell("gcc -c k.c -o $CACHE/k.tmp; [ -e $CACHE/k ] || mv $CACHE/k.tmp $CACHE/k")
+    assert "warning" not in recorder.record(command, "--folder", "CACHE").stderr
+    assert "left nothing new" in server.misses(command)[1][0]["reason"]
+
+
+def test_code_for_this_very_cpu_fits_no_other(recorder, server):
+    recorder.write("k.c", "int f(void) { return 1; }")
+    recorder.record_folder("gcc -march=native -c ~/k.c")
+    server.in_folder("test -e k.o")
+    other = {"ATEN_CPU_CAPABILITY": "default"}
+    assert "recorded with CPU features" in server.run(["true"], env=other, status=1).stderr
+
+
+def test_a_missing_compiler_still_answers_what_it_was_asked(recorder, server):
+    command = shell("gcc -dumpfullversion -dumpversion; [ -e $CACHE/a ] || echo >$CACHE/a")
+    version = recorder.record(command, "--folder", "CACHE").stdout
+    assert server.without_compilers().run(command, "--strict").stdout == version
+    assert "there is no gcc" in server.run(shell("gcc -c k.c"), status=1).stderr
+
+
+def test_the_users_sitecustomize_and_preloads_still_work(recorded):
+    own = recorded.write("own/sitecustomize.py", "MARK = 'mine'").parent
+    code = "import sitecustomize; print(sitecustomize.MARK, 'libz.' in open('/proc/self/maps').read())"
+    env = {"PYTHONPATH": own, "LD_PRELOAD": "libz.so.1"}
+    assert recorded.run(python(code), "--strict", env=env).stdout == "mine True\n"
+
+
+def test_a_hook_that_does_not_fit_a_release_stays_off_and_says_so(recorded):
+    recorded.write("site/vllm/__init__.py", "")
+    site = recorded.write("site/vllm/envs.py", "ANSWER = 42").parents[1]
+    done = recorded.run(python("import vllm.envs as e; print(e.ANSWER)"), env={"PYTHONPATH": site})
+    assert done.stdout == "42\n" and "vllm.envs is not what cubinet expects" in done.stderr
+
+
+def test_the_status_survives_a_report_that_fails(recorded):
+    (recorded.home / "out").mkdir()
+    script = "echo >c; cd; rm -r out; touch out; exit 42"
+    recorded.in_folder(script, "--misses", "out/m.json", status=42)
+    with recorded.start("run", recorded.archive, "--", *shell("sleep 0.3; echo >$CACHE/d")) as run:
+        run.stderr.close()
+        assert run.wait(60) == 0
 
 
 def test_a_strict_run_waits_for_workers(recorded):
@@ -95,7 +167,7 @@ def test_a_missing_archive_is_an_error_unless_a_cold_start_is_allowed(recorded):
     assert recorded.in_folder("cat b", "typo", "--allow-cold").stdout == "two\n"
 
 
-def test_runs_side_by_side_do_not_see_each_others_work(recorded):
+def test_a_strict_run_does_not_see_the_work_of_one_beside_it(recorded):
     script = "echo ready; read line; ls $CACHE"
     words = "run", recorded.archive, "--strict", "--", *shell(script)
     with recorded.start(*words, stdin=subprocess.PIPE) as idle:

@@ -1,6 +1,6 @@
 """Real Triton, which compiles for a named target with no GPU."""
 
-import json
+import os
 import shutil
 import sys
 
@@ -31,7 +31,34 @@ print(hashlib.sha256(kernel.asm["cubin"]).hexdigest())
 HOST = '''#include <Python.h>
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, "host"};
 PyMODINIT_FUNC PyInit_host(void) { return PyModule_Create(&module); }'''
-compile_module_from_src(HOST, "host")
+compile_module_from_src(HOST, "host", include_dirs=[triton.__path__[0] + "/backends/nvidia/include"])
+"""
+TUNED = """
+import triton, triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.runtime.jit import MockTensor
+
+class NoGpu:  # with warmup=True, Triton compiles and does not launch
+    def get_current_device(self): return 0
+    def get_current_stream(self, device): return 0
+    def get_current_target(self): return GPUTarget("cuda", 90, 32)
+triton.runtime.driver.set_active(NoGpu())
+
+def timer(call, quantiles, times=[3.0, 1.0, 2.0]):
+    call()
+    print("timed")
+    times.append(times.pop(0))
+    return [times[-1]] * 3
+
+@triton.jit
+def fill(p, n, TYPE: tl.constexpr, BLOCK: tl.constexpr):
+    tl.store(p + tl.arange(0, BLOCK), tl.zeros([BLOCK], TYPE))
+
+for key, hook in (["n"], None), (["n", "TYPE"], None), (["n"], lambda arguments: None):
+    configs = [triton.Config({"BLOCK": size}, pre_hook=hook) for size in (32, 64, 128)]
+    tuned = triton.autotune(configs, key, do_bench=timer)(fill)
+    tuned.run(MockTensor(tl.float32), 100, TYPE=tl.float32, grid=(1,), warmup=True)
+    print(tuned.best_config.kwargs, tuned.best_config.pre_hook is hook)
 """
 
 
@@ -39,17 +66,26 @@ def program(machine, *arguments):
     return sys.executable, machine.write("program.py", PROGRAM), *arguments
 
 
-@pytest.fixture(scope="module")
-def first(tmp_path_factory):
+@pytest.fixture(scope="module", params=["installed", "newest"])
+def first(tmp_path_factory, request):
+    """A machine that has recorded the program, with one release of Triton."""
     machine = Machine(tmp_path_factory.mktemp("triton") / "a")
+    if request.param == "newest":
+        machine.env["PYTHONPATH"] = os.environ["CUBINET_NEWEST_SITE"]
     machine.output = machine.record(program(machine)).stdout
+    machine.version = machine.json("ls", machine.archive)["parts"][0]["requires"]["triton"]
     return machine
 
 
 @pytest.fixture
 def server(server, first):
     shutil.copy(first.archive, server.archive)
+    server.env["PYTHONPATH"] = first.env.get("PYTHONPATH", "")
     return server
+
+
+# For tests of cubinet's own rules, which do not depend on Triton's release.
+one_release = pytest.mark.parametrize("first", ["installed"], indirect=True)
 
 
 def test_it_replays_at_other_paths_with_no_compiler(first, server):
@@ -57,9 +93,39 @@ def test_it_replays_at_other_paths_with_no_compiler(first, server):
     server.without_compilers().reinstall("triton", "triton")
     done = server.run(program(server), "--strict")
     assert done.stdout == first.output.replace("compiled", "hit")
-    assert done.stderr == ""
+    assert "cubinet:" not in done.stderr
 
 
+def test_all_tuning_is_replayed(first, server):
+    tuned = sys.executable, server.write("tuned.py", TUNED)
+    recorded = server.record(tuned).stdout
+    assert recorded.count("timed") == 9
+    assert server.run(tuned, "--strict").stdout == "{'BLOCK': 64} True\n" * 3
+    _, misses = server.misses(tuned, env={"TRITON_CACHE_AUTOTUNING": 0})
+    assert [(miss["kind"], miss["reason"]) for miss in misses] == [("tuning", "its cache of tuning is off")]
+
+
+def test_a_kernel_that_is_compiled_again_is_a_miss(server):
+    _, (miss,) = server.misses(program(server), env={"TRITON_ALWAYS_COMPILE": 1})
+    assert miss["reason"] == "it was recorded, but has been written again"
+
+
+@one_release
+def test_a_cache_that_the_command_moves_is_a_miss(server):
+    moved = "env", f"TRITON_CACHE_DIR={server.home}/own", *program(server)
+    assert "the command moved its cache" in server.run(moved).stderr
+
+
+@one_release
+def test_a_checkout_that_hides_the_package_does_not_get_its_parts(server):
+    server.reinstall("triton", "triton")
+    (server.home / "site/triton").rename(server.home / "triton")
+    del server.env["PYTHONPATH"]
+    output, misses = server.misses(program(server))
+    assert output.startswith("compiled") and misses[0]["kernel"] == f"{server.home}/triton"
+
+
+@one_release
 def test_it_does_not_matter_whether_inductor_has_chosen_its_ptxas_first(server):
     choose = "import torch._inductor.runtime.compile_tasks as tasks; tasks._set_triton_ptxas_path()"
     script = server.write(
@@ -68,19 +134,17 @@ def test_it_does_not_matter_whether_inductor_has_chosen_its_ptxas_first(server):
     assert server.run([sys.executable, script], "--strict").stdout.startswith("hit\n")
 
 
+@one_release
 def test_listings_name_the_jit_and_its_kernels(first):
     assert first.kernels() == {("triton", "kernel", "scale"): 1, ("triton", "launcher", "host"): 1}
     for words in (["ls"], ["report", "--markdown"]):
         text = first.cubinet(*words, first.archive).stdout
-        assert "triton 3.6.0" in text and "scale" in text and "__grp__" not in text
+        assert f"triton {first.version}" in text and "scale" in text and "__grp__" not in text
 
 
-def test_only_binaries_hold_paths_of_the_recording_machine(first):
-    files = first.extracted()
-    assert len(files) == 4
-    for name, data in files.items():
-        if not name.endswith((".cubin", ".so")):
-            assert str(first.home).encode() not in data and sys.prefix.encode() not in data
+def test_the_cache_is_kept_whole(first):
+    suffixes = {name.rpartition(".")[2] for name in first.extracted()}
+    assert suffixes >= {"ttir", "ptx", "cubin", "json", "so"}
 
 
 @pytest.mark.parametrize(
@@ -92,13 +156,13 @@ def test_only_binaries_hold_paths_of_the_recording_machine(first):
     ],
 )
 def test_a_miss_says_what_differs(server, arguments, reason):
-    server.run(program(server, *arguments), "--strict", "--misses", "m.json", status=1)
-    (miss,) = json.loads((server.home / "m.json").read_text())["misses"]
+    _, (miss,) = server.misses(program(server, *arguments))
     assert (miss["jit"], miss["kernel"]) == ("triton", "scale")
     assert miss["reason"].endswith(reason)
 
 
-def test_a_changed_package_skips_its_parts_and_no_others(server):
+@one_release
+def test_a_changed_package_skips_its_parts_and_no_others(first, server):
     server.record_folder("echo x >a", "--base", server.archive)
     metadata = server.reinstall("triton", "triton")
     listing = "--python", sys.executable
@@ -110,15 +174,16 @@ def test_a_changed_package_skips_its_parts_and_no_others(server):
     assert server.in_folder("true", *listing).stderr == ""
 
     (metadata / "RECORD").write_text("\n".join(record).replace("sha256=A", "sha256=B"))
-    assert "another build of 3.6.0" in server.in_folder("true", *listing).stderr
+    assert f"another build of {first.version}" in server.in_folder("true", *listing).stderr
 
     text = (metadata / "METADATA").read_text()
-    (metadata / "METADATA").write_text(text.replace("Version: 3.6.0", "Version: 3.7.0"))
+    (metadata / "METADATA").write_text(text.replace(f"Version: {first.version}", "Version: 99"))
     done = server.in_folder("ls . $TRITON_CACHE_DIR/../triton/* 2>&- || true", *listing)
-    assert "recorded with triton 3.6.0, but this machine has triton 3.7.0" in done.stderr
+    assert f"recorded with triton {first.version}, but this machine has triton 99" in done.stderr
     assert done.stdout == ".:\na\n"
 
 
+@one_release
 def test_a_package_that_appears_earlier_on_the_path_is_noticed(server):
     options = "--python", sys.executable
     server.env["PYTHONPATH"] = server.write("site/other.py", "").parent
@@ -131,19 +196,23 @@ def test_a_package_that_appears_earlier_on_the_path_is_noticed(server):
     "start",
     ["#!{0}\n", "#!/usr/bin/env {0}\n", "#!/bin/sh\n'''exec' \"{0}\" \"$0\" \"$@\"\n' '''\n"],
 )
+@one_release
 def test_a_scripts_own_python_is_the_one_that_is_asked(server, start):
     script = server.write("serve", start.format(sys.executable))
     script.chmod(0o755)
     assert server.run(["nice", script]).stderr == ""
-    assert "this machine has no triton" in server.run(["true"], status=1).stderr
+    refusal = server.run(["true"], status=1).stderr
+    assert "this machine has no triton" in refusal and "name it with --python" in refusal
 
 
+@one_release
 def test_a_recording_whose_python_was_not_found_warns_and_still_replays(recorder, server):
     done = recorder.record(shell(" ".join(map(str, program(recorder)))))
     assert "Name the command's Python with --python" in done.stderr
     assert server.run(program(server), "--strict").stdout.startswith("hit")
 
 
+@one_release
 def test_doctor_takes_the_python(server):
     assert (
         "fits: triton"
@@ -151,24 +220,9 @@ def test_doctor_takes_the_python(server):
     )
 
 
-def test_what_a_killed_compile_left_is_not_packed(recorder):
-    killed = recorder.write(
-        "killed.py",
-        "import os, triton\n"
-        "triton.runtime.cache.FileCacheManager.put_group = lambda *_: os.kill(os.getpid(), 9)\n"
-        + PROGRAM,
-    )
-    whole = " ".join(map(str, program(recorder)))
-    script = f"{whole}; {sys.executable} {killed} fp16 4 128 || ls $TRITON_CACHE_DIR/*/*.cubin"
-    done = recorder.record(shell(script), "--python", sys.executable)
-    assert done.stdout.count(".cubin") == 2
-    assert sum(name.endswith(".cubin") for name in recorder.extracted()) == 1
-
-
-def test_a_shared_cubin_that_is_overwritten_is_restored(first, server):
-    server.run(
-        shell("for f in $TRITON_CACHE_DIR/*/*.cubin; do chmod u+w $f; echo >$f; done"),
-        "--python",
-        sys.executable,
-    )
-    assert server.run(program(server), "--strict").stdout == first.output.replace("compiled", "hit")
+@one_release
+def test_what_a_killed_compile_left_is_compiled_again(server):
+    kill = "triton.runtime.cache.FileCacheManager.put_group = lambda *_: os.kill(os.getpid(), 9)"
+    killed = server.write("killed.py", PROGRAM.replace("import triton\n", f"import os, triton; {kill}\n"))
+    server.record(shell(f"{sys.executable} {killed} || true"), "--python", sys.executable)
+    assert server.misses(program(server))[0].startswith("compiled")

@@ -1,8 +1,11 @@
 """A recording holds host code, so with a trusted key none of an untrusted one is unpacked."""
 
+import os
+import sys
+
 import pytest
 from machine import shell
-from test_replay import PLUGIN, READ, install, python
+from test_replay import PLUGIN, READ, WRITE, install, python
 
 
 @pytest.fixture
@@ -18,7 +21,7 @@ def sign(machine, name):
 
 def unpacked_files(machine):
     """Those that hold what was recorded."""
-    files = (path for path in machine.unpacked.rglob("*") if path.is_file())
+    files = (path for path in machine.caches.rglob("*") if path.is_file())
     return [path for path in files if path.read_bytes() in (b"one\n", b"two\n")]
 
 
@@ -50,6 +53,37 @@ def test_a_base_must_be_trusted_too_and_loses_its_signature(recorded, key):
     assert "is not signed" in recorded.record_folder(*words, env=env, status=1).stderr
     sign(recorded, "ours")
     assert "is dropped" in recorded.record_folder(*words, env=env).stderr
+
+
+def test_what_an_untrusted_run_left_does_not_reach_a_trusted_one(recorded, key):
+    sign(recorded, "ours")
+    recorded.in_folder("echo planted >b; echo planted >c")
+    assert recorded.in_folder("cat b; ls", "--trust", key).stdout == "two\nb\nsub\n"
+
+
+def test_the_base_that_was_checked_is_the_one_that_is_kept(recorded, recorder, key):
+    sign(recorded, "ours")
+    recorded.record_folder("echo unsigned >b", output="other")
+    script = f"echo >c; mv ~/other {recorded.archive}"
+    recorded.record_folder(script, "--base", recorded.archive, output="new", env={"CUBINET_TRUST": key})
+    assert recorded.in_folder("cat b", archive="new").stdout == "two\n"
+
+
+def test_replacing_a_signed_recording_says_so(recorded, key):
+    sign(recorded, "ours")
+    assert "is dropped" in recorded.record_folder("echo 3 >c").stderr
+
+
+def test_replay_meets_a_demand_that_the_outer_run_does_not(recorded, key):
+    def nested(code, *words, **options):
+        command = sys.executable, "-c", f"import cubinet, os; {code}"
+        return recorded.run(command, *words, env={"PYTHONPATH": os.environ["PYTHONPATH"]}, **options)
+
+    trusting = f"cubinet.replay('{recorded.archive}', trust='{key}'); {READ}"
+    assert "is not signed" in nested(trusting, status=1).stderr
+    nested(f"cubinet.replay('{recorded.archive}', strict=True); {WRITE}", status=1)
+    sign(recorded, "ours")
+    assert nested(trusting, "--trust", key).stdout == "two\n"
 
 
 def test_python_and_the_plug_in_check_too(recorded, key):

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cubinet import _agent
 from cubinet._archives import RECORDING_ENTRY_POINTS, offered_archives
 from cubinet._files import COMMAND
 from cubinet._native import Error, StrPath, key_files
@@ -36,8 +37,8 @@ def mode() -> str:
 
 
 def is_filled() -> bool:
-    """The command sets this variable where it fills the caches, and child processes inherit it."""
-    return "CUBINET_CACHES" in os.environ
+    """Whether this process runs under a replay. Its variables may also have come from another node."""
+    return os.path.exists(os.environ.get("CUBINET_EVENTS", ""))
 
 
 def installed_recordings(name: str | None = None) -> list[Path]:
@@ -62,7 +63,7 @@ def fill_caches(archives: list[str], strict: bool, keys: Sequence[str] = ()) -> 
     global _replayed
     if _replayed not in (None, (archives, strict, [*keys])):
         raise Error("this process has called replay() with other arguments. Give all in one call.")
-    if is_filled() or mode() == "off":
+    if mode() == "off":
         return None
     words = [str(COMMAND), "hold", "--python", sys.executable, *archives]
     words += [f"--trust={key}" for key in keys]
@@ -79,14 +80,17 @@ def fill_caches(archives: list[str], strict: bool, keys: Sequence[str] = ()) -> 
     )
     assert holder.stdout is not None
     answer = json.loads(holder.stdout.read() or b'{"error": "the cubinet command did not start"}')
-    if "error" in answer:
+    if "environment" not in answer:
         holder.communicate()
-        raise Error(answer["error"])
+        if "error" in answer:
+            raise Error(answer["error"])
+        return None  # the replay that this process runs under ensures all that was asked for
     for variable, value in answer["environment"].items():
         if value:
             os.environ[variable] = value
         else:
             os.environ.pop(variable, None)
+    _agent.start()
     _replayed = archives, strict, [*keys]
     atexit.register(_finish, holder, os.getpid(), "--strict" in words)
     if "flashinfer" in answer["entries"] and "flashinfer.jit" in sys.modules:

@@ -33,7 +33,12 @@ std::shared_ptr<const Archive> open_archive(const std::string& path) {
 
 Contents read_contents(const std::string& path, const std::function<bool(const Entry&)>& keep,
                        ByteProgress* progress) {
-  const auto archive = open_archive(path);
+  return read_contents(open_archive(path), keep, progress);
+}
+
+Contents read_contents(const std::shared_ptr<const Archive>& archive,
+                       const std::function<bool(const Entry&)>& keep, ByteProgress* progress) {
+  const std::string& path = archive->label();
   Contents contents{archive->set().name, archive->set().version, archive->shard(), {}, {}};
   std::map<uint32_t, uint32_t> module_of_blob;
   for (const Entry* entry : archive->entries()) {

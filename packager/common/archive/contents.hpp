@@ -47,5 +47,8 @@ std::shared_ptr<const Archive> open_archive(const std::string& path);
 // Reads and checks an archive's artifacts: those that `keep` accepts, or everything.
 Contents read_contents(const std::string& path, const std::function<bool(const Entry&)>& keep = {},
                        ByteProgress* progress = nullptr);
+Contents read_contents(const std::shared_ptr<const Archive>& archive,
+                       const std::function<bool(const Entry&)>& keep = {},
+                       ByteProgress* progress = nullptr);
 
 }  // namespace cubinet

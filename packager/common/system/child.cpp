@@ -13,6 +13,7 @@
 
 #include "common/system/failure.hpp"
 #include "common/system/files.hpp"
+#include "common/system/process.hpp"
 #include "common/system/text.hpp"
 
 namespace cubinet {
@@ -32,11 +33,6 @@ const sigset_t ignored_at_start = [] {
   }
   return ignored;
 }();
-
-bool asks_to_stop(int number) {
-  return number == SIGINT || number == SIGTERM ||
-         (number == SIGHUP && sigismember(&ignored_at_start, SIGHUP) == 0);
-}
 
 [[noreturn]] void become(const std::vector<std::string>& words, const Environment& environment,
                          const sigset_t& mask) {
@@ -111,6 +107,7 @@ Child::Child(const std::vector<std::string>& words, const Environment& environme
   for (int number = SIGRTMIN; number <= SIGRTMAX; ++number) sigaddset(&relayed_, number);
   std::signal(SIGCHLD, SIG_DFL);
   sigprocmask(SIG_BLOCK, &relayed_, &previous_mask_);
+  throw_if_interrupted();
   // Workers that outlive the command become this process's children, so it can wait for them.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   std::fflush(nullptr);
@@ -134,7 +131,8 @@ void Child::relay(milliseconds timeout, const std::vector<pid_t>& receivers) {
   siginfo_t info{};
   const int number = sigtimedwait(&relayed_, &info, &limit);
   if (number <= 0 || number == SIGCHLD || info.si_pid == getpid()) return;
-  if (asks_to_stop(number)) stop_signal_ = number;
+  asked_to_stop_ |= number == SIGINT || number == SIGTERM;
+  hung_up_ |= number == SIGHUP && sigismember(&ignored_at_start, SIGHUP) == 0;
   // The terminal signals the whole process group, and a second Ctrl-C would cut a shutdown short.
   // A hang-up goes to the session's leader alone.
   const bool from_terminal =
@@ -153,16 +151,18 @@ bool Child::reap() {
   return ended == 0;
 }
 
-Ending Child::wait(const Meanwhile& meanwhile) {
+Ending Child::wait(const Poll& poll) {
   using Clock = std::chrono::steady_clock;
   auto due = Clock::now() + milliseconds(1000);
   while (!status_) {
-    if (Clock::now() >= due) due = Clock::now() + (meanwhile ? meanwhile() : milliseconds(60'000));
+    if (Clock::now() >= due) due = Clock::now() + (poll ? poll() : milliseconds(60'000));
     relay(std::max(milliseconds(1), std::chrono::ceil<milliseconds>(due - Clock::now())), {pid_});
     reap();
   }
   const int signal = WIFSIGNALED(*status_) ? WTERMSIG(*status_) : 0;
-  return {signal == 0 ? WEXITSTATUS(*status_) : 0, signal, stop_signal_ != 0};
+  const int code = signal == 0 ? WEXITSTATUS(*status_) : 0;
+  const bool obeyed = signal == 0 ? code == 0 || code == 128 + SIGHUP : signal == SIGHUP;
+  return {code, signal, asked_to_stop_ || (hung_up_ && obeyed), hung_up_};
 }
 
 void Child::wait_for_workers() {
@@ -179,12 +179,12 @@ void Child::wait_for_workers() {
     }
     const auto waited = std::chrono::steady_clock::now() - start;
     if (waited > std::chrono::seconds(2) && !std::exchange(announced, true)) {
-      fmt::print(stderr, "cubinet: waiting for {} to end. Ctrl-C and SIGTERM are passed on.\n",
-                 fmt::join(names, ", "));
+      say(fmt::format("waiting for {} to end. Ctrl-C and SIGTERM are passed on.",
+                      fmt::join(names, ", ")));
     }
     // A shell that was told to stop does not tell the server that it started, and its background
     // jobs ignore Ctrl-C.
-    if (stop_signal_ == 0) unstopped = std::chrono::steady_clock::now();
+    if (!asked_to_stop_ && !hung_up_) unstopped = std::chrono::steady_clock::now();
     const auto overdue = std::chrono::steady_clock::now() - unstopped;
     for (const pid_t worker : workers) {
       if (overdue > std::chrono::seconds(10) && told.insert(worker).second) kill(worker, SIGTERM);

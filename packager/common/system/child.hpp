@@ -25,7 +25,10 @@ std::vector<std::string> current_environment();
 struct Ending {
   int exit_code = 0;
   int signal = 0;        // that killed the command
-  bool stopped = false;  // whether this process was asked to end it, by Ctrl-C, SIGTERM or SIGHUP
+  // Whether it ended because this process was asked to end it. Servers also take SIGHUP for a
+  // request to reload, so that counts only if the command died of it or then ended without a fault.
+  bool stopped = false;
+  bool hung_up = false;  // whether this process received SIGHUP
 
   bool succeeded() const { return exit_code == 0 && signal == 0; }
   // Ends this process of the command's signal, or returns its exit status.
@@ -40,9 +43,9 @@ class Child {
   Child(const Child&) = delete;
   ~Child();
 
-  // `meanwhile` is called now and then, and returns how long to wait before the next call.
-  using Meanwhile = std::function<std::chrono::milliseconds()>;
-  Ending wait(const Meanwhile& meanwhile = {});
+  // `poll` is called now and then, and returns how long to wait before the next call.
+  using Poll = std::function<std::chrono::milliseconds()>;
+  Ending wait(const Poll& poll = {});
   // Waits for the processes that the command left behind, and passes signals on to them.
   void wait_for_workers();
 
@@ -55,7 +58,8 @@ class Child {
   sigset_t relayed_{};
   sigset_t previous_mask_{};
   pid_t pid_ = 0;
-  int stop_signal_ = 0;
+  bool asked_to_stop_ = false;
+  bool hung_up_ = false;
   std::optional<int> status_;
 };
 

@@ -30,8 +30,11 @@ auto naming(const std::string& path, const Read& read) {
   }
 }
 
-inline void warn(std::string_view message) {
-  fmt::print(stderr, "cubinet: warning: {}\n", message);
+// A line on stderr. A closed stream is no reason to stop, so this never throws for one.
+inline void say(std::string_view message) {
+  std::fputs(fmt::format("cubinet: {}\n", message).c_str(), stderr);
 }
+
+inline void warn(std::string_view message) { say(fmt::format("warning: {}", message)); }
 
 }  // namespace cubinet

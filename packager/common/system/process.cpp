@@ -67,7 +67,7 @@ bool has_exited(pid_t child) {
   return waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
 }
 
-void catch_interrupts() {
+void install_handlers() {
   struct sigaction action {};
   action.sa_handler = [](int number) { received_signal = number; };
   for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE}) {
@@ -82,9 +82,13 @@ void catch_interrupts() {
 
 }  // namespace
 
-Outcome run(const Command& command) {
+void catch_interrupts() {
   static std::once_flag caught;
-  std::call_once(caught, catch_interrupts);
+  std::call_once(caught, install_handlers);
+}
+
+Outcome run(const Command& command) {
+  catch_interrupts();
   throw_if_interrupted();
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) io_failure("run", command.arguments[0]);

@@ -32,6 +32,8 @@ struct Outcome {
 // Ctrl-C and its kin end running programs and unwind the stack, in place of killing this process.
 Outcome run(const Command& command);
 
+// From now on, Ctrl-C and its kin are noted, for throw_if_interrupted() to act on.
+void catch_interrupts();
 // The signal that arrived, or 0.
 int interrupt_signal();
 void throw_if_interrupted();

@@ -65,9 +65,11 @@ void describe_source(const std::string& source, CacheEntry& entry) {
   }
 }
 
-bool describe_kernel(const fs::path& cubin, CacheEntry& entry, Installation& installation) {
+bool describe_kernel(Finding& finding, Installation& installation) {
+  const fs::path& cubin = finding.file;
+  CacheEntry& entry = finding.entry;
   const auto source = try_read_file(cubin.parent_path() / "kernel.cu");
-  if (!source || !is_whole_library(cubin)) return false;
+  if (!source) return true;
   describe_source(*source, entry);
   const std::string folder = cubin.parent_path().filename();
   const std::vector<std::string> pieces = split(folder, ".");
@@ -77,8 +79,9 @@ bool describe_kernel(const fs::path& cubin, CacheEntry& entry, Installation& ins
     std::string key = fmt::format("{}$${}$${}", pieces[1], settings, *source);
     if (folder_name(key, installation) != folder) continue;
     entry.key = std::move(key);
-    break;
+    return true;
   }
+  finding.bound = "DeepGEMM before 2.8 hashes its install path, and its flags are not the defaults";
   return true;
 }
 
@@ -90,14 +93,13 @@ std::vector<std::string> rename(const CacheEntry& entry, Installation& installat
 }  // namespace
 
 Jit deep_gemm_jit() {
-  return {
-      .name = "deep_gemm",
-      .variable = "DG_JIT_CACHE_DIR",
-      .requirements = {"deep_gemm"},
-      .rules = {{"/cache/*/kernel.cubin", "kernel", describe_kernel, {"kernel.cu", ".committed"}}},
-      .compiler = nvcc_query("DG_JIT_NVCC_COMPILER"),
-      .rename = rename,
-      .describe_source = describe_source};
+  return {.name = "deep_gemm",
+          .variable = "DG_JIT_CACHE_DIR",
+          .requirements = {"deep_gemm", kNvccFlags},
+          .rules = {{"/cache/*/kernel.cubin", "kernel", describe_kernel, {"*"}}},
+          .rename = rename,
+          .describe_source = describe_source,
+          .nvcc_variable = "DG_JIT_NVCC_COMPILER"};
 }
 
 }  // namespace cubinet

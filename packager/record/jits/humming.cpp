@@ -66,10 +66,12 @@ std::set<std::string> possible_toolkit_flags(Installation& installation) {
   return all;
 }
 
-bool describe_kernel(const fs::path& cubin, CacheEntry& entry, Installation& installation) {
-  std::string key = try_read_file(cubin.parent_path() / "signature.txt").value_or("");
+bool describe_kernel(Finding& finding, Installation& installation) {
+  CacheEntry& entry = finding.entry;
+  finding.bound = "its signature is not one that cubinet can compute anew";
+  std::string key = try_read_file(finding.file.parent_path() / "signature.txt").value_or("");
   const size_t flags_end = key.find("]$$");
-  if (flags_end == std::string::npos) return false;
+  if (flags_end == std::string::npos) return true;
   entry.kernel = word_at(key, key.find_first_not_of(" \n", flags_end + 3));
   for (const std::string& line : split(key, "\n")) {
     const std::vector<std::string> words = split(line, " ");
@@ -85,7 +87,9 @@ bool describe_kernel(const fs::path& cubin, CacheEntry& entry, Installation& ins
     key.replace(own_at + own.size(), flags_end - own_at - own.size(), kToolkit);
   replace_all(key, header_times(package + "/include"), kTimes);
   replace_all(key, package, package_placeholder("humming"));
-  if (contains(key, kTimes)) entry.key = std::move(key);
+  if (!contains(key, kTimes)) return true;
+  entry.key = std::move(key);
+  finding.bound.clear();
   return true;
 }
 
@@ -122,8 +126,13 @@ Jit humming_jit() {
   return {.name = "humming",
           .variable = "HUMMING_CACHE_DIR",
           .requirements = {"humming"},
-          .rules = {{"*/kernel.cubin", "kernel", describe_kernel}},
-          .compiler = nvcc_query(),
+          .rules = {{"*/kernel.cubin", "kernel", describe_kernel},
+                    {"*/kernel.cu", kData},
+                    {"*/shims/*", kData},
+                    {"*/signature.txt", kData},
+                    {"*/cmdline.json", kData},
+                    {"*/kernel_tmp.cubin", kLocal},
+                    {"*.log", kData}},
           .configure = move_locks,
           .rename = rename};
 }

@@ -12,9 +12,10 @@ Jit deep_gemm_jit();
 Jit humming_jit();
 Jit flashinfer_jit();
 
-inline VersionQuery nvcc_query(std::string variable = "") {
-  return {"nvcc", {"--version", "-V", "--list-gpu-arch"}, std::move(variable)};
-}
+// For a cache in which Ninja builds. The agent's stamp takes the place of Ninja's own state.
+std::vector<Rule> ninja_rules();
+
+bool name_by_folder(Finding& finding, Installation& installation);
 
 // A linker writes its output in place, so a library may be cut short. Its section table comes last.
 bool is_whole_library(const fs::path& file);

@@ -1,8 +1,8 @@
 #include <elf.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <fstream>
-#include <set>
 
 #include "common/system/text.hpp"
 #include "record/jits/rows.hpp"
@@ -22,50 +22,139 @@ void name_by_source(const fs::path& source, CacheEntry& entry) {
   }
 }
 
+bool name_by_path(Finding& finding, Installation&) {
+  finding.entry.kernel = finding.entry.files[0].path;
+  return true;
+}
+
+// A lock file that a killed process left would make the next one wait for ever.
+std::vector<Rule> with_common_rules(std::vector<Rule> rules, std::vector<const char*> unfinished) {
+  unfinished.insert(unfinished.end(), {"*.tmp", "*.lock", "*/lock"});
+  for (const char* pattern : unfinished) rules.insert(rules.begin(), {pattern, kLocal});
+  rules.push_back({"*", "file", name_by_path});
+  return rules;
+}
+
+void set_default(Environment& environment, const char* name, const char* value) {
+  if (variable(name).empty()) environment[name] = value;
+}
+
 Jit tilelang_jit() {
-  const Describe describe = [](const fs::path& file, CacheEntry& entry, Installation&) {
-    name_by_source(file.parent_path() / "device_kernel.cu", entry);
+  const Describe describe = [](Finding& finding, Installation&) {
+    name_by_source(finding.file.parent_path() / "device_kernel.cu", finding.entry);
     return true;
   };
   return {"tilelang",
           "TILELANG_CACHE_DIR",
-          {"tilelang", "Python"},
-          {{"*/.staging/*", ""},
-           {"*/tmp/*", ""},
-           {"*/best_config.json", "tuning", describe, {"*"}},
+          {"tilelang", kPython, kNvccFlags},
+          {{"*/best_config.json", "tuning", describe, {"*"}},
            {"*/params.json", "kernel", describe, {"*"}},
-           {"*/params.pkl", "kernel", describe, {"*"}}},
-          nvcc_query()};
+           {"*/params.pkl", "kernel", describe, {"*"}}}};
 }
 
 Jit tilus_jit() {
-  const Describe kernel = [](const fs::path& file, CacheEntry& entry, Installation&) {
-    name_by_source(file.parent_path() / "source.cu", entry);
-    return is_whole_library(file);
+  const Describe kernel = [](Finding& finding, Installation&) {
+    name_by_source(finding.file.parent_path() / "source.cu", finding.entry);
+    return is_whole_library(finding.file);
   };
-  const Describe tuning = [](const fs::path& file, CacheEntry& entry, Installation&) {
-    entry.kernel = file.parent_path().parent_path().filename();
+  const Describe tuning = [](Finding& finding, Installation&) {
+    finding.entry.kernel = finding.file.parent_path().parent_path().filename();
     return true;
   };
   return {"tilus",
           "TILUS_CACHE_DIR",
-          {"tilus", "Python"},
+          {"tilus", kPython, kNvccFlags},
           {{"/programs/*/module/lib.so", "kernel", kernel, {"program.txt", "options.txt"}, 2},
-           {"/scripts/*/dispatch_table.pickle", "tuning", tuning}},
-          nvcc_query()};
+           {"/scripts/*/dispatch_table.pickle", "tuning", tuning},
+           {"/programs/*", kData},
+           {"/scripts/*", kData}}};
 }
 
+// The agent keeps each compile's result. The DSL's own cache and QuACK's are made from those.
 Jit cute_dsl_jit() {
-  const Describe describe = [](const fs::path& file, CacheEntry& entry, Installation&) {
-    const std::string bytecode = try_read_file(file).value_or("");
-    entry.kernel = word_at(bytecode, bytecode.find("cutlass_")).substr(0, 80);
+  const Describe describe = [](Finding& finding, Installation&) {
+    finding.entry.kernel = finding.file.stem();
     return true;
   };
-  return {.name = "cute_dsl",
-          .variable = "CUTE_DSL_CACHE_DIR",
-          .requirements = {"cutlass"},
-          .rules = {{"*/tmp.pid_*/*", ""}, {"*.mlir", "kernel", describe}},
-          .hashes_variable = true};
+  return {"cute_dsl",
+          "CUTE_DSL_CACHE_DIR",
+          {"cutlass"},
+          {{"*.mlirbc", "kernel", describe}, {"*.mlir", kData}, {"/quack/*.o", kData}},
+          [](Environment& environment, Installation&) {
+            environment["QUACK_CACHE_DIR"] = environment["CUTE_DSL_CACHE_DIR"] + "/quack";
+          }};
+}
+
+Jit sglang_jit() {
+  const Describe module = [](Finding& finding, Installation&) {
+    finding.entry.kernel = finding.file.parent_path().parent_path().parent_path().filename();
+    return true;
+  };
+  // It keeps downloaded weights, tables made of weights and facts of the machine there too.
+  std::vector<Rule> rules{{"/model_streamer/*", kLocal},
+                          {"/ple/*", kLocal},
+                          {"/gpu_p2p_access_cache_*", kLocal},
+                          {"/jit/*/sgl_deps.json", "kernel", module, {"*.so"}},
+                          {"/flashinfer/autotune/*", "tuning"}};
+  for (Rule& rule : ninja_rules()) rules.push_back(std::move(rule));
+  return {"sglang",
+          "SGLANG_CACHE_DIR",
+          {"sglang", "torch", kPython, kNvccFlags},
+          rules,
+          [](Environment& environment, Installation&) {
+            environment["SGLANG_JIT_CACHE_DIR"] = environment["SGLANG_CACHE_DIR"] + "/jit";
+            // SGLang copies this over DeepGEMM's own variable.
+            environment["SGLANG_DG_CACHE_DIR"] = environment["DG_JIT_CACHE_DIR"];
+            // By default this lies in its cache, and empty it turns that part off.
+            if (!variable("SGLANG_CUTE_AOT_CACHE_DIR").empty())
+              environment["SGLANG_CUTE_AOT_CACHE_DIR"] = "";
+          }};
+}
+
+Jit jax_jit() {
+  const Describe describe = [](Finding& finding, Installation&) {
+    finding.entry.kernel = word_at(finding.file.filename().native(), 0);
+    finding.needs_this_cpu = true;  // any of them may be compiled for the CPU
+    return true;
+  };
+  return {"jax",
+          "JAX_COMPILATION_CACHE_DIR",
+          {"jax", "jaxlib"},
+          {{"*-cache", "kernel", describe}, {"*-atime", kData}, {"*.lockfile", kLocal}},
+          [](Environment& environment, Installation&) {
+            // Otherwise it keeps only slow compiles, under keys that hold the cache's path.
+            set_default(environment, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0");
+            set_default(environment, "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES", "none");
+          }};
+}
+
+// What the driver compiles from PTX, and what NVRTC compiles. Their keys hold their versions.
+Jit driver_jit() {
+  return {"driver", "CUDA_CACHE_PATH", {}, {{"/index", kData}, {"*", "kernel"}}};
+}
+
+std::vector<Jit> make_table() {
+  // DeepGEMM comes before SGLang, which is given its cache.
+  std::vector<Jit> jits{
+      deep_gemm_jit(),
+      triton_jit(),
+      inductor_jit(),
+      vllm_jit(),
+      sglang_jit(),
+      flashinfer_jit(),
+      {"flashinfer_deep_gemm", "TRTLLM_DG_CACHE_DIR", {"flashinfer", kNvccFlags}, {{"*.cubin", "kernel", name_by_folder}}},
+      {"torch_extensions", "TORCH_EXTENSIONS_DIR", {"torch", kPython}, ninja_rules()},
+      {"tvm_ffi", "TVM_FFI_CACHE_DIR", {"tvm_ffi"}, ninja_rules()},
+      humming_jit(),
+      tilelang_jit(),
+      tilus_jit(),
+      cute_dsl_jit(),
+      jax_jit(),
+      driver_jit()};
+  for (Jit& jit : jits) {
+    jit.rules = with_common_rules(jit.rules, {"*/tmp/*", "*/tmp.*/*", "*/.staging*/*", "*/locks/*", "*/__pycache__/*"});
+  }
+  return jits;
 }
 
 }  // namespace
@@ -75,6 +164,7 @@ const std::vector<Package>& known_packages() {
       {"triton", {"triton"}, {"triton", "pytorch_triton"}},
       {"torch", {"torch"}, {"torch"}},
       {"vllm", {"vllm"}, {"vllm"}},
+      {"sglang", {"sglang"}, {"sglang"}},
       // vLLM prefers an installed DeepGEMM to its own copy.
       {"deep_gemm", {"deep_gemm", "vllm/third_party/deep_gemm"}, {"deep_gemm"}, "include"},
       {"humming", {"humming"}, {"humming_kernels", "humming"}, "include"},
@@ -82,50 +172,40 @@ const std::vector<Package>& known_packages() {
       {"tvm_ffi", {"tvm_ffi"}, {"apache_tvm_ffi"}},
       {"tilelang", {"tilelang"}, {"tilelang"}, "src/tl_templates"},
       {"tilus", {"tilus"}, {"tilus"}},
-      {"cutlass", {"cutlass"}, {}}};
+      {"cutlass", {"cutlass"}, {}},
+      {"jax", {"jax"}, {"jax"}},
+      {"jaxlib", {"jaxlib"}, {"jaxlib"}}};
   return packages;
 }
 
-// DeepGEMM is first because its keys hold nvcc's answer, and the first answer given is used.
 const std::vector<Jit>& known_jits() {
-  static const std::vector<Jit> jits{deep_gemm_jit(), triton_jit(),     inductor_jit(),
-                                     vllm_jit(),      flashinfer_jit(), humming_jit(),
-                                     tilelang_jit(),  tilus_jit(),      cute_dsl_jit()};
+  static const std::vector<Jit> jits = make_table();
   return jits;
 }
 
 Jit folder_jit(const std::string& variable) {
-  const Describe describe = [](const fs::path&, CacheEntry& entry, Installation&) {
-    entry.kernel = entry.files[0].path;
-    return true;
-  };
-  // A lock file that a killed process left would make the next one wait for ever.
-  return {"folder",
-          variable,
-          {},
-          {{"*.tmp", ""}, {"*.lock", ""}, {"*/lock", ""}, {"*", "file", describe}}};
+  return {"folder", variable, {}, with_common_rules({}, {})};
 }
 
 std::string folder_variable_fault(const std::string& variable) {
   if (!is_identifier(variable) || variable.size() > 100) return "it is not the name of a variable";
-  for (const Jit& jit : known_jits()) {
-    if (variable == jit.variable) return "cubinet records " + jit.name + " without it";
-    if (variable == jit.name) return "it is the name of a JIT that cubinet records anyway";
-  }
-  // A recording must not be able to replace the command or its libraries.
-  const std::set<std::string> reserved{"PATH", "PYTHONPATH", "PYTHONHOME"};
-  if (reserved.contains(variable) || variable.starts_with("LD_") ||
-      variable.starts_with("CUBINET_")) {
-    return "it does not point at a cache";
-  }
-  return "";
+  if (std::ranges::count(known_jits(), variable, &Jit::name) > 0)
+    return "it is the name of a JIT that cubinet records anyway";
+  // A recording must not be able to replace the command, its libraries or its settings, or to
+  // swallow what it writes.
+  const auto matches = [&](const char* pattern) {
+    return fnmatch(pattern, variable.c_str(), FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+  };
+  const bool reserved =
+      matches("@(PYTHON|LD_|CUBINET_|GLIBC_|PERL|RUBY|NODE_|JAVA|GIT_|SSL_|OPENSSL|SSH_)*") ||
+      matches("@(HOME|PWD|TMP|TEMP|TMPDIR|SHELL|ENV|BASH_ENV|ZDOTDIR|CC|CXX|VIRTUAL_ENV|CUDA_HOME)") ||
+      (matches("@(*PATH|*PREFIX|*CONFIG*|*PLUGIN*|XDG_*)") && !matches("*CACHE*"));
+  return reserved ? "it does not point at a cache" : "";
 }
 
-std::vector<std::string> packages_of(const std::vector<const Jit*>& jits) {
-  std::set<std::string> names;
-  for (const Jit* jit : jits) names.insert(jit->requirements.begin(), jit->requirements.end());
-  names.erase(std::string(kPython));
-  return {names.begin(), names.end()};
+bool name_by_folder(Finding& finding, Installation&) {
+  finding.entry.kernel = finding.file.parent_path().filename();
+  return true;
 }
 
 bool is_whole_library(const fs::path& file) {

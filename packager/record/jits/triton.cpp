@@ -1,6 +1,5 @@
-// Triton keeps one folder for each kernel, launcher and autotuning result. It writes a kernel's
-// group file last, with the paths of the others, and does without those that are missing. The
-// intermediate code is therefore left out: it is most of the bytes, and names the source's path.
+// Triton keeps one folder for each kernel, host library and tuning result. It writes a kernel's
+// group file last, with the paths of the others.
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -27,12 +26,14 @@ void add_arguments(const std::string& code, CacheEntry& entry) {
   }
 }
 
-bool describe_kernel(const fs::path& group, CacheEntry& entry, Installation&) {
+bool describe_kernel(Finding& finding, Installation&) {
+  const fs::path& group = finding.file;
+  CacheEntry& entry = finding.entry;
   entry.kernel = group.stem().string().substr(sizeof "__grp__" - 1);
   const std::string stem = group.parent_path() / entry.kernel;
   const auto metadata =
       nlohmann::json::parse(try_read_file(stem + ".json").value_or(""), nullptr, false);
-  if (!metadata.is_object() || !is_whole_library(stem + ".cubin")) return false;
+  if (!metadata.is_object()) return true;
   // These follow from the others, or hold a path.
   const std::set<std::string> skipped{"hash", "name", "shared", "extern_libs", "target"};
   for (const auto& [name, value] : metadata.items()) {
@@ -44,21 +45,19 @@ bool describe_kernel(const fs::path& group, CacheEntry& entry, Installation&) {
   return true;
 }
 
-bool name_by_file(const fs::path& file, CacheEntry& entry, Installation&) {
-  entry.kernel = word_at(file.filename().native(), 0);
+bool name_by_file(Finding& finding, Installation&) {
+  finding.entry.kernel = word_at(finding.file.filename().native(), 0);
   return true;
 }
 
 void configure(Environment& environment, Installation& installation) {
-  // Otherwise Triton times a kernel's configurations again in every process.
-  if (variable("TRITON_CACHE_AUTOTUNING").empty())
-    environment.emplace("TRITON_CACHE_AUTOTUNING", "1");
   // Every key holds the version of the first ptxas that the process used. Inductor switches to
   // PyTorch's at its first compile, which comes earlier, later or never in a replay; vLLM's loading
   // threads even race for it. It leaves a chosen one alone. Before Triton had a second ptxas for
   // Blackwell, some GPUs needed PyTorch's.
   const fs::path own = installation.folder("triton") / "backends/nvidia/bin/ptxas";
   if (variable("TRITON_PTXAS_PATH").empty() && own.is_absolute() &&
+      fs::exists(installation.folder("torch") / "bin/ptxas") &&
       fs::exists(own.native() + "-blackwell")) {
     environment["TRITON_PTXAS_PATH"] = own;
   }
@@ -67,14 +66,13 @@ void configure(Environment& environment, Installation& installation) {
 }  // namespace
 
 Jit triton_jit() {
-  return {.name = "triton",
-          .variable = "TRITON_CACHE_DIR",
-          .requirements = {"triton", "Python"},
-          .rules = {{"*/tmp.*/*", ""},
-                    {"*/__grp__*.json", "kernel", describe_kernel, {"*.json", "*.cubin"}},
-                    {"*.autotune.json", "tuning", name_by_file},
-                    {"*.so", "launcher", name_by_file}},
-          .configure = configure};
+  std::vector<Rule> rules{{"*/__grp__*.json", "kernel", describe_kernel, {"*"}},
+                          {"*.autotune.json", "tuning", name_by_file},
+                          {"*.so", "launcher", name_by_file}};
+  // A compile that is under way has written these. It is reported once it has its group.
+  for (const char* pattern : {"*.source", "*.ttir", "*.ttgir", "*.llir", "*.ptx"})
+    rules.push_back({pattern, kData});
+  return {"triton", "TRITON_CACHE_DIR", {"triton", kPython}, rules, configure};
 }
 
 }  // namespace cubinet

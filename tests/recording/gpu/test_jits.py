@@ -23,6 +23,12 @@ def test_inductor(machines):
     assert machines.record("inductor") in machines.replay("inductor").stdout
 
 
+def test_what_the_driver_compiles_from_ptx(machines):
+    assert machines.record("driver_ptx", "1") == "0\n"
+    machines.replay("driver_ptx", "1")
+    assert "miss: driver kernel" in machines.replay("driver_ptx", "2", status=1).stderr
+
+
 @pytest.mark.parametrize("module", ["vllm.third_party.deep_gemm", "deep_gemm"])
 def test_deep_gemm(machines, module, monkeypatch):
     if module == "deep_gemm":

@@ -1,0 +1,69 @@
+"""Writes models of seeded noise as real checkpoints: safetensors files and a tokenizer.
+
+Usage: models.py NAME FOLDER    (needs a GPU)
+"""
+
+import itertools
+import json
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1] / "serving"))
+from architectures import QWEN3_30B, write_model  # noqa: E402
+
+VOCABULARY = QWEN3_30B["vocab_size"]
+
+
+def write_moe(folder: Path, layers: int) -> None:
+    """Qwen3-30B-A3B with block-FP8 weights."""
+    from checkpoint import Checkpoint
+    from safetensors.torch import save_file
+
+    config = QWEN3_30B | {"num_hidden_layers": layers}
+    write_model(folder, config, "fp8")
+    tensors, files = Checkpoint(config, "fp8", "cuda").tensors(layers), dict[str, str]()
+    while shard := {name: each.cpu().contiguous() for name, each in itertools.islice(tensors, 2400)}:
+        file = f"model-{len(files):05}.safetensors"
+        save_file(shard, folder / file)
+        files |= dict.fromkeys(shard, file)
+    index = {"metadata": {}, "weight_map": files}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+
+
+def write_linear_attention(folder: Path) -> None:
+    """Qwen3.5's dense architecture: three layers of gated delta net, and one of full attention."""
+    import torch
+    from transformers import Qwen3_5ForCausalLM, Qwen3_5TextConfig
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 2048, "intermediate_size": 6144, "vocab_size": VOCABULARY}
+    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
+        model = Qwen3_5ForCausalLM(Qwen3_5TextConfig(num_hidden_layers=4, **sizes))
+    model.to(torch.bfloat16).save_pretrained(folder)
+
+
+def write_tokenizer(folder: Path) -> None:
+    """Each byte is a token, and made-up words fill the rest."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+    letters = sorted(pre_tokenizers.ByteLevel.alphabet())
+    words = [*letters, *(f"w{n}" for n in range(VOCABULARY - len(letters) - 1)), "<|endoftext|>"]
+    tokenizer = Tokenizer(models.BPE({word: number for number, word in enumerate(words)}, []))
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(), decoders.ByteLevel()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    settings = {"tokenizer_class": "Qwen2Tokenizer", "eos_token": words[-1]}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+
+
+def write(name: str, folder: Path) -> None:
+    if name == "linear-attention":
+        write_linear_attention(folder)
+    else:
+        write_moe(folder, {"moe": 48, "moe-4": 4}[name])
+    write_tokenizer(folder)
+    for file in folder.iterdir():
+        file.chmod(0o644)
+
+
+if __name__ == "__main__":
+    write(sys.argv[1], Path(sys.argv[2]))

@@ -1,0 +1,29 @@
+"""Real SGLang's own JIT, which builds for a named GPU with none there."""
+
+from machine import python
+
+PROGRAM = """
+import os, sys, torch
+from sglang.kernels.jit.utils import load_jit
+from sglang.kernels.jit.utils.arch import override_jit_cuda_arch
+with override_jit_cuda_arch(9, 0, "a"):
+    source = os.path.join(sys.argv[1], "answer.cuh")
+    print("RESULT", load_jit("answer", cuda_files=[source], cuda_wrappers=[("get", "get")]).get())
+"""
+SOURCE = """
+#include "value.h"
+__global__ void kernel(int* p) { *p = VALUE; }
+int get() { return VALUE; }
+"""
+
+
+def test_a_module_is_found_with_no_toolkit_until_its_header_changes(recorder, server):
+    recorder.write("k/value.h", "#define VALUE 42")
+    program = *python(PROGRAM), recorder.write("k/answer.cuh", SOURCE).parent
+    done = recorder.with_toolkit().record(program)
+    assert done.stdout.endswith("RESULT 42\n") and "cubinet: warning" not in done.stderr
+    assert [key[:2] for key in recorder.kernels() if key[1] != "data"] == [("sglang", "kernel")]
+    server.with_toolkit().without_compilers()
+    assert server.run(program, "--strict").stdout.endswith("RESULT 42\n")
+    recorder.write("k/value.h", "#define VALUE 7")
+    assert server.misses(program)[1][0]["reason"].endswith("there is no compiler")

@@ -1,0 +1,1 @@
+"""The hooks for each JIT. Each takes the module that it changes."""
