@@ -40,7 +40,7 @@ def config_for(checkpoint: Checkpoint, shard: Shard, **arguments: Any) -> Any:
     return config
 
 
-def _start_groups() -> None:
+def start_groups() -> None:
     if not parallel_state.model_parallel_is_initialized():
         store = f"file://{tempfile.mkdtemp()}/store"
         parallel_state.init_distributed_environment(1, 0, store, 0, "gloo")
@@ -57,7 +57,7 @@ def loaded(checkpoint: Checkpoint, shard: Shard, config: Any) -> Iterator[Any]:
     """The sum over the ranks is left out, so each layer gives this rank's part of its result."""
     SeededLoader.checkpoint = checkpoint
     with set_current_vllm_config(config), contextlib.ExitStack() as undo:
-        _start_groups()
+        start_groups()
         for group in groups_of_ranks():
             undo.callback(vars(group).update, {"world_size": 1, "rank_in_group": 0})
             group.world_size, group.rank_in_group = shard.ranks, shard.rank

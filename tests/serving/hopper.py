@@ -1,8 +1,16 @@
 """Has a framework believe that this machine has a Hopper GPU, so that it builds its real layers."""
 
+import os
 import types
 
 import torch
+
+
+class Inert:
+    """Stands for a stream or an event, which models make and the tests never use."""
+
+    def __init__(self, *_, **__):
+        pass
 
 
 def pretend_for_torch():
@@ -17,7 +25,11 @@ def pretend_for_torch():
 
 def pretend_for_vllm():
     pretend_for_torch()
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # or vLLM turns Triton off for want of a driver
     import vllm.platforms
+    import vllm.triton_utils
+
+    del os.environ["CUDA_VISIBLE_DEVICES"]
 
     vllm.platforms.builtin_platform_plugins["cuda"] = lambda: "vllm.platforms.cuda.CudaPlatform"
     vllm.platforms._current_platform = None
@@ -27,7 +39,7 @@ def pretend_for_sglang():
     pretend_for_torch()
     torch.cuda.is_available = lambda: True
     torch.cuda.device_count = lambda: 1
-    torch.cuda.Stream = type("Stream", (), {"__init__": lambda *_, **__: None})
+    torch.cuda.Stream = Inert
 
 
 class OnTheCpu(torch.overrides.TorchFunctionMode):
@@ -39,4 +51,6 @@ class OnTheCpu(torch.overrides.TorchFunctionMode):
             return "cpu" if is_gpu and function is not torch.device else value
 
         named = {name: moved(value) for name, value in (named or {}).items()}
+        if isinstance(named.get("device"), int):
+            named["device"] = "cpu"
         return function(*map(moved, arguments), **named)

@@ -1,4 +1,5 @@
 import gc
+from importlib.metadata import version
 
 import hopper
 import machine
@@ -13,10 +14,14 @@ from vllm import envs, plugins  # noqa: E402
 from vllm.model_executor.model_loader import base_loader  # noqa: E402
 from vllm.v1.worker.workspace import init_workspace_manager  # noqa: E402
 
+# The manual's table of models is for this release and later ones.
+if [int(part) for part in version("vllm").split(".")[:2]] < [0, 36]:
+    collect_ignore = ["test_models.py"]
+
 
 @pytest.fixture(scope="session", autouse=True)
 def started():
-    init_workspace_manager(torch.device(machine.DEVICE))
+    init_workspace_manager(torch.device(machine.DEVICE, 0))
     gc.freeze()  # vLLM collects garbage in each load, which is slow after all its imports
 
 

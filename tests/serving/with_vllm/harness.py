@@ -1,6 +1,7 @@
 """Has the installed vLLM build and load real models, as it would for a Hopper GPU."""
 
 import contextlib
+import types
 
 import machine
 import pytest
@@ -13,9 +14,11 @@ from cubinet._integrations.vllm.context import forward_context
 from loader import SeededLoader
 from tiny import checkpoint_of
 from vllm import plugins
+from vllm.config import set_current_vllm_config
+from vllm.distributed import parallel_state
 from vllm.model_executor.model_loader import base_loader
 
-WHOLE = Shard()
+WHOLE, SECOND_BY_EXPERT = Shard(), Shard(1, 2, by_expert=True)
 
 
 def config_for(checkpoint, shard=WHOLE, **arguments):
@@ -38,6 +41,38 @@ def loaded(checkpoint, shard=WHOLE, config=None, change=lambda model: None):
         config = config or config_for(checkpoint, shard)
         with shards.loaded(checkpoint, shard, config) as model, torch.no_grad():
             yield model
+
+
+@contextlib.contextmanager
+def second_of_two_data_parallel_ranks(checkpoint, config=None, **options):
+    """The first rank has the same tokens in reverse order. Only the transport is replaced."""
+    shard = SECOND_BY_EXPERT
+    config = config or config_for(checkpoint, shard)
+    with set_current_vllm_config(config):
+        shards.start_groups()
+    data, experts = parallel_state.get_dp_group(), parallel_state.get_ep_group()
+
+    def dispatch(*tensors, **_):
+        return tuple(torch.cat([each.flip(0), each]) for each in tensors)
+
+    def combine(both, *output, **_):
+        first, second = both.chunk(2)
+        mean = (first.flip(0) + second) / 2
+        return output[0].copy_(mean) if output else mean
+
+    manager = types.SimpleNamespace(all2all_manager=types.SimpleNamespace(world_size=2))
+    transport = {"dispatch": dispatch, "combine": combine, "combine_into_output": combine}
+    transport |= {"device_communicator": manager, "allocate_combine_input": lambda *_, **__: None}
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in transport.items():
+            patch.setattr(experts, name, value, raising=False)
+        patch.setattr(data, "world_size", 2)
+        patch.setattr(data, "rank_in_group", 1)
+        config.parallel_config.data_parallel_size = 2
+        # Two ranks of experts, from data parallelism alone.
+        patch.setattr(shards, "groups_of_ranks", lambda: [experts])
+        with loaded(checkpoint, shard, config, **options) as model:
+            yield model, shard
 
 
 def decided(name, change=lambda model: None, sizes=(), configure=lambda config: None, **arguments):

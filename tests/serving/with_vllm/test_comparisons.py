@@ -4,10 +4,17 @@ import machine
 import on_cpu
 import pytest
 import torch
-from checkpoint import Shard
 from cubinet._integrations.serving import experts
 from cubinet._integrations.vllm import linear, loading
-from harness import WHOLE, assert_right, config_for, experts_of, loaded
+from harness import (
+    SECOND_BY_EXPERT,
+    WHOLE,
+    assert_right,
+    config_for,
+    experts_of,
+    loaded,
+    second_of_two_data_parallel_ranks,
+)
 from tiny import checkpoint_of
 
 
@@ -38,13 +45,15 @@ def replace_tritons_kernels(monkeypatch):
     )
 
 
-def on_triton(checkpoint, shard=WHOLE):
+def on_triton(checkpoint, shard=WHOLE, data_parallel=False):
     """As if vLLM had chosen Triton itself, whose kernels are quick to compile."""
     config = config_for(checkpoint, shard, moe_backend="triton", linear_backend="triton")
 
     def forget(model):
         config.kernel_config.linear_backend = experts_of(model).moe_config.moe_backend = "auto"
 
+    if data_parallel:
+        return second_of_two_data_parallel_ranks(checkpoint, config, change=forget)
     return loaded(checkpoint, shard, config, forget)
 
 
@@ -52,7 +61,7 @@ def compared(log):
     return [line for line in log if line.startswith("cubinet: compared")]
 
 
-CASES = [("bf16", WHOLE), ("bf16", Shard(1, 2, by_expert=True)), ("fp8", WHOLE)]
+CASES = [("bf16", WHOLE), ("bf16", SECOND_BY_EXPERT), ("fp8", WHOLE)]
 if machine.HAS_GPU:
     CASES += [("gpt-oss-mxfp4", WHOLE), ("int4", WHOLE)]
 
@@ -63,6 +72,13 @@ def test_layers_that_agree_with_vllm_are_taken(log, name, shard):
     with on_triton(checkpoint, shard) as model:
         print(*log, sep="\n")
         assert len(compared(log)) == (3 if name == "fp8" else 1) and "left" not in log[-1]
+        assert_right(model, checkpoint, shard)
+
+
+def test_a_data_parallel_rank_compares_by_itself(log):
+    checkpoint = checkpoint_of("bf16")
+    with on_triton(checkpoint, SECOND_BY_EXPERT, data_parallel=True) as (model, shard):
+        assert len(compared(log)) == 1 and log[-1] == "cubinet: took 1 BF16 expert layer"
         assert_right(model, checkpoint, shard)
 
 

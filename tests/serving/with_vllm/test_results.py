@@ -1,19 +1,25 @@
 """What the layers that cubinet takes in vLLM compute, and what becomes of their weights."""
 
 import contextlib
-import types
+import pickle
 
 import machine
 import on_cpu
 import pytest
 import reference
-import shards
 import torch
 from architectures import SMALL
-from checkpoint import Shard
-from harness import WHOLE, assert_right, config_for, experts_of, loaded, run_experts
+from harness import (
+    WHOLE,
+    assert_right,
+    config_for,
+    experts_of,
+    loaded,
+    run_experts,
+    second_of_two_data_parallel_ranks,
+)
+from safetensors.torch import load_file
 from tiny import SHARDS, checkpoint_of
-from vllm.distributed import parallel_state
 from vllm.model_executor.model_loader import ShardedStateLoader, reload
 from vllm.model_executor.warmup import deep_gemm_warmup
 
@@ -39,41 +45,21 @@ def test_each_shard_of_a_dense_layer_computes_its_part(name, shard):
     assert on_cpu.distance(result, reference.qkv(checkpoint, shard, x)) < 0.04
 
 
+def test_a_dense_layer_compiles_as_one_graph():
+    checkpoint = checkpoint_of("fp8")
+    x = reference.tokens_for(checkpoint, 9)
+    with loaded(checkpoint) as model:
+        layer = model.model.layers[0].self_attn.qkv_proj
+        compiled = torch.compile(layer, fullgraph=True, backend="eager")
+        assert torch.equal(compiled(x)[0], layer(x)[0])
+    kernel = type(layer.quant_method.fp8_linear)
+    assert pickle.loads(pickle.dumps(kernel)) is kernel
+
+
 def test_shared_experts_are_taken_too_and_deep_gemm_has_nothing_to_warm_up(log):
     with loaded(checkpoint_of("shared-fp8")) as model:
         assert deep_gemm_warmup._count_warmup_iterations(model, 4096) == 0
     assert log == ["cubinet: took 4 FP8 linear layers and 1 FP8 expert layer"]
-
-
-@contextlib.contextmanager
-def second_of_two_data_parallel_ranks(checkpoint, **options):
-    """The first rank has the same tokens in reverse order. Only the transport is replaced."""
-    shard = Shard(1, 2, by_expert=True)
-    config = config_for(checkpoint, shard)
-    with loaded(checkpoint):  # which starts the groups
-        data, experts = parallel_state.get_dp_group(), parallel_state.get_ep_group()
-
-    def dispatch(*tensors, **_):
-        return tuple(torch.cat([each.flip(0), each]) for each in tensors)
-
-    def combine(both, *output, **_):
-        first, second = both.chunk(2)
-        mean = (first.flip(0) + second) / 2
-        return output[0].copy_(mean) if output else mean
-
-    manager = types.SimpleNamespace(all2all_manager=types.SimpleNamespace(world_size=2))
-    transport = {"dispatch": dispatch, "combine": combine, "combine_into_output": combine}
-    transport |= {"device_communicator": manager, "allocate_combine_input": lambda *_, **__: None}
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in transport.items():
-            patch.setattr(experts, name, value, raising=False)
-        patch.setattr(data, "world_size", 2)
-        patch.setattr(data, "rank_in_group", 1)
-        config.parallel_config.data_parallel_size = 2
-        # Two ranks of experts, from data parallelism alone.
-        patch.setattr(shards, "groups_of_ranks", lambda: [experts])
-        with loaded(checkpoint, shard, config, **options) as model:
-            yield model, shard
 
 
 @pytest.mark.parametrize("name", ["bf16", "fp8", "gpt-oss-mxfp4", "int4"])
@@ -117,11 +103,12 @@ def test_the_load_balancer_can_move_experts(name):
 @pytest.mark.parametrize("name", PACKED)
 def test_what_was_packed_is_freed(name):
     with loaded(checkpoint_of(name)) as model:
-        parameters = [p for n, p in experts_of(model).named_parameters() if "bias" not in n]
-    sizes = {
-        each.untyped_storage().data_ptr(): each.untyped_storage().nbytes() for each in parameters
-    }
-    assert sum(sorted(sizes.values())[:-2]) < 0.02 * sum(sizes.values())
+        memories = {
+            parameter.untyped_storage().data_ptr()
+            for name, parameter in experts_of(model).named_parameters()
+            if name.endswith(("weight", "packed", "scale", "scales", "zero_point"))
+        }
+    assert len(memories) == 2
 
 
 def reload_weights(model, config, checkpoint):
@@ -156,15 +143,19 @@ def test_reloaded_weights_go_where_cuda_graphs_expect_them(monkeypatch, name, mo
         assert_right(model, checkpoint)
 
 
-@pytest.mark.parametrize("name", ["bf16", "fp8-channel"])
-def test_a_saved_state_has_the_checkpoints_layout(tmp_path, name):
-    checkpoint = checkpoint_of(name)
-    with loaded(checkpoint) as model:
+@pytest.mark.parametrize("name", ["bf16", "fp8"])
+def test_a_saved_state_has_the_layout_that_the_loader_fills(tmp_path, name):
+    filled = {}
+
+    def note(model):
+        filled.update({n: p.clone() for n, p in model.named_parameters() if "_weight" in n})
+
+    with loaded(checkpoint_of(name), change=note) as model:
         ShardedStateLoader.save_model(model, str(tmp_path))
-    config = config_for(checkpoint)
-    config.load_config.load_format, config.model_config.model = "sharded_state", str(tmp_path)
-    with loaded(checkpoint, WHOLE, config) as model:
-        assert_right(model, checkpoint)
+    saved = load_file(next(tmp_path.iterdir()), machine.DEVICE)
+    assert len(filled) >= 2
+    for key, tensor in filled.items():
+        assert torch.equal(saved[key].float(), tensor.float())
 
 
 def test_packed_experts_cannot_be_saved(tmp_path):
@@ -181,7 +172,7 @@ def test_weights_in_the_format_of_vllms_kernels_are_refused():
     for given, named in ([None, None, False], {}), ([], {"is_checkpoint_format": False}):
         with pytest.raises(RuntimeError, match="format of vLLM's kernels cannot be loaded"):
             Worker.reload_weights(None, *given, **named)
-    with pytest.raises(AttributeError, match="model_runner"):  # vLLM's own method is reached
+    with pytest.raises(AttributeError, match="NoneType"):  # vLLM's own method is reached
         Worker.reload_weights(None, weights_path="folder")
     with pytest.raises(RuntimeError, match="cannot be saved in the format of vLLM's kernels"):
         Worker.save_tensorized_model(None, None)

@@ -72,6 +72,7 @@ def plan(layer: Any, model: Any) -> Plan:
     packages.check(model, "linear")
     owner = _owner_of_kernel(layer)
     name = type(owner).__name__
+    decline_if(name == "DequantLinearMethod", "vLLM dequantises the weights")
     decline_if(name not in ("Fp8LinearMethod", "CompressedTensorsW8A8Fp8"), f"{name} is unknown")
     check_blocks(getattr(layer, "weight_block_size", None))
     decline_if((backend := _backend()) != "auto", f"the linear backend is set to {backend}")

@@ -4,8 +4,7 @@ Weights in a checkpoint's layout may come in at any time, since they are convert
 """
 
 import functools
-import inspect
-import pkgutil
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +15,8 @@ from cubinet._integrations.serving.decisions import decline_if
 # These hand a checkpoint's tensors to the model's `load_weights`.
 _TRANSFER_BACKENDS = "nccl", "ipc"
 _ADVICE = "Start the server without CUBINET_SERVE to do that."
+
+_guards: set[object] = set()
 
 
 def check_options(config: Any) -> None:
@@ -42,33 +43,33 @@ def refuse_saving(layer: torch.nn.Module) -> None:
     layer.register_state_dict_pre_hook(refuse)
 
 
-@functools.cache
 def refuse_converted_weights() -> None:
-    """From now on, in this process. A function that a release lacks needs no guard."""
+    """From now on, in this process's worker. A method that a release lacks needs no guard."""
+    worker = getattr(sys.modules.get("vllm.v1.worker.gpu_worker"), "Worker", None)
     _guard(
-        "vllm.v1.worker.gpu_worker:Worker.reload_weights",
+        worker,
+        "reload_weights",
         lambda given, named: not (given[3:4] or [named.get("is_checkpoint_format", True)])[0],
         "weights in the format of vLLM's kernels cannot be loaded",
     )
     _guard(
-        "vllm.v1.worker.gpu_worker:Worker.save_tensorized_model",
+        worker,
+        "save_tensorized_model",
         lambda given, named: True,
         "the model cannot be saved in the format of vLLM's kernels",
     )
 
 
-def _guard(path: str, is_refused: Callable[[Any, Any], bool], consequence: str) -> None:
-    owner_path, _, name = path.rpartition(".")
-    try:
-        owner = pkgutil.resolve_name(owner_path)
-        function = inspect.getattr_static(owner, name)
-    except (ImportError, AttributeError):
+def _guard(owner: Any, name: str, is_refused: Callable[[Any, Any], bool], consequence: str) -> None:
+    method = getattr(owner, name, None)
+    if method is None or method in _guards:
         return
 
-    @functools.wraps(function)
+    @functools.wraps(method)
     def guarded(*given: Any, **named: Any) -> Any:
         if is_refused(given, named):
             raise RuntimeError(f"cubinet runs some layers, so {consequence}. {_ADVICE}")
-        return function(*given, **named)
+        return method(*given, **named)
 
+    _guards.add(guarded)
     setattr(owner, name, guarded)
