@@ -1,7 +1,7 @@
 """What cubinet's operators are documented to compute, in PyTorch, for tests with no GPU."""
 
 import torch
-from cubinet._integrations.serving import experts
+from cubinet._integrations.serving import experts, quantized
 from cubinet.torch import PackedExperts
 from torch.nn import functional
 
@@ -86,14 +86,40 @@ def gemm_fp8(a, a_scale, b, b_scale, bias=None):
     return (expanded(a, a_scale) @ expanded(b, b_scale).T).bfloat16()
 
 
-def quantize_fp8(x):
+def quantize_fp8(x, swiglu=False):
+    if swiglu:
+        gates, ups = x.float().chunk(2, 1)
+        x = functional.silu(gates) * ups
     scales = x.float().unflatten(1, (-1, 128)).abs().amax(2) / 448
     return (x / spread(scales, x)).to(torch.float8_e4m3fn), scales
+
+
+def moe_permute(x, ids, experts):
+    assert x.dtype == torch.bfloat16 and x.shape[1] % 8 == 0
+    keys = torch.where((ids >= 0) & (ids < experts), ids, experts).flatten()
+    order = keys.argsort(stable=True)
+    positions = torch.where(keys < experts, order.argsort(), -1).view_as(ids)
+    return x[order // ids.shape[1]], keys.bincount(minlength=experts)[:experts].cumsum(0), positions
+
+
+def grouped_gemm_fp8(a, a_scale, b, b_scale, offsets):
+    result = torch.full((len(a), b.shape[1]), torch.nan, dtype=torch.bfloat16)
+    for group, rows in enumerate(map(slice, [0, *offsets], offsets)):
+        if len(a[rows]):
+            result[rows] = gemm_fp8(a[rows], a_scale[rows], b[group], b_scale[group])
+    return result
+
+
+def moe_combine(rows, positions, weights):
+    weighted = rows[positions].float() * weights[..., None]
+    return torch.where(positions[..., None] < 0, 0, weighted).sum(1).to(rows.dtype)
 
 
 def replace_experts_operators(monkeypatch):
     for operator in moe, pack_int4, pack_mxfp4:
         monkeypatch.setattr(experts, operator.__name__, operator)
+    for operator in grouped_gemm_fp8, moe_combine, moe_permute, quantize_fp8:
+        monkeypatch.setattr(quantized, operator.__name__, operator)
 
 
 def distance(result, exact):

@@ -52,8 +52,13 @@ def second_of_two_data_parallel_ranks(checkpoint, config=None, **options):
         shards.start_groups()
     data, experts = parallel_state.get_dp_group(), parallel_state.get_ep_group()
 
-    def dispatch(*tensors, **_):
-        return tuple(torch.cat([each.flip(0), each]) for each in tensors)
+    def gathered(own):
+        rows = own.contiguous().view(torch.uint8)
+        return torch.cat([rows.flip(0), rows]).view(own.dtype)
+
+    def dispatch(*tensors, extra_tensors=None, **_):
+        extras = [list(map(gathered, extra_tensors))] if extra_tensors else []
+        return *map(gathered, tensors), *extras
 
     def combine(both, *output, **_):
         first, second = both.chunk(2)

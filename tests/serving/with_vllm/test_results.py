@@ -9,6 +9,8 @@ import pytest
 import reference
 import torch
 from architectures import SMALL
+from cubinet._integrations.serving import experts
+from cubinet._integrations.vllm import settings
 from harness import (
     WHOLE,
     assert_right,
@@ -70,6 +72,21 @@ def test_a_data_parallel_rank_runs_its_experts_on_every_ranks_tokens(name):
         assert type(kernel.fused_experts).__name__ == "CubinetExperts"
         assert "NaiveDPEP" in type(kernel.prepare_finalize).__name__
         assert_right(model, checkpoint, shard)
+
+
+@pytest.mark.parametrize("hidden", [384, 512])
+def test_tokens_may_arrive_in_fp8(monkeypatch, hidden):
+    """As DeepEP sends them. Three scales to a token do not fill a row of the permutation."""
+    monkeypatch.setattr(settings, "sends_fp8", lambda moe: True)
+    monkeypatch.setattr(experts, "moe", None)
+    if not machine.HAS_GPU:
+        quantizer = "vllm.model_executor.layers.fused_moe.utils.per_token_group_quant_fp8"
+        monkeypatch.setattr(quantizer, lambda x, *_, **__: on_cpu.quantize_fp8(x))
+    checkpoint = checkpoint_of("fp8", hidden_size=hidden)
+    x = reference.tokens_for(checkpoint, 40)
+    with second_of_two_data_parallel_ranks(checkpoint) as (model, shard):
+        result = run_experts(model, checkpoint, x)
+    assert on_cpu.distance(result, reference.experts(checkpoint, shard, x)) < 0.055
 
 
 @pytest.mark.parametrize("data_parallel", [False, True])

@@ -136,11 +136,8 @@ class Problem:
 
     def _arrays(self, n: int, k: int) -> dict[str, tuple[tuple[int, ...], tuple[Any, ...]]]:
         """The shape and the possible types of each array of an n x k matrix, by its suffix."""
-        weights, words, exponents = (
-            self.weights,
-            (torch.int32,),
-            (torch.uint8, torch.float8_e8m0fnu),
-        )
+        weights, words = self.weights, (torch.int32,)
+        exponents = torch.uint8, torch.float8_e8m0fnu
         groups = 1 if weights.group_size == -1 else k // weights.group_size
         arrays: list[Any]
         if weights.format == "16-bit":

@@ -13,6 +13,7 @@ from cubinet._integrations.serving.comparison import Plan
 from cubinet._integrations.serving.decisions import decline_if
 from cubinet._integrations.serving.experts import Experts, scale_input, take_over
 from cubinet._integrations.serving.problem import Problem, holds_experts
+from cubinet._integrations.serving.quantized import takes_quantized_tokens
 from cubinet._integrations.vllm import formats, packages, parameters, settings, transfers
 from cubinet._integrations.vllm.context import forward_context
 
@@ -84,8 +85,9 @@ def plan(runner: Any, model: Any) -> Plan:
         "the expert map is not int32",
     )
     replace, release = parameters.editors()
+    in_fp8 = settings.sends_fp8(moe) and takes_quantized_tokens(problem)
     if is_modular := settings.tokens_travel(moe):
-        modular.make_kernel(_on_one_rank(moe), torch.empty_like)  # only to see that it can be made
+        modular.make_kernel(_on_one_rank(moe), layer, in_fp8)  # only to see that it can be made
 
     def take(taken: Any) -> None:
         layer = taken.routed_experts
@@ -95,14 +97,13 @@ def plan(runner: Any, model: Any) -> Plan:
         take_over(method, _OnCubinet, Experts(problem, replace, release))
         method.experts_cls = modular.CubinetExperts  # for vLLM's table of back ends
         if is_modular:
-            run = functools.partial(method.cubinet.run, layer)
-            method.moe_kernel = modular.make_kernel(layer.moe_config, run)
+            method.moe_kernel = modular.make_kernel(layer.moe_config, layer, in_fp8)
         if problem.weights.is_packed:
             transfers.refuse_saving(layer)
 
     return Plan(
         name=str(problem),
-        key=f"{type(method).__name__} {problem!r} {moe.num_experts} {is_modular}",
+        key=f"{type(method).__name__} {problem!r} {moe.num_experts} {is_modular} {in_fp8}",
         take=take,
         copy=functools.partial(_copy_of, runner),
         results=functools.partial(_results, method.is_monolithic),

@@ -1,6 +1,5 @@
 """cubinet as the experts of vLLM's modular kernel, whose other half moves tokens between GPUs."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,6 +8,8 @@ from vllm.model_executor.layers.fused_moe import modular_kernel
 from vllm.model_executor.layers.fused_moe.all2all_utils import maybe_make_prepare_finalize
 from vllm.model_executor.layers.fused_moe.config import FusedMoEQuantConfig
 from vllm.model_executor.layers.fused_moe.topk_weight_and_reduce import TopKWeightAndReduceNoOP
+
+from cubinet._integrations.serving.quantized import run_quantized
 
 
 def _plug_in_decides(*_: object) -> bool:
@@ -21,10 +22,11 @@ class CubinetExperts(modular_kernel.FusedMoEExpertsModular):  # type: ignore[mis
     _supports_no_act_and_mul = _supports_parallel_config = staticmethod(_plug_in_decides)
     _supports_quant_scheme = staticmethod(_plug_in_decides)
 
-    def __init__(self, moe_config: Any, run: Callable[..., Tensor]) -> None:
-        """`run` takes tokens, ids, weights, the expert map and the result's tensor."""
-        super().__init__(moe_config, FusedMoEQuantConfig.make())
-        self._run = run
+    def __init__(self, moe_config: Any, layer: Any, in_fp8: bool) -> None:
+        """With `in_fp8`, the sender quantises the tokens."""
+        tokens = {"quant_dtype": torch.float8_e4m3fn, "block_shape": [128, 128]} if in_fp8 else {}
+        super().__init__(moe_config, FusedMoEQuantConfig.make(**tokens))
+        self._layer, self._in_fp8 = layer, in_fp8
 
     @staticmethod
     def activation_format() -> Any:
@@ -32,8 +34,7 @@ class CubinetExperts(modular_kernel.FusedMoEExpertsModular):  # type: ignore[mis
 
     @property
     def expects_unquantized_inputs(self) -> bool:
-        """The kernels quantise tokens themselves, and rounding twice would cost accuracy."""
-        return True
+        return not self._in_fp8
 
     def moe_problem_size(self, a1: Tensor, w1: Tensor, w2: Tensor, topk_ids: Tensor) -> Any:
         """Packed matrices have no shape from which vLLM could tell."""
@@ -55,16 +56,22 @@ class CubinetExperts(modular_kernel.FusedMoEExpertsModular):  # type: ignore[mis
         topk_weights: Tensor,
         topk_ids: Tensor,
         expert_map: Tensor | None,
+        a1q_scale: Tensor | None,
         apply_router_weight_on_input: bool,
         **_: object,
     ) -> None:
         if apply_router_weight_on_input:  # the sender has done so
             topk_weights = torch.ones_like(topk_weights)
-        self._run(hidden_states, topk_ids, topk_weights, expert_map, output)
+        layer, choices = self._layer, (topk_ids, topk_weights, expert_map)
+        experts = layer.quant_method.cubinet
+        if a1q_scale is None:
+            experts.run(layer, hidden_states, *choices, output)
+        else:
+            output.copy_(run_quantized(layer, experts.problem, hidden_states, a1q_scale, *choices))
 
 
-def make_kernel(moe_config: Any, run: Callable[..., Tensor]) -> Any:
-    experts = CubinetExperts(moe_config, run)
+def make_kernel(moe_config: Any, layer: Any, in_fp8: bool) -> Any:
+    experts = CubinetExperts(moe_config, layer, in_fp8)
     exchange = maybe_make_prepare_finalize(
         moe_config, experts.quant_config, allow_new_interface=True
     )

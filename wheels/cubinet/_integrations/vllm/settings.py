@@ -81,6 +81,11 @@ def tokens_travel(moe: Any) -> bool:
     return bool(parallel.dp_size > 1 or parallel.pcp_size > 1 or parallel.sp_size > 1)
 
 
+def sends_fp8(moe: Any) -> bool:
+    """DeepEP is for many nodes, where halving the traffic should matter more than fused kernels."""
+    return bool(moe.moe_parallel_config.use_deepep_ht_kernels)
+
+
 def function_of(layer: Any) -> Function:
     name, limit = layer.activation.value, layer.swiglu_limit
     alpha, beta = layer.swiglu_alpha, layer.swiglu_beta
