@@ -15,6 +15,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+# Under CMAKE_UNITY_BUILD, which the scripts in ci/ set, each target is one unit.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
@@ -35,6 +37,11 @@ function(cubinet_export_c_api target)
   set(map ${PROJECT_SOURCE_DIR}/cmake/c_api.map)
   target_link_options(${target} PRIVATE "-Wl,--version-script=${map}")
   set_target_properties(${target} PROPERTIES SOVERSION 1 LINK_DEPENDS ${map})
+endfunction()
+
+# Keeps sources of the calling folder out of their target's unity build.
+function(cubinet_compile_alone)
+  set_source_files_properties(${ARGN} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
 include(cmake/toolkit.cmake)

@@ -20,6 +20,12 @@ find_nvcc() {
 
 is_debian() { grep -qx ID=debian /etc/os-release; }
 
+# Asks the driver, as the tests do.
+has_gpu() {
+  python3 -c 'import ctypes; raise SystemExit(ctypes.CDLL("libcuda.so.1").cuInit(0) != 0)' 2>/dev/null
+}
+
 configure() {
-  cmake --preset release -B "$build" -DCUBINET_NVCC="$(find_nvcc)" --log-level=WARNING
+  cmake --preset release -B "$build" -DCUBINET_NVCC="$(find_nvcc)" --log-level=WARNING \
+    -DCMAKE_UNITY_BUILD=ON -DCUBINET_GPU_TESTS="$(has_gpu && echo ON || echo OFF)"
 }

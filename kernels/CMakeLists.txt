@@ -17,6 +17,9 @@ add_library(cubinet_ops_objects OBJECT
   ops/selfcheck/problems.cpp ops/selfcheck/sandbox.cpp ops/selfcheck/selfcheck.cpp
   ops/api/entry_points.cpp ops/api/handle.cpp)
 target_link_libraries(cubinet_ops_objects PUBLIC cubinet_ops_model Threads::Threads)
+# Each has a `validate` or a `Workspace` of its own.
+cubinet_compile_alone(
+  ops/problem/scales.cpp ops/moe/pack.cpp ops/moe/problem.cpp ops/moe/stepwise.cpp)
 
 if(CUBINET_BLACKWELL)
   include(${PROJECT_SOURCE_DIR}/cmake/cutlass.cmake)

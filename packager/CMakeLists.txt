@@ -9,3 +9,7 @@ pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 foreach(folder common build record cli)
   add_subdirectory(${folder})
 endforeach()
+
+# The JITs' files give their functions the same names, so they cannot share a unit.
+file(GLOB jits CONFIGURE_DEPENDS record/jits/*.cpp)
+set_source_files_properties(${jits} DIRECTORY record PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

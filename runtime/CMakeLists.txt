@@ -5,6 +5,7 @@ add_library(cubinet_core OBJECT
   select/target.cpp select/trust.cpp
   load/api.cpp load/device_set.cpp load/driver.cpp load/kernel.cpp load/library.cpp
   load/read_ahead.cpp load/supplements.cpp load/symbols.cpp load/tensor_map.cpp load/usage_log.cpp)
+cubinet_compile_alone(format/digest.cpp)  # a fuzzer replaces it
 target_include_directories(cubinet_core PUBLIC . include)
 target_link_libraries(cubinet_core PUBLIC PkgConfig::zstd PkgConfig::sodium Threads::Threads
   ${CMAKE_DL_LIBS})

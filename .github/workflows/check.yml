@@ -21,6 +21,17 @@ jobs:
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: ci/${{ matrix.script }}
 
+  # The scripts compile each target as one unit, which hides a file's missing #include.
+  separate-files:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - run: ci/setup
+      - run: |
+          source ci/common.sh
+          cmake --preset release -DCUBINET_NVCC="$(find_nvcc)"
+          cmake --build --preset release
+
   frameworks:
     runs-on: ubuntu-24.04
     strategy:

@@ -8,7 +8,7 @@
 namespace cubinet::bench {
 namespace {
 
-constexpr int kRounds = 101;
+constexpr int kSelectionRounds = 101;
 
 // Each round starts from nothing but the operating system's file cache.
 void print_row(const std::string& label, const Subject& subject,
@@ -17,7 +17,7 @@ void print_row(const std::string& label, const Subject& subject,
   std::vector<double> opening;
   std::vector<double> both;
   size_t variants = 0;
-  for (int round = 0; round < kRounds; ++round) {
+  for (int round = 0; round < kSelectionRounds; ++round) {
     Stopwatch watch;
     Catalog catalog{.required = required};
     if (!subject.lock.empty()) catalog.lock = Lock::parse(subject.lock);
@@ -64,8 +64,9 @@ Subject generate(const fs::path& path, int artifacts) {
 }  // namespace
 
 void time_selecting(const Subject& subject) {
-  fmt::print("{:<44}{:>9}{:>10}{:>17}{:>15}\n", fmt::format("medians of {} rounds", kRounds),
-             "variants", "open ms", "open+select ms", "first round ms");
+  fmt::print("{:<44}{:>9}{:>10}{:>17}{:>15}\n",
+             fmt::format("medians of {} rounds", kSelectionRounds), "variants", "open ms",
+             "open+select ms", "first round ms");
   print_row(fs::path(subject.path).filename(), subject);
 }
 

@@ -12,7 +12,7 @@
 namespace cubinet::bench {
 namespace {
 
-constexpr int kRounds = 1001;
+constexpr int kSignatureRounds = 1001;
 
 double cpu_seconds() {
   timespec now{};
@@ -21,7 +21,8 @@ double cpu_seconds() {
 }
 
 // Through the C API, so that it includes reading the lock and the key.
-void print_row(const std::string& label, const Subject& subject, const std::string& trust) {
+void print_signature_row(const std::string& label, const Subject& subject,
+                         const std::string& trust) {
   const char* path = subject.path.c_str();
   auto options = defaults<cubinet_options>();
   options.paths = &path;
@@ -30,7 +31,7 @@ void print_row(const std::string& label, const Subject& subject, const std::stri
   options.trust = trust.empty() ? nullptr : trust.c_str();
   std::vector<double> wall;
   std::vector<double> cpu;
-  for (int round = 0; round < kRounds; ++round) {
+  for (int round = 0; round < kSignatureRounds; ++round) {
     Stopwatch watch;
     const double start = cpu_seconds();
     const Set set(options);
@@ -53,9 +54,9 @@ void time_signatures(const std::string& label, const Subject& subject) {
   const Scratch scratch;
   const Subject copy{scratch.path() / "signed.cubinet", subject.lock};
   fmt::print("\n{:<64}{:>9}{:>9}{:>20}\n",
-             fmt::format("cubinet_open, medians of {} rounds", kRounds), "wall ms", "CPU ms",
-             "first round CPU ms");
-  print_row(label + ", no trusted key", subject, "");
+             fmt::format("cubinet_open, medians of {} rounds", kSignatureRounds), "wall ms",
+             "CPU ms", "first round CPU ms");
+  print_signature_row(label + ", no trusted key", subject, "");
   for (size_t count = 1; count <= kMaxSignatures; ++count) {
     const SecretKey key = SecretKey::generate();
     head = key.signed_head(head.substr(sizeof(Header)));
@@ -63,7 +64,8 @@ void time_signatures(const std::string& label, const Subject& subject) {
     const auto objection =
         Trust().demand({key.public_key()}, "it").objection(Archive(Storage::file(copy.path)));
     if (objection) throw std::runtime_error("the signed copy " + *objection);
-    print_row(fmt::format("{}, {} signatures checked", label, count), copy, key.public_text());
+    print_signature_row(fmt::format("{}, {} signatures checked", label, count), copy,
+                        key.public_text());
   }
 }
 

@@ -23,7 +23,7 @@ struct DiffOptions {
   }
 };
 
-struct Side {
+struct Compared {
   const Entry* entry = nullptr;
   const Module* module = nullptr;
 
@@ -34,7 +34,7 @@ struct Side {
   }
 };
 
-std::vector<std::string> differences(const Side& before, const Side& after) {
+std::vector<std::string> differences(const Compared& before, const Compared& after) {
   const Compiled& a = before.entry->compiled;
   const Compiled& b = after.entry->compiled;
   std::vector<std::string> found;
@@ -62,7 +62,7 @@ int diff(const DiffOptions& options) {
   const std::string& before_path = options.archives[0];
   const std::string& after_path = options.archives[1];
   const Contents contents[] = {read_contents(before_path), read_contents(after_path)};
-  std::map<std::pair<std::string, std::string>, std::array<Side, 2>> pairs;
+  std::map<std::pair<std::string, std::string>, std::array<Compared, 2>> pairs;
   for (const int i : {0, 1}) {
     for (const Entry& entry : contents[i].entries) {
       pairs[{entry.variant.key(), entry.target}][i] = {&entry, &contents[i].modules[entry.blob]};
@@ -73,7 +73,7 @@ int diff(const DiffOptions& options) {
       {"", "target", "bytes", "registers", "spill", "variant"}};
   for (const auto& [key, sides] : pairs) {
     const auto& [before, after] = sides;
-    const Side& present = after.entry != nullptr ? after : before;
+    const Compared& present = after.entry != nullptr ? after : before;
     const char* kind = before.entry == nullptr  ? "added"
                        : after.entry == nullptr ? "removed"
                                                 : "changed";

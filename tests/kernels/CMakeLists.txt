@@ -8,6 +8,7 @@ add_packing(kernels.pack shipped)
 
 add_executable(operator_tests host/arguments_test.cpp host/choice_test.cpp host/driver_test.cpp
   host/fit_test.cpp host/layer_test.cpp host/per_thread_test.cpp)
+cubinet_compile_alone(host/per_thread_test.cpp)  # its macro changes the headers
 target_compile_options(operator_tests PRIVATE -O0)
 target_compile_definitions(operator_tests PRIVATE CUBINET_BLACKWELL=$<BOOL:${CUBINET_BLACKWELL}>)
 target_link_libraries(operator_tests PRIVATE cubinet_test_main cubinet_ops cost_fitting)
@@ -22,8 +23,12 @@ set_property(TEST ${tests} APPEND PROPERTY ENVIRONMENT CUBINET_BUILD_DIR=${PROJE
 
 if(CUBINET_BLACKWELL)
   target_sources(operator_tests PRIVATE host/blackwell_test.cpp host/selfcheck_test.cpp)
+endif()
 
-  # The Blackwell entries built for Hopper, and a library that launches those.
+# The Blackwell entries built for Hopper, and a library that launches those. They take minutes to
+# compile, and only tests that need a GPU use them.
+option(CUBINET_GPU_TESTS "Build what only the tests on a GPU use" ON)
+if(CUBINET_BLACKWELL AND CUBINET_GPU_TESTS)
   set(sm90 ${CMAKE_CURRENT_SOURCE_DIR}/blackwell_on_hopper)
   set(manifest ${CMAKE_CURRENT_BINARY_DIR}/blackwell-on-hopper.json)
   add_custom_command(OUTPUT ${manifest}

@@ -12,6 +12,7 @@ add_library(runtime_cases OBJECT
   embedded.cpp hopper.cpp per_thread.cpp program.cpp
   api_test.cpp device_test.cpp fallback_test.cpp format_test.cpp launch_test.cpp process_test.cpp
   round_trip_test.cpp search_test.cpp selection_test.cpp signature_test.cpp)
+cubinet_compile_alone(per_thread.cpp)  # its macro changes the headers
 target_compile_options(runtime_cases PRIVATE -O0)
 target_link_libraries(runtime_cases PUBLIC cubinet_test_main cubinet_forge cubinet_build)
 

@@ -3,7 +3,7 @@
 namespace cubinet::ops {
 namespace {
 
-bool serves(const cubinet_kernel_info& info, std::string_view format) {
+bool serves_layer(const cubinet_kernel_info& info, std::string_view format) {
   return std::any_of(info.params, info.params + info.param_count, [&](const cubinet_param& param) {
     return std::string_view(param.name) == "format" && param.value == format;
   });
@@ -21,7 +21,7 @@ ExpertVariants read_variants(const Queue& queue, kernels::ExpertFormat format) {
   std::optional<Kernel> down;
   for (const Kernel& kernel : queue.device().list(kExpertsKernel)) {
     const cubinet_kernel_info info = kernel.info();
-    if (!serves(info, traits_of(format).name)) continue;
+    if (!serves_layer(info, traits_of(format).name)) continue;
     const std::string_view implementation = info.implementation;
     if (implementation == "hopper") variants.hopper.push_back(sorted_variant(kernel));
     if (implementation == "hopper_few_gate_up") gate_up = kernel;

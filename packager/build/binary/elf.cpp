@@ -21,10 +21,10 @@ constexpr uint8_t kLargeArgument = 0x45;
 constexpr uint8_t kExactTarget = 9;  // in .nv.compat
 constexpr uint64_t kReservedShared = 1024;
 
-[[noreturn]] void malformed() { stop("not a whole cubin"); }
+[[noreturn]] void not_a_cubin() { stop("not a whole cubin"); }
 
 std::string_view part(std::string_view bytes, uint64_t offset, uint64_t size) {
-  if (offset > bytes.size() || size > bytes.size() - offset) malformed();
+  if (offset > bytes.size() || size > bytes.size() - offset) not_a_cubin();
   return bytes.substr(offset, size);
 }
 
@@ -37,7 +37,7 @@ T load(std::string_view bytes, uint64_t offset) {
 
 std::string_view string_at(std::string_view table, uint64_t offset) {
   const size_t end = table.find('\0', offset);
-  if (end == std::string_view::npos) malformed();
+  if (end == std::string_view::npos) not_a_cubin();
   return table.substr(offset, end - offset);
 }
 
@@ -45,7 +45,7 @@ class Sections {
  public:
   explicit Sections(std::string_view bytes) : bytes_(bytes) {
     const auto header = load<Elf64_Ehdr>(bytes, 0);
-    if (!bytes.starts_with(ELFMAG) || header.e_machine != EM_CUDA) malformed();
+    if (!bytes.starts_with(ELFMAG) || header.e_machine != EM_CUDA) not_a_cubin();
     part(bytes, header.e_phoff, uint64_t{header.e_phnum} * header.e_phentsize);
     const auto table = part(bytes, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
     const auto at = [&](size_t i) { return load<Elf64_Shdr>(table, i * sizeof(Elf64_Shdr)); };
@@ -75,7 +75,7 @@ void for_each_attribute(std::string_view info, const Visit& visit) {
   }
 }
 
-std::vector<uint32_t> argument_sizes(std::string_view info) {
+std::vector<uint32_t> cubin_argument_sizes(std::string_view info) {
   std::map<uint16_t, uint32_t> by_ordinal;
   for_each_attribute(info, [&](uint8_t attribute, std::string_view payload) {
     if (attribute != kArgument && attribute != kLargeArgument) return;
@@ -85,7 +85,7 @@ std::vector<uint32_t> argument_sizes(std::string_view info) {
   });
   std::vector<uint32_t> sizes;
   for (const auto& [ordinal, size] : by_ordinal) {
-    if (ordinal != sizes.size()) malformed();
+    if (ordinal != sizes.size()) not_a_cubin();
     sizes.push_back(size);
   }
   return sizes;
@@ -122,7 +122,7 @@ Target target_of(const Elf64_Ehdr& header, const Sections& sections) {
                       exact                             ? Target::Scope::exact
                       : noted(sections, family).empty() ? Target::Scope::plain
                                                         : Target::Scope::family};
-  if (!Target::parse(target.name())) malformed();
+  if (!Target::parse(target.name())) not_a_cubin();
   return target;
 }
 
@@ -147,7 +147,7 @@ std::vector<Compiled> read_cubin(std::string_view bytes) {
       continue;
     Compiled& kernel = by_symbol[index];
     kernel.symbol = string_at(sections.content(".strtab"), symbol.st_name);
-    kernel.argument_sizes = argument_sizes(sections.content(".nv.info." + kernel.symbol));
+    kernel.argument_sizes = cubin_argument_sizes(sections.content(".nv.info." + kernel.symbol));
     kernel.static_shared =
         std::max(sections.size(".nv.shared." + kernel.symbol), reserved) - reserved;
   }
@@ -174,7 +174,7 @@ Binary describe_cubin(std::string_view bytes) {
   Binary binary{target_of(header, sections), read_cubin(bytes)};
   const uint32_t toolkit = toolkit_of(header, sections);
   for (Compiled& kernel : binary.kernels) {
-    if (kernel.symbol.empty()) malformed();
+    if (kernel.symbol.empty()) not_a_cubin();
     kernel.toolkit = toolkit;
     kernel.debug = sections.has(".nv_debug_info_reg_sass");
   }

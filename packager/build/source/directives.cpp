@@ -12,7 +12,6 @@ namespace {
 constexpr size_t kNone = std::string_view::npos;
 constexpr std::string_view kBlanks = " \t\f\v\r";
 
-bool is_word(unsigned char c) { return std::isalnum(c) != 0 || c == '_'; }
 bool is_path_character(char c) { return is_word(c) || c == '.' || c == '/'; }
 
 std::string_view trimmed(std::string_view text) {

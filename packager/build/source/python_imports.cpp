@@ -9,7 +9,7 @@
 namespace cubinet {
 namespace {
 
-constexpr uint64_t kMaxSourceBytes = 128 << 20;
+constexpr uint64_t kMaxModuleBytes = 128 << 20;
 
 // The names that the statement around the word `import` at `at` could mean, as in "..a.b".
 void add_names(std::string_view text, size_t at, std::vector<std::string>& names) {
@@ -56,7 +56,7 @@ std::string absolute_name(const std::string& name, const PythonModule& importer)
   return whole + name.substr(dots);
 }
 
-bool is_file(const fs::path& path) {
+bool is_module_file(const fs::path& path) {
   std::error_code ignored;
   return fs::is_regular_file(path, ignored);
 }
@@ -66,7 +66,7 @@ bool is_file(const fs::path& path) {
 PythonModule module_at(const fs::path& file) {
   PythonModule module{file.stem(), fs::canonical(file.parent_path()), {}};
   module.file = module.root / file.filename();
-  for (; is_file(module.root / "__init__.py") && module.root.has_relative_path();
+  for (; is_module_file(module.root / "__init__.py") && module.root.has_relative_path();
        module.root = module.root.parent_path()) {
     module.name =
         module.root.filename().string() + (module.name == "__init__" ? "" : '.' + module.name);
@@ -91,7 +91,8 @@ std::vector<PythonModule> imported_modules(const fs::path& source,
       if (!tried.insert(name).second) continue;
       for (const fs::path& root : roots) {
         for (const fs::path& file : {root / place / "__init__.py", (root / place) += ".py"}) {
-          if (is_file(file) && file != modules[0].file) modules.push_back({name, root, file});
+          if (is_module_file(file) && file != modules[0].file)
+            modules.push_back({name, root, file});
         }
       }
     }
@@ -102,7 +103,7 @@ std::vector<PythonModule> imported_modules(const fs::path& source,
     // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): that may move them.
     const PythonModule importer = modules[next];
     for (const std::string& name :
-         scan_imports(normalised(read_file(importer.file, kMaxSourceBytes))))
+         scan_imports(normalised(read_file(importer.file, kMaxModuleBytes))))
       reach(absolute_name(name, importer));
   }
   return modules;

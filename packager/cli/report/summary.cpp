@@ -12,13 +12,13 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-struct Gpu {
+struct KnownGpu {
   int capability;
   const char* example;
 };
-constexpr Gpu kGpus[] = {{75, "T4"},        {80, "A100"},  {86, "A10"},   {89, "L40"},
-                         {90, "H100"},      {100, "B200"}, {103, "B300"}, {110, "Thor"},
-                         {120, "RTX 5090"}, {121, "GB10"}};
+constexpr KnownGpu kGpus[] = {{75, "T4"},        {80, "A100"},  {86, "A10"},   {89, "L40"},
+                              {90, "H100"},      {100, "B200"}, {103, "B300"}, {110, "Thor"},
+                              {120, "RTX 5090"}, {121, "GB10"}};
 
 // By the loader's own selection, with a driver that is new enough for anything.
 Json coverage(const std::string& path) {
@@ -59,7 +59,7 @@ Json summarise_archive(const std::string& path) {
                        {"spill_bytes", each.spill_bytes}});
   }
   Json gpus = Json::array();
-  for (const Gpu& gpu : kGpus)
+  for (const KnownGpu& gpu : kGpus)
     gpus.push_back({{"capability", capability_text(gpu.capability)}, {"example", gpu.example}});
   Json artifacts = Json::array();
   for (size_t i = 0; i < inventory.entries.size(); ++i) {

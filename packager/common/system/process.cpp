@@ -32,8 +32,8 @@ bool redirect(int from, int to) { return dup2(from, to) == to && fcntl(to, F_SET
 
 // Runs in a child that still shares this process's memory, so it makes nothing but system calls.
 // The child leads a process group, so that it can be killed with all it started.
-[[noreturn]] void become(char* const* arguments, char* const* environment, const char* folder,
-                         int output, volatile int& error) {
+[[noreturn]] void become_tool(char* const* arguments, char* const* environment, const char* folder,
+                              int output, volatile int& error) {
   if (setpgid(0, 0) == 0 && redirect(output, STDOUT_FILENO) && redirect(output, STDERR_FILENO) &&
       redirect(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) &&
       (*folder == '\0' || chdir(folder) == 0)) {
@@ -51,7 +51,7 @@ pid_t spawn(const Command& command, int output) {
   // NOLINTBEGIN(*vfork,*Vfork,*unsafe-functions)
   const pid_t child = vfork();
   if (child == 0)
-    become(arguments.data(), environment.data(), command.folder.c_str(), output, error);
+    become_tool(arguments.data(), environment.data(), command.folder.c_str(), output, error);
   // NOLINTEND(*vfork,*Vfork,*unsafe-functions)
   if (child < 0) io_failure("run", command.arguments[0]);
   if (error != 0) {

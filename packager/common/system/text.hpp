@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cctype>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -13,6 +14,7 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
 void replace_all(std::string& text, std::string_view from, std::string_view to);
 bool contains(std::string_view text, std::string_view part);
 
+inline bool is_word(unsigned char c) { return std::isalnum(c) != 0 || c == '_'; }
 bool is_identifier(std::string_view text);
 
 // Whether a shell reads the text as itself. nvcc passes its arguments through one.

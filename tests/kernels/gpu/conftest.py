@@ -50,7 +50,7 @@ def open_built():
             if torch.cuda.get_device_capability() != (9, 0) or GIVEN:
                 pytest.skip("needs a Hopper GPU, and no CUBINET_PATH")
             if not file.exists():
-                pytest.skip("needs a build with CUBINET_BLACKWELL=ON")
+                pytest.skip("needs a build with CUBINET_BLACKWELL and CUBINET_GPU_TESTS")
         return Ops(file, *(GIVEN or [BUILD / f"{archive}.cubinet"]))
 
     return open_built

@@ -15,7 +15,7 @@ namespace {
 constexpr std::string_view kPipeline = "cubinet pipeline 4";
 constexpr size_t kRunsKept = 16;
 
-std::string joined(const std::vector<std::string>& words) {
+std::string with_spaces(const std::vector<std::string>& words) {
   return fmt::format("{}", fmt::join(words, " "));
 }
 
@@ -44,7 +44,7 @@ InputCache::InputCache(const Store& store, const Toolchain& toolchain, Snapshot&
       host_compiler_(Hasher()
                          .add(toolchain.host_version())
                          .add(toolchain.host_macros())
-                         .add(joined(toolchain.passed_variables()))
+                         .add(with_spaces(toolchain.passed_variables()))
                          .finish()) {
   Hasher hasher;
   hasher.add(toolchain.release()).add(toolchain.implied_options());
@@ -59,11 +59,11 @@ Digest InputCache::recipe_key(const Recipe& recipe) const {
       .add(host_compiler_)
       .add(recipe.target.name())
       .add(recipe.debug ? "debug" : "release")
-      .add(joined(recipe.flags))
+      .add(with_spaces(recipe.flags))
       .add(generated_defines(recipe))
       .add(debug_folders(recipe))
       .add(recipe.sources->source())
-      .add(joined(recipe.sources->pre_includes()))
+      .add(with_spaces(recipe.sources->pre_includes()))
       .finish();
 }
 
@@ -225,7 +225,7 @@ std::map<std::string, std::string> InputCache::facts(const Recipe& recipe,
       {"toolkit", fmt::format("{} {}", toolchain_.release(), brief(toolkit_))},
       {"host compiler", toolchain_.host_version() + brief(host_compiler_)},
       {"profile", recipe.debug ? "debug" : "release"},
-      {"flags", joined(recipe.flags)}};
+      {"flags", with_spaces(recipe.flags)}};
   for (const std::string& name : names) {
     const Snapshot::File* file = lookups_.file(*recipe.sources, name);
     facts["file " + name] = file == nullptr ? "absent" : to_hex(file->digest);

@@ -9,10 +9,6 @@
 namespace cubinet {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
-
-bool is_word(unsigned char c) { return std::isalnum(c) != 0 || c == '_'; }
-
 // Words and single marks, without blanks.
 std::vector<std::string_view> tokens_of(std::string_view code) {
   std::vector<std::string_view> tokens;
@@ -48,7 +44,7 @@ Declaration read_declaration(const std::vector<std::string_view>& tokens) {
 std::vector<std::string> realigned_arrays(std::string_view code) {
   std::map<std::string, std::string> alignments;
   std::set<std::string> realigned;
-  for (size_t at = 0; (at = code.find("extern", at)) != kNone; ++at) {
+  for (size_t at = 0; (at = code.find("extern", at)) != std::string_view::npos; ++at) {
     const size_t start = code.find_last_of(";{}", at) + 1;
     const std::string_view statement = code.substr(start, code.find(';', at) - start);
     if (!contains(statement, "shared")) continue;
