@@ -29,7 +29,8 @@ if(TARGET cubinet_standalone)
   install(TARGETS cubinet_standalone EXPORT cubinet INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 endif()
 install(FILES runtime/include/cubinet.h runtime/include/cubinet.hpp
-  runtime/include/cubinet_launcher.hpp kernels/include/cubinet_ops.h TYPE INCLUDE)
+  runtime/include/cubinet_fields.hpp runtime/include/cubinet_launcher.hpp
+  kernels/include/cubinet_ops.h TYPE INCLUDE)
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/cubinet)
 write_basic_package_version_file(cubinet-config-version.cmake COMPATIBILITY SameMajorVersion)

@@ -9,6 +9,7 @@
 #include "cli/packing.hpp"
 #include "cli/project_options.hpp"
 #include "cli/verbs.hpp"
+#include "common/system/failure.hpp"
 #include "common/system/text.hpp"
 #include "load/stopwatch.hpp"
 
@@ -72,7 +73,7 @@ Json report_failures(const Project& project, std::vector<Failure> failures) {
     const std::string target = unit.recipe.target.name();
     const std::vector<Variant> variants = batch.variants();
     const size_t others = variants.size() - 1;
-    fmt::print(stderr, "cubinet: {}{} failed for {} with {}: {}.\n{}To reproduce: {}\n",
+    print_text(stderr, "cubinet: {}{} failed for {} with {}: {}.\n{}To reproduce: {}\n",
                variants[0].label(), others == 0 ? "" : fmt::format(" and {} more", others), target,
                unit.compiler->name(), cause.summary,
                cause.log + (cause.log.empty() || cause.log.ends_with('\n') ? "" : "\n"),
@@ -163,7 +164,7 @@ int build(const BuildOptions& options) {
     return 0;
   }
   print_summary(result["kernels"]);
-  fmt::print("{}: {} ({} compiled, {} cached), {}, in {:.1f} s\n", options.pack.output,
+  print_text(stdout, "{}: {} ({} compiled, {} cached), {}, in {:.1f} s\n", options.pack.output,
              counted(project.artifact_count(), "artifact"), builder.compiled(), builder.cached(),
              size_text(size), watch.lap());
   return 0;

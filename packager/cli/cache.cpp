@@ -52,9 +52,9 @@ int show_cache(const CacheOptions& options) {
     return 0;
   }
   if (options.max_size)
-    fmt::print("evicted {}, {}\n", counted(evicted.entries, "entry", "entries"),
+    print_text(stdout, "evicted {}, {}\n", counted(evicted.entries, "entry", "entries"),
                size_text(evicted.bytes));
-  fmt::print("{}: {}, {}{}\n", folder.string(), counted(usage.entries, "entry", "entries"),
+  print_text(stdout, "{}: {}, {}{}\n", folder.string(), counted(usage.entries, "entry", "entries"),
              size_text(usage.bytes), limit ? "; the limit is " + size_text(*limit) : "");
   return 0;
 }

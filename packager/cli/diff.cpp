@@ -42,7 +42,10 @@ std::vector<std::string> differences(const Compared& before, const Compared& aft
   if (before.entry->fingerprint != after.entry->fingerprint) found.emplace_back("sources");
   // An archive of the first release has no types, which is no change in the kernel.
   const bool typed = !a.argument_types.empty() && !b.argument_types.empty();
-  if (a.argument_sizes != b.argument_sizes || (typed && a.argument_types != b.argument_types))
+  const bool has_fields = !a.argument_fields.empty() && !b.argument_fields.empty();
+  if (a.argument_sizes != b.argument_sizes ||
+      (has_fields && a.argument_fields != b.argument_fields) ||
+      (typed && a.argument_types != b.argument_types))
     found.emplace_back("arguments");
   if (a.constants != b.constants) found.emplace_back("constants");
   if (a.toolkit != b.toolkit) found.emplace_back("toolkit");
@@ -109,9 +112,9 @@ int diff(const DiffOptions& options) {
     return 0;
   }
   if (rows.size() > 1) print_table(rows);
-  fmt::print("{} added, {} removed, {} changed, {} unchanged; {} -> {}\n", result["added"].size(),
-             result["removed"].size(), result["changed"].size(), unchanged, size_text(sizes[0]),
-             size_text(sizes[1]));
+  print_text(stdout, "{} added, {} removed, {} changed, {} unchanged; {} -> {}\n",
+             result["added"].size(), result["removed"].size(), result["changed"].size(), unchanged,
+             size_text(sizes[0]), size_text(sizes[1]));
   return 0;
 }
 

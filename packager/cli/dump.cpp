@@ -97,7 +97,7 @@ int dump(const DumpOptions& options) {
     for (const auto& [part, view] :
          {std::pair("source", View::source), {"ptx", View::ptx}, {"sass", View::sass}}) {
       if (wanted(part))
-        fmt::print(stderr, "{}", unit->compiler->show(recipe, item->instance, view, emit));
+        print_text(stderr, "{}", unit->compiler->show(recipe, item->instance, view, emit));
     }
   } catch (const CompileFailure& failure) {
     stop("{} failed for {} with {}: {}.\n{}", unit->label(*item), recipe.target.name(),

@@ -88,6 +88,8 @@ std::vector<File> files_of(const Archive& archive, const fs::path& folder, Json*
 int extract(const ExtractOptions& options) {
   const std::string& path = options.archive;
   const auto archive = naming(path, [&] { return std::make_unique<Archive>(Storage::file(path)); });
+  if (const auto objection = Trust::of_environment().objection(*archive))
+    stop("{} {}. {}", path, *objection, kTrustFix);
   const auto read = [&](uint32_t blob) {
     return naming(path, [&] { return archive->read(blob); });
   };
@@ -113,7 +115,7 @@ int extract(const ExtractOptions& options) {
   if (options.json) {
     print_json(listing);
   } else {
-    fmt::print("{}: {}\n", options.folder, counted(files.size(), "file"));
+    print_text(stdout, "{}: {}\n", options.folder, counted(files.size(), "file"));
   }
   return 0;
 }

@@ -80,7 +80,7 @@ int filter(const FilterOptions& options) {
   std::vector<fs::path> inputs(options.usage.begin(), options.usage.end());
   inputs.emplace_back(options.archive);
   const Packing packing(options.pack, inputs);
-  const auto archive = open_archive(options.archive);
+  const auto archive = open_archive(options.archive, Trust::of_environment());
   if (archive->shard())
     stop("{} is one shard of a build. Merge the shards, then filter.", options.archive);
   const auto targets = wanted_targets(options, *archive);
@@ -100,7 +100,7 @@ int filter(const FilterOptions& options) {
   for (const Entry* entry : archive->entries()) {
     if (!entry->module.empty() && is_wanted(*entry)) modules.insert(module_of(*entry));
   }
-  const Contents contents = read_contents(options.archive, [&](const Entry& entry) {
+  const Contents contents = read_contents(archive, [&](const Entry& entry) {
     return entry.module.empty() ? is_wanted(entry) : modules.contains(module_of(entry));
   });
   if (contents.entries.empty()) {

@@ -52,7 +52,7 @@ int keygen(const KeygenOptions& options) {
                 {"secret_file", secret_path},
                 {"public_file", public_path}});
   } else {
-    fmt::print("{}: keep {} secret, and give {} to those who check your archives\n",
+    print_text(stdout, "{}: keep {} secret, and give {} to those who check your archives\n",
                keys_text({&key.public_key(), 1}), secret_path, public_path);
   }
   return 0;

@@ -54,11 +54,11 @@ int load(const LoadOptions& options) {
     return 0;
   }
   print_table(rows);
-  fmt::print(
-      "loaded {} and {} PTX: {:.1f} ms reading, {:.1f} ms in the driver, {:.1f} ms with "
-      "CUDA's start-up\n",
-      counted(profile.cubins, "cubin"), profile.ptx, 1e3 * profile.read_seconds,
-      1e3 * profile.driver_seconds, 1e3 * seconds);
+  print_text(stdout,
+             "loaded {} and {} PTX: {:.1f} ms reading, {:.1f} ms in the driver, {:.1f} ms with "
+             "CUDA's start-up\n",
+             counted(profile.cubins, "cubin"), profile.ptx, 1e3 * profile.read_seconds,
+             1e3 * profile.driver_seconds, 1e3 * seconds);
   return 0;
 }
 

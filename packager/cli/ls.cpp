@@ -67,7 +67,7 @@ int list_archive(const LsOptions& options) {
   }
   if (!archive.parts().empty()) {
     const uint64_t recorded = print_parts(archive);
-    fmt::print("{} {}: a recording of {}, {} packed into {}{}\n", archive.set().name,
+    print_text(stdout, "{} {}: a recording of {}, {} packed into {}{}\n", archive.set().name,
                archive.set().version, counted(archive.parts().size(), "part"), size_text(recorded),
                size_text(archive.file_size()), signing);
     if (entries.empty()) return 0;
@@ -81,7 +81,7 @@ int list_archive(const LsOptions& options) {
                     entry->variant.label() + (entry->compiled.debug ? " (debug)" : "")});
   }
   print_table(rows);
-  fmt::print("{} {}: {}, {} packed into {}{}\n", archive.set().name, archive.set().version,
+  print_text(stdout, "{} {}: {}, {} packed into {}{}\n", archive.set().name, archive.set().version,
              counted(entries.size(), "artifact"), size_text(unpacked),
              size_text(archive.file_size()), signing);
   return 0;

@@ -17,12 +17,12 @@ int run_command(int count, char** words) {
     if (std::fflush(stdout) != 0) io_failure("write", "the output");
     return status;
   } catch (const Error& error) {
-    std::fprintf(stderr, "cubinet: %s\n", error.what());
+    std::fprintf(stderr, "cubinet: %s\n", printable(error.what()).c_str());
     return error.status() == CUBINET_INVALID_ARGUMENT ? 2 : 1;
   } catch (const std::bad_alloc&) {
     std::fputs("cubinet: out of memory\n", stderr);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "cubinet: %s\n", error.what());
+    std::fprintf(stderr, "cubinet: %s\n", printable(error.what()).c_str());
   }
   return 1;
 }

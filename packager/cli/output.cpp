@@ -1,6 +1,7 @@
 #include "cli/output.hpp"
 
 #include "common/system/failure.hpp"
+#include "common/system/text.hpp"
 
 namespace cubinet {
 
@@ -26,12 +27,18 @@ Json keys_json(const std::vector<PublicKey>& keys) {
 }
 
 std::string json_text(const Json& value) {
-  return value.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return value.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
 }
 
 void print_json(const Json& value) { fmt::print("{}", json_text(value)); }
 
-void print_table(const std::vector<std::vector<std::string>>& rows) {
+void print_table(const std::vector<std::vector<std::string>>& given) {
+  std::vector<std::vector<std::string>> rows = given;
+  for (auto& row : rows) {
+    // A reason, which comes last, may have several lines. Indented, they cannot pass for rows.
+    for (std::string& cell : row) cell = printable(cell, &cell == &row.back() ? "\n" : "");
+    replace_all(row.back(), "\n", "\n  ");
+  }
   std::vector<size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));

@@ -17,7 +17,7 @@ Json keys_json(const std::vector<PublicKey>& keys);
 std::string json_text(const Json& value);
 void print_json(const Json& value);
 
-// Prints rows in aligned columns.
-void print_table(const std::vector<std::vector<std::string>>& rows);
+// Prints rows in aligned columns, with control characters made visible.
+void print_table(const std::vector<std::vector<std::string>>& given);
 
 }  // namespace cubinet

@@ -80,10 +80,11 @@ void announce(const std::string& output, const Contents& contents, uint64_t size
     }
     print_json(result);
   } else if (!contents.parts.empty()) {
-    fmt::print("{}: {}, {}\n", output, recording_text(contents.parts, contents.cache_entries),
-               size_text(size));
+    print_text(stdout, "{}: {}, {}\n", output,
+               recording_text(contents.parts, contents.cache_entries), size_text(size));
   } else {
-    fmt::print("{}: {}, {}\n", output, counted(artifacts.size(), "artifact"), size_text(size));
+    print_text(stdout, "{}: {}, {}\n", output, counted(artifacts.size(), "artifact"),
+               size_text(size));
   }
 }
 

@@ -7,6 +7,7 @@
 #include "cli/output.hpp"
 #include "cli/project_options.hpp"
 #include "cli/verbs.hpp"
+#include "common/system/failure.hpp"
 #include "common/system/resources.hpp"
 #include "common/system/text.hpp"
 
@@ -21,6 +22,8 @@ struct PlanOptions {
     add_json(list, json);
     compile.declare(list);
     compile.declare_shard(list);
+    list.add("--launcher", compile.tools.toolchain.launcher,
+             "Count what came through this program as cached");
   }
 };
 
@@ -36,8 +39,8 @@ int plan(const PlanOptions& options) {
     const std::vector<std::string> reasons = miss_reasons(project, *unit);
     const std::string target = unit->recipe.target.name();
     if (!options.json) {
-      fmt::print("{} {}: {} to compile\n  {}\n", unit->kernel->label(), target, variants.size(),
-                 fmt::join(reasons, "\n  "));
+      print_text(stdout, "{} {}: {} to compile\n  {}\n", unit->kernel->label(), target,
+                 variants.size(), fmt::join(reasons, "\n  "));
     }
     for (const Variant& variant : variants) {
       misses.push_back(artifact_json(variant, target));
@@ -52,7 +55,7 @@ int plan(const PlanOptions& options) {
   if (options.json) {
     print_json({{"artifacts", total}, {"cached", total - misses.size()}, {"compile", misses}});
   } else {
-    fmt::print("{}: {} to compile, {} cached\n", counted(total, "artifact"), misses.size(),
+    print_text(stdout, "{}: {} to compile, {} cached\n", counted(total, "artifact"), misses.size(),
                total - misses.size());
   }
   return 0;

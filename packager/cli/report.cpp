@@ -5,6 +5,7 @@
 #include "cli/report/render.hpp"
 #include "cli/verbs.hpp"
 #include "common/output/outputs.hpp"
+#include "common/system/failure.hpp"
 
 namespace cubinet {
 namespace {
@@ -33,7 +34,7 @@ int report(const ReportOptions& options) {
                          ? render_markdown(summary)
                          : render_html(summary);
   if (options.output.empty()) {
-    fmt::print("{}", text);
+    print_text(stdout, "{}", text);
   } else {
     Outputs({options.archive}, options.force)
         .claim(options.output, kReportOutput, [&] { return text; })

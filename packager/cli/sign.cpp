@@ -55,7 +55,7 @@ int sign(const SignOptions& options) {
   if (options.json) {
     print_json({{"signed_by", keys_json(signers)}});
   } else {
-    fmt::print("{}: signed by {}\n", destination, keys_text(signers));
+    print_text(stdout, "{}: signed by {}\n", destination, keys_text(signers));
   }
   return 0;
 }

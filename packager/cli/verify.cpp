@@ -43,7 +43,7 @@ std::vector<std::string> faults_of(const Archive& archive, const Trust& trust,
 int verify(const VerifyOptions& options) {
   std::optional<Lock> lock;
   if (!options.lock.empty()) lock = read_lock(options.lock);
-  Trust trust;
+  Trust trust = Trust::of_environment();
   trust.demand(read_public_keys(options.trust), "--trust");
   if (lock) trust.demand(lock->trusted, "the lock");
   Json faults = Json::array();
@@ -56,9 +56,9 @@ int verify(const VerifyOptions& options) {
     }
     for (const std::string& fault : found) {
       faults.push_back({{"archive", path}, {"fault", fault}});
-      fmt::print(stderr, "cubinet: {}: {}\n", path, fault);
+      print_text(stderr, "cubinet: {}: {}\n", path, fault);
     }
-    if (found.empty() && !options.json) fmt::print("{}: ok\n", path);
+    if (found.empty() && !options.json) print_text(stdout, "{}: ok\n", path);
   }
   if (options.json) print_json({{"ok", faults.empty()}, {"faults", faults}});
   return faults.empty() ? 0 : 1;

@@ -153,6 +153,8 @@ struct Compiled {
   std::vector<std::string> argument_types;   // as C++ spells them; empty if they are not known
   std::vector<uint32_t> argument_multiples;  // a power of two that divides each value; or empty
   uint32_t hidden_arguments = 0;             // null pointers that the loader adds after the others
+  // For each argument, the letters of cubinet_fields.hpp. The list is empty if none has any.
+  std::vector<std::string> argument_fields;
 
   std::optional<int64_t> constant(std::string_view name) const;
 
@@ -161,6 +163,7 @@ struct Compiled {
     io(s.symbol, s.argument_sizes, s.constants, s.registers, s.stack_bytes, s.spill_bytes,
        s.static_shared, s.toolkit, s.ptx_version, s.debug);
     io.added(s.argument_types, s.argument_multiples, s.hidden_arguments);
+    io.added(s.argument_fields);
   }
 };
 
@@ -173,11 +176,14 @@ struct Entry {
   Compiled compiled;
   uint32_t blob = 0;
   std::string module;  // entries with the same module, parameters and target are loaded as one
+  // A digest of what it includes from `external_include_dirs`; empty if it has no such folders.
+  std::string external;
 
   bool operator==(const Entry&) const = default;
   static void fields(auto& s, auto& io) {
     io(s.variant, s.target, s.supports, s.fingerprint, s.compiled, s.blob);
     io.added(s.module);
+    io.added(s.external);
   }
 };
 

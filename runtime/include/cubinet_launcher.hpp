@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cubinet.hpp>
+#include <cubinet_fields.hpp>
 
 #include <cstdint>
 #include <initializer_list>
+#include <limits>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -59,8 +61,8 @@ namespace typed {
 // Stands for a class or an enum of the kernel's source, which the generated header cannot declare.
 // A derived class gives its `name`, without scopes and template arguments, or "" for any type.
 struct Named {};
-// Such a type, passed by value.
-template <typename Name, size_t Size>
+// Such a type, passed by value. `Fields` are the letters of cubinet_fields.hpp.
+template <typename Name, size_t Size, char... Fields>
 struct Value {};
 struct Any : Named {
   static constexpr std::string_view name = "";
@@ -107,8 +109,64 @@ constexpr bool points_alike() {
   }
 }
 
+// Whether each of the kernel's fields has its like at the same offset, as far as both are known. A
+// struct of nothing but bytes stands for any fields.
+constexpr bool has_fields(std::string_view wanted, std::string_view given) {
+  if (given.find_first_not_of('1') == std::string_view::npos) return true;
+  const auto place = [](char letter, size_t& end) {
+    const size_t size = letter == 'f' ? 4 : letter == 'd' ? 8 : letter - '0';
+    end = (end + size - 1) / size * size + size;
+    return end - size;
+  };
+  size_t wanted_end = 0;
+  size_t given_end = 0;
+  size_t next = 0;
+  for (const char letter : wanted) {
+    const size_t offset = place(letter, wanted_end);
+    size_t found = 0;
+    do {
+      if (next == given.size()) return given_end <= offset;
+      found = place(given[next++], given_end);
+    } while (found < offset);
+    if (found != offset || given[next - 1] != letter) return false;
+  }
+  return true;
+}
+
+template <typename Given, char... Fields>
+constexpr bool has_fields() {
+  if constexpr (sizeof...(Fields) == 0 || std::is_same_v<Given, EncodedTensorMap>) {
+    return true;
+  } else {
+    constexpr cubinet_fields<Fields...> wanted{};
+    constexpr cubinet_fields_of<Given> given{};
+    return has_fields(wanted.cubinet_text, given.cubinet_text);
+  }
+}
+
+// Whether a number keeps its value. An unsigned type takes a negative one of its width too, as
+// for a mask of ~0.
+template <typename Wanted, typename Given>
+constexpr bool fits([[maybe_unused]] const Given& given) {
+  if constexpr (std::is_enum_v<Given>) {
+    return fits<Wanted>(static_cast<std::underlying_type_t<Given>>(given));
+  } else if constexpr (std::is_floating_point_v<Wanted> && std::is_floating_point_v<Given>) {
+    const Given size = given < 0 ? -given : given;
+    return !(size > std::numeric_limits<Wanted>::max()) || size > std::numeric_limits<Given>::max();
+  } else if constexpr (std::is_integral_v<Wanted> && !std::is_same_v<Wanted, bool> &&
+                       std::is_integral_v<Given> && !std::is_same_v<Given, bool>) {
+    if constexpr (std::is_signed_v<Given>) {
+      if (given < 0) return given >= std::numeric_limits<std::make_signed_t<Wanted>>::min();
+    }
+    return static_cast<std::make_unsigned_t<Given>>(given) <=
+           static_cast<std::make_unsigned_t<Wanted>>(std::numeric_limits<Wanted>::max());
+  } else {
+    return true;
+  }
+}
+
 // Whether a parameter `accepts` an argument, and the value that the kernel then gets. Numbers
-// convert as in C++, except that a fraction is never cut to an integer, nor a pointer to a bool.
+// convert as in C++, except that none is cut to fit, and a pointer is never taken for a bool.
 template <typename Wanted>
 struct Parameter {
   template <typename Given>
@@ -117,6 +175,11 @@ struct Parameter {
       !(std::is_integral_v<Wanted> && std::is_floating_point_v<Given>);
   template <typename Given>
   static Wanted convert(const Given& given) {
+    if (!fits<Wanted>(given)) {
+      throw Error(CUBINET_INVALID_ARGUMENT,
+                  "a launch gives a number that does not fit the kernel's " +
+                      std::string(name_of<Wanted>()) + ". Give the kernel a wider type.");
+    }
     return static_cast<Wanted>(given);
   }
 };
@@ -130,10 +193,11 @@ struct Parameter<Wanted*> {
   static const volatile void* convert(const volatile void* given) { return given; }
 };
 
-template <typename Name, size_t Size>
-struct Parameter<Value<Name, Size>> {
+template <typename Name, size_t Size, char... Fields>
+struct Parameter<Value<Name, Size, Fields...>> {
   template <typename Given>
-  static constexpr bool accepts = sizeof(Given) == Size&& has_name<Name, Given>();
+  static constexpr bool accepts =
+      (sizeof(Given) == Size) && has_name<Name, Given>() && has_fields<Given, Fields...>();
   template <typename Given>
   static const Given& convert(const Given& given) {
     return given;  // NOLINT(bugprone-return-const-ref-from-parameter): it outlives the launch

@@ -3,6 +3,7 @@
 
 #include <cubinet_boundary.hpp>
 
+#include "format/text.hpp"
 #include "load/device_set.hpp"
 #include "load/stopwatch.hpp"
 #include "load/supplements.hpp"
@@ -121,7 +122,7 @@ struct cubinet_set {
 const char* cubinet_last_error() { return last_error.c_str(); }
 
 void cubinet_set_last_error(const char* message) {
-  guard([&] { last_error = message == nullptr ? "" : message; });
+  guard([&] { last_error = printable(message == nullptr ? "" : message); });
 }
 
 cubinet_status cubinet_open(const cubinet_options* options, cubinet_set** set) {

@@ -146,6 +146,7 @@ void cubinet_kernel::attempt(Candidate& candidate, const UnpackedBlock& ready) {
   }
   library_ = library;
   default_threads_ = std::clamp<int64_t>(compiled.constant("threads").value_or(0), 0, UINT32_MAX);
+  always_dependent_ = compiled.constant("launch_pdl").value_or(0) != 0;
   default_shared_memory_ =
       static_cast<uint32_t>(shared_memory_needed(compiled) - compiled.static_shared);
   kernel_ = kernel;
@@ -302,7 +303,7 @@ void cubinet_kernel::launch(const cubinet_launch_config& config, const void* con
   const uint64_t cluster_size = uint64_t{cluster.value[0]} * cluster.value[1] * cluster.value[2];
   if (cluster_size > 1) attributes[launch.attribute_count++] = cluster;
   const Gpu::Scope scope(gpu_);
-  if (config.dependent != 0 && can_be_dependent(config.stream)) {
+  if ((config.dependent != 0 || always_dependent_) && can_be_dependent(config.stream)) {
     attributes[launch.attribute_count++] = {LaunchAttribute::programmatic_stream_serialization,
                                             {1}};
   }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "format/error.hpp"
+#include "format/text.hpp"
 #include "select/explain.hpp"
 
 namespace cubinet {
@@ -26,10 +27,11 @@ class Warnings {
     if (strict_) fail(CUBINET_FALLBACK, "strict mode: ", warning.message);
     const std::lock_guard lock(mutex_);
     if (!given_.insert(warning.topic).second) return;
+    const std::string message = printable(warning.message);
     if (callback_ != nullptr) {
-      callback_(user_, warning.message.c_str());
+      callback_(user_, message.c_str());
     } else {
-      std::fprintf(stderr, "cubinet: warning: %s\n", warning.message.c_str());
+      std::fprintf(stderr, "cubinet: warning: %s\n", message.c_str());
     }
   }
 

@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kPlainFormat = 1;
 constexpr int kTrustingFormat = 2;
+constexpr std::string_view kExternalField = "external=";
 
 std::string escape(std::string_view text) {
   if (text.empty()) return "-";
@@ -99,12 +100,18 @@ Lock Lock::parse(std::string_view text) {
     }
     std::string rule;
     std::string hex;
-    fields >> rule >> hex;
+    std::string extra;
+    fields >> rule >> hex >> extra;
     const auto supports = TargetRule::parse(rule);
     const auto fingerprint = from_hex(hex);
     if (!supports || !fingerprint) malformed(number);
     const std::pair key(unescape(first), unescape(second));
-    if (!lock.items.try_emplace(key, Item{*supports, *fingerprint}).second) repeated(number);
+    Item item{*supports, *fingerprint};
+    if (extra.starts_with(kExternalField)) {
+      item.external = from_hex(extra.substr(kExternalField.size()));
+      if (!item.external) malformed(number);
+    }
+    if (!lock.items.try_emplace(key, item).second) repeated(number);
   }
   if (lock.name.empty()) malformed(2);
   if (format == kTrustingFormat && lock.trusted.empty()) malformed(3);
@@ -117,7 +124,9 @@ std::string Lock::text() const {
   for (const PublicKey& key : trusted) text += concat("trust ", to_hex(key), '\n');
   for (const auto& [key, item] : items) {
     text += concat("kernel ", escape(key.first), ' ', escape(key.second), ' ', item.supports.text(),
-                   ' ', to_hex(item.fingerprint), '\n');
+                   ' ', to_hex(item.fingerprint));
+    if (item.external) text += concat(' ', kExternalField, to_hex(*item.external));
+    text += '\n';
   }
   return text;
 }

@@ -2,7 +2,7 @@
 //
 //   cubinet-lock 1
 //   set <name> <version>
-//   kernel <name> <implementation> <target rule> <fingerprint>
+//   kernel <name> <implementation> <target rule> <fingerprint> [external=<digest>]
 //
 // Names and versions are percent-encoded, and "-" stands for an empty one. Lines of other kinds,
 // and fields past these, are ignored.
@@ -12,6 +12,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,7 @@ struct Lock {
   struct Item {
     TargetRule supports;
     Digest fingerprint{};
+    std::optional<Digest> external;  // as Entry has it
   };
 
   std::string name;

@@ -40,7 +40,9 @@ void for_each_entry(const Catalog& catalog, const Visit& visit) {
 
 bool is_stale(const Entry& entry, const Lock& lock) {
   const auto item = lock.items.find({entry.variant.kernel, entry.variant.implementation});
-  return item == lock.items.end() || item->second.fingerprint != entry.fingerprint;
+  if (item == lock.items.end() || item->second.fingerprint != entry.fingerprint) return true;
+  const std::optional<Digest>& external = item->second.external;
+  return external && !entry.external.empty() && entry.external != bytes_of(*external);
 }
 
 uint32_t shared_memory_of(int capability) {

@@ -74,8 +74,15 @@ std::string keys_text(std::span<const PublicKey> keys) {
 
 Trust Trust::of_environment() {
   Trust trust;
+  const char* value = secure_getenv("CUBINET_TRUST");
+  const std::vector<std::string> files = paths_in(value);
+  // An unset shell variable must not turn the check off.
+  if (value != nullptr && files.empty()) {
+    fail(CUBINET_INVALID_ARGUMENT,
+         "CUBINET_TRUST is set, but names no key. Set it to the paths of .pub files, or unset it.");
+  }
   try {
-    trust.demand(read_public_keys(paths_in(secure_getenv("CUBINET_TRUST"))), "CUBINET_TRUST");
+    trust.demand(read_public_keys(files), "CUBINET_TRUST");
   } catch (const Error& error) {
     fail(error.status(), "CUBINET_TRUST: ", error.what());
   }

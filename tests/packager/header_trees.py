@@ -5,7 +5,6 @@ Every header that is read, and every branch that is taken, adds a number to the 
 
 import os
 import shutil
-import subprocess
 
 OWN = ["own0", "own1"]
 EXTERNAL = ["ext0", "ext1"]
@@ -64,15 +63,6 @@ class Tree:
             "depends": [str(path.relative_to(self.root.parent)) for path in listed],
             "constants": {"trace": "trace.value", "last": "LAST"},
         }
-
-    def preprocessed(self):
-        """What gcc makes of the tree. None if that does not decide the result of a build."""
-        folders = [f"-I{self.root / folder}" for folder in self.own + self.external]
-        # As in a build, the source is included by a relative name, which matters to #include_next.
-        command = ["gcc", "-E", "-dD", "-x", "c++", *folders, "-"]
-        primary = b'#include "src/k.cu"'
-        result = subprocess.run(command, input=primary, capture_output=True, cwd=self.root)
-        return result.stdout if result.returncode == 0 and self.lists_depends else None
 
     def number(self):
         return self.random.randrange(1, 1_000_000)

@@ -1,6 +1,7 @@
 """Argument types, and the C++ launchers that are written from them."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -170,3 +171,91 @@ def test_only_an_earlier_header_is_replaced(built):
         "not a namespace"
         in built.run("header", built.archive, "-o", "h", "--namespace=a b", status=2).stderr
     )
+
+
+FIELDS = """
+struct Inner { float x[2]; };
+struct Params { int count; Inner inner; const char* text; };
+"""
+NAMES = (
+    FIELDS
+    + """__global__ void one(int n, unsigned mask, float scale) {}
+__global__ void two(Params p) {}
+"""
+)
+NAMING = """#include <cmath>
+#include <iostream>
+#define FAST SLOW
+#include "names.hpp"
+#include "support/stand_in.hpp"
+namespace same {
+"""
+NAMING += (
+    FIELDS
+    + """}
+namespace flat { struct Params { unsigned count; float x, y; int padding; size_t text; }; }
+namespace raw { struct Params { char bytes[24]; }; }
+namespace swapped { struct Params { float x[2]; int count; const char* text; }; }
+namespace wider { struct Params { long count; float y; const char* text; }; }
+int main() {
+  const cubinet::Set archive("out.cubinet");
+  const set::one one(archive, 0, set::one::Mode::NAN_);
+  const set::two two(archive, 0);
+  BODY
+}
+"""
+)
+
+
+@pytest.fixture(scope="module")
+def named(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("names"))
+    project.write("k.cu", NAMES)
+    one, two = ({"name": name, "source": "k.cu", "entry": name} for name in ("one", "two"))
+    project.manifest(
+        one | {"matrix": {"mode": ["FAST", "NAN", "SLOW", "a-b", "a_b"]}},
+        two,
+        one | {"name": "gemm", "implementation": "fast"},
+        two | {"name": "gemm_fast"},
+    )
+    project.build()
+    project.warnings = project.run("header", project.archive, "-o", "names.hpp").stderr
+    return project
+
+
+def test_a_name_that_could_mean_two_things_means_neither(named):
+    text = (named.root / "names.hpp").read_text()
+    assert not re.search(r"struct gemm_fast :|[{,] a_b[, ]", text)
+    given = dict(re.findall(r"'(.*)' is (\w+) in the header", named.warnings))
+    assert set(given) == {"gemm/fast", "gemm_fast", "a-b", "a_b"}
+    assert (
+        '"gemm", {}, "fast"' in text.partition(f"struct {given['gemm/fast']} :")[2].split("};")[0]
+    )
+
+
+def test_macros_do_not_change_names_and_numbers_are_not_cut(named):
+    body = """
+  std::cout << one.info().params[0].value << std::isnan(NAN) << '\\n';
+  two({1, 1}, same::Params{}), two({1, 1}, flat::Params{}), two({1, 1}, raw::Params{});
+  const auto tried = [&](auto... given) {
+    try { one({1, 1}, given...); std::cout << '+'; }
+    catch (const cubinet::Error&) { std::cout << '-'; }
+  };
+  tried(size_t{5}, ~0, 1e30), tried(-5LL, 4294967295LL, HUGE_VAL), tried('a', true, 1);
+  tried((1LL << 32) + 5, 0, 0), tried(1U << 31, 0, 0), tried(0, -(1LL << 32), 0), tried(0, 0, 1e39);
+"""
+    named.write("names.cpp", NAMING.replace("BODY", body))
+    loader = Path(CUBINET).parents[1] / "lib/libcubinet.a"
+    subprocess.run([*COMPILER, "names.cpp", loader, "-o", "names"], cwd=named.root, check=True)
+    driver = {"LD_LIBRARY_PATH": os.environ["CUBINET_STAND_IN_DIR"]}
+    printed = subprocess.check_output(["./names"], cwd=named.root, env=driver, text=True)
+    assert printed == "NAN1\n+++----"
+
+
+def test_a_struct_of_the_same_name_with_other_fields_does_not_compile(named):
+    body = "two({1, 1}, swapped::Params{}); two({1, 1}, wider::Params{});"
+    named.write("fields.cpp", NAMING.replace("BODY", body))
+    done = subprocess.run(
+        [*COMPILER, "-fsyntax-only", "fields.cpp"], cwd=named.root, capture_output=True, text=True
+    )
+    assert done.stderr.count("static assertion failed: the arguments do not fit") == 2

@@ -1,5 +1,7 @@
 """Importing fat binaries, and the device code in objects, libraries and wheels."""
 
+import os
+import struct
 import subprocess
 import zipfile
 
@@ -134,3 +136,13 @@ def test_damaged_files_are_refused_by_name(built, project):
     for name, (_, fault) in bad.items():
         assert f"drop/{name}: {fault}" in message
     assert not project.archive.exists()
+
+
+@pytest.mark.parametrize("compression", [0x2000, 0x8000], ids=["lz4", "zstd"])
+def test_a_fat_binary_with_false_sizes_costs_no_memory(project, compression):
+    header = struct.pack("<HHIQI8xI8xQ8xQ", 2, 1, 64, 8, 8, 90, compression, 500 << 20)
+    images = (header + bytes(8)) * 4
+    project.write("false.fatbin", struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(images)) + images)
+    with project.start("import", "false.fatbin", "-o", project.archive) as process:
+        assert "does not decompress" in process.stderr.read()
+        assert os.wait4(process.pid, 0)[2].ru_maxrss < 400 << 10

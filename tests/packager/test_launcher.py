@@ -10,7 +10,7 @@ import time
 
 import pytest
 import storage_servers
-from harness import Project, kernel
+from harness import SCALE, Project, kernel
 from storage_servers import HOST, Sccache
 
 SOURCE = """#include <cassert>
@@ -107,7 +107,7 @@ def test_an_empty_checkout_gets_its_compiles_from_the_shared_store(
     assert build_through_sccache(first, storage, *words, "-j1") == [0, compiles]
     assert build_through_sccache(second, storage, *words, "-j3") == [compiles, 0]
     assert second.archive.read_bytes() == first.archive.read_bytes() == first.clean(*words)
-    assert second.misses(*words) == []
+    assert len(second.misses(*words)) == 7
 
 
 def test_an_edited_header_is_not_served_from_the_store(tmp_path, redis):
@@ -175,3 +175,18 @@ def test_any_launcher_gets_both_steps(project):
     assert (project.home / "log").read_text().split() == ["nvcc", "nvcc", "ptxas", "ptxas"]
     assert "cannot run nvcc" in project.refused("--launcher", project.script("bad", "exit 2"))
     assert "launcher 'none' was not found" in project.refused("--launcher", "none")
+
+
+def test_what_a_launcher_gave_serves_no_build_without_it(project):
+    # As if its storage held another compile's result under this one's key.
+    swap = f"case $1 in *ptxas) cp {project.root}/other.ptx kernel.ptx;; esac"
+    launcher = project.script("launcher", f'{swap}; exec "$@"')
+    project.manifest(kernel([2]))
+    project.write("scale.cu", SCALE.replace("*=", "+="))
+    project.build("--targets=compute_90")
+    project.write("other.ptx", project.extracted()[0]["code"])
+    project.write("scale.cu", SCALE)
+    wrong = project.built("--launcher", launcher)
+    assert project.misses("--launcher", launcher) == []
+    assert project.built() == project.clean() != wrong
+    assert project.built("--launcher", launcher) == project.clean()

@@ -145,3 +145,27 @@ def test_signatures_are_limited(project, keys):
     sign(project, "old")
     assert "the limit" in project.run("sign", project.archive, "--key=new.key", status=1).stderr
     project.run("verify", project.archive, "--trust=old.pub")
+
+
+@pytest.mark.parametrize(
+    "verb",
+    [
+        ("verify",),
+        ("merge", "-o", "new"),
+        ("filter", "--kernel=fill", "-o", "new"),
+        ("extract", "-o", "new"),
+    ],
+)
+def test_the_variable_binds_whatever_passes_code_on(project, keys, verb):
+    env = {"CUBINET_TRUST": "old.pub"}
+    assert "is not signed" in project.run(*verb, project.archive, status=1, env=env).stderr
+    assert not (project.root / "new").exists()
+    sign(project, "old", env=env)
+    project.run(*verb, project.archive, env=env)
+
+
+@pytest.mark.parametrize("value", ["", ":"])
+def test_a_variable_that_names_no_key_is_refused(project, sample, value):
+    for verb in SELECT, ("verify",):
+        done = project.run(*verb, sample.archive, status=2, env={"CUBINET_TRUST": value})
+        assert "CUBINET_TRUST is set, but names no key" in done.stderr

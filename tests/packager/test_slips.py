@@ -70,3 +70,24 @@ def test_a_lock_does_not_replace_an_archive(sample, project, words):
 def test_a_cuda_home_with_no_compiler_is_named(project):
     env = {"CUDA_HOME": "/no/where", "CUDA_PATH": project.env["CUDA_HOME"]}
     assert "CUDA_HOME is /no/where" in project.run("plan", "m.json", env=env).stderr
+
+
+def test_terminal_escapes_in_names_stay_text(project, sample):
+    name = "a\x1b[2J\r\x9b1m\u00e9"
+    project.run("extract", sample.archive, "-o", "code")
+    for file in (project.root / "code").glob("fill*sm_90a*"):
+        for folder in name, "plain":
+            project.write(f"drop/{folder}/k.cubin", file.read_bytes())
+    project.run("import", "drop", "-o", project.archive, "--name", name, "--version", name)
+    for words, status in [
+        (("ls",), 0),
+        (("ls", "--json"), 0),
+        (("diff", sample.archive), 0),
+        (("report", "--markdown"), 0),
+        (("select", "--cc=9.0", "--driver=99.0"), 0),
+        (("select", "--cc=8.0", "--driver=99.0"), 1),
+        (("merge", "-o", "merged", sample.archive), 1),
+    ]:
+        done = project.run(*words, project.archive, status=status)
+        assert not set("\x1b\x9b") & set(done.stdout + done.stderr), words
+    assert "a\\x1b[2J\\x0d\\xc2\\x9b1m\u00e9" in project.run("ls", project.archive).stdout

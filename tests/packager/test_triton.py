@@ -197,3 +197,123 @@ for kind, warps in ("*fp16", 2), ("*bf16", 4):
         for warps, pointer in [(2, "__half*"), (4, "__nv_bfloat16*")]
         for target in ("compute_90a", "sm_90a")
     ]
+
+
+STORE = """import json, os, pathlib
+import triton, triton.language as tl
+
+HERE = pathlib.Path(__file__).parent
+
+def read(name):
+    return json.loads((HERE / name).read_text())
+
+def lazy():
+    import tuning
+    return tuning.VALUE
+
+@triton.jit
+def store(p, VALUE: tl.constexpr):
+    tl.store(p, VALUE)
+"""
+
+
+def storing(project, value, code="", **keys):
+    """A kernel that stores the expression `value`, which its constant shows."""
+    project.write("src/k.py", STORE + code)
+    entry = {"name": "k", "compiler": "triton", "source": "src/k.py", "entry": "store"}
+    entry |= {"signature": {"p": "*i32"}, "defines": {"VALUE": value}}
+    project.manifest(entry | {"constants": {"value": "VALUE"}} | keys, targets=["compute_90a"])
+
+
+def stored(project, *words, **options):
+    project.build(*PYTHON, *words, **options)
+    return project.constants("value")[0]
+
+
+@pytest.mark.parametrize(
+    ("value", "code"), [("FIRST", "FIRST, _ = read('a'), read('b')"), ("read('a')", "")]
+)
+def test_files_in_depends_that_swap_contents(project, value, code):
+    storing(project, value, code, depends=["src/a", "src/b"])
+    locks = set()
+    for first, second in ("1", "2"), ("2", "1"):
+        project.write("src/a", first)
+        project.write("src/b", second)
+        assert stored(project) == int(first)
+        locks.add(project.lock())
+    assert len(locks) == 2 and project.misses(*PYTHON) == []
+
+
+@pytest.mark.parametrize(
+    ("value", "code"), [("SUM", "SUM = read('a') + read('../b')"), ("read('a') + read('../b')", "")]
+)
+def test_every_data_file_that_depends_lacks_is_named_at_once(project, value, code):
+    storing(project, value, code)
+    project.write("src/a", "1")
+    project.write("b", "2")
+    assert "Python read b, src/a, which" in project.refused(*PYTHON)
+
+
+@pytest.mark.parametrize("when", ["import", "compile"])
+def test_a_variable_that_the_source_reads_must_be_passed(project, when):
+    value = "int(os.environ.get('TILE', 1))"
+    storing(project, *(("TILE", f"TILE = {value}") if when == "import" else (value,)))
+    assert stored(project) == 1
+    assert "--pass-env TILE" in project.refused(*PYTHON, env={"TILE": "2"})
+    assert stored(project, "--pass-env=TILE", env={"TILE": "2"}) == 2
+
+
+@pytest.mark.parametrize(
+    ("value", "code"),
+    [("lazy()", ""), ("COUNT", "COUNT = len(os.listdir(HERE / '../outside'))")],
+)
+def test_inputs_that_no_file_of_the_import_shows(project, value, code):
+    storing(project, value, code, external_include_dirs=["outside"])
+    for count in 1, 2:
+        project.write("outside/tuning.py", f"VALUE = {count}")
+        assert stored(project) == count
+        project.write("outside/another", "")
+
+
+DECLARING = """
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+
+@triton.jit(debug=True, do_not_specialize=["n"])
+def checked(p: tl.const, n):
+    tl.device_assert(tl.load(p) < n, "too large")
+
+@gluon.jit
+def in_gluon(p, n):
+    gl.store(p + gl.arange(0, 128, layout=gl.BlockedLayout([1], [32], [4], [0])), n)
+
+@triton.jit
+def wide(p, n: tl.int64): pass
+
+@triton.jit
+def tiled(p, n, EVEN: tl.constexpr = True): pass
+
+guessed = triton.heuristics({"EVEN": lambda given: given["n"] % 2 == 0})(tiled)
+tuned = triton.autotune([triton.Config({}, num_warps=8)], [])(tiled)
+hooked = triton.autotune([triton.Config({}, pre_hook=print)], [])(tiled)
+"""
+
+
+def declaring(project, *functions, **keys):
+    keys |= {"signature": {"p": "*i32", "n": "i32:16"}, "matrix": {"f": functions}}
+    storing(project, "", DECLARING, entry="{f}", defines={}, constants={}, **keys)
+
+
+def test_what_a_function_declares_is_honoured(project):
+    declaring(project, "checked", "in_gluon")
+    project.build(*PYTHON)
+    checked, in_gluon = project.extracted()
+    assert b"assertfail" in checked["code"] and checked["argument_types"] == ["const int*", "int"]
+    assert b"st.global" in in_gluon["code"] and b"assertfail" not in in_gluon["code"]
+
+
+def test_what_a_function_declares_is_not_passed_over(project):
+    declaring(project, "wide", "guessed", "tuned", "hooked")
+    message = project.refused(*PYTHON, "--keep-going")
+    for words in "4 of 4", "declares 'n' as i64", "choose 'EVEN'", "choose 'num_warps'", "pre_hook":
+        assert words in message

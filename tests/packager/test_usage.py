@@ -98,3 +98,18 @@ def test_a_missed_number_is_matched_by_value(recorded):
     recorded.write("usage", "missed\tset\tscale\t\tk=5.0\n")
     assert recorded.run("filter", recorded.archive, "--usage=usage", "-o", "small").stderr == ""
     assert held(recorded, "small") == [("scale", 5)]
+
+
+@pytest.mark.parametrize("end", ["  \n", " \t\r\n", "\r"])
+def test_a_record_that_an_editor_has_saved(project, end):
+    project.manifest(kernel([2, 3, 4]))
+    project.write("usage", "".join(f"used\tset\tscale\t\tk={k}{end}" for k in (2, 4)))
+    assert [miss["params"]["k"] for miss in project.misses("--usage=usage")] == [2, 4]
+
+
+def test_a_record_adds_no_variant_that_the_manifest_excludes(project):
+    project.manifest(kernel(matrix={"k": [2, 3], "exclude": [{"k": 3}]}))
+    asked = "3", "0x3", "3u", "3.0", "5"
+    project.write("usage", "".join(f"missed\tset\tscale\t\tk={k}\n" for k in asked))
+    assert [miss["params"]["k"] for miss in project.misses("--usage=usage")] == [5]
+    assert "the manifest excludes it" in project.run("plan", "m.json", "--usage=usage").stderr

@@ -178,3 +178,10 @@ def test_a_wheel_replaces_only_an_earlier_wheel(saxpy, tmp_path):
     wheel.symlink_to(target)
     pack(saxpy, tmp_path, "--split", "--force")
     assert wheel.is_symlink() and target.read_bytes() == expected
+
+
+def test_an_archive_with_no_version_makes_version_0(saxpy, tmp_path):
+    run("cubinet", "extract", saxpy, "-o", tmp_path / "code")
+    run("cubinet", "import", tmp_path / "code", "-o", tmp_path / "plain.cubinet")
+    (wheel,) = pack(tmp_path / "plain.cubinet", tmp_path)
+    assert wheel.name == "code_kernels-0-py3-none-any.whl"

@@ -1,8 +1,10 @@
 """What reaches the driver from `Kernel.launch`."""
 
 import ctypes
+import json
 import os
 import struct
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -261,3 +263,41 @@ def test_a_call_is_checked_as_well_after_a_right_one_of_the_same_form(kernel, la
         ([2, 3, 1], [4, 1, 1], struct.pack("=fQQq", 1, 0, 0, 5).hex()),
         ([2, 3, 7], [256, 1, 1], struct.pack("=fQQq", 2, 16, 0, -1).hex()),
     ]
+
+
+TRITON = """import triton, triton.language as tl
+
+@triton.jit(do_not_specialize=["seed"])
+def mix(p, seed):
+    tl.store(p, seed.to(tl.float32))
+
+if __name__ == "__main__":
+    source = triton.compiler.ASTSource(mix, {"p": "*fp32", "seed": "u64"})
+    triton.compile(source, triton.backends.compiler.GPUTarget("cuda", 90, 32))
+"""
+
+
+def test_an_integer_imported_from_tritons_cache_may_have_either_sign(launches, tmp_path):
+    (tmp_path / "k.py").write_text(TRITON)
+    env = os.environ | {"TRITON_CACHE_DIR": str(tmp_path / "jit")}
+    subprocess.run([sys.executable, tmp_path / "k.py"], env=env, check=True)
+    run("cubinet", "import", tmp_path / "jit", "-o", tmp_path / "k.cubinet")
+    mix = cubinet.KernelSet(tmp_path / "k.cubinet").find("mix")
+    for seed in 2**63 + 5, -1:
+        mix.launch(1, None, 4096, seed)
+        assert launches()[0]["arguments"][16:32] == struct.pack("=Q", seed % 2**64).hex()
+    with pytest.raises(ValueError, match="no integer of 8 bytes"):
+        mix.launch(1, None, 4096, 2**64)
+
+
+def test_a_launch_follows_what_the_triton_kernel_declares(launches, tmp_path):
+    (tmp_path / "k.py").write_text(TRITON)
+    entry = {"name": "mix", "compiler": "triton", "source": "k.py", "entry": "mix"}
+    entry |= {"signature": {"p": "*fp32", "seed": "i32:16"}, "options": {"launch_pdl": "{pdl}"}}
+    manifest = {"name": "set", "kernels": [entry | {"matrix": {"pdl": [False, True]}}]}
+    (tmp_path / "m.json").write_text(json.dumps(manifest))
+    options = "--targets=sm_90a", "--python", sys.executable, "--cache-dir", tmp_path / "cache"
+    run("cubinet", "build", tmp_path / "m.json", "-o", tmp_path / "k.cubinet", *options)
+    for kernel in cubinet.KernelSet(tmp_path / "k.cubinet").variants("mix"):
+        kernel.launch(1, None, 4096, 3)
+    assert [launch["dependent"] for launch in launches()] == [False, True]

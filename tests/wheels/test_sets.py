@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import json
 import os
 import pickle
 import shutil
@@ -269,3 +270,25 @@ def test_without_a_compiler_a_miss_is_the_usual_error(saxpy, compiler):
             cubinet.KernelSet(saxpy, **options).find("saxpy", {"items": 8})
         messages.append(str(caught.value))
     assert messages[1].startswith(messages[0]) and "nvcc was not found" in messages[1]
+
+
+def test_an_artifact_made_from_an_older_external_header_is_a_miss(compiler, tmp_path):
+    (tmp_path / "library").mkdir()
+    (tmp_path / "library/outer.h").write_text('#include "inner.h"')
+    (tmp_path / "library/inner.h").write_text("#define VALUE 1")
+    (tmp_path / "k.cu").write_text("#include <outer.h>\n__global__ void k() {}")
+    entry = {"name": "k", "source": "k.cu", "entry": "k", "constants": {"value": "VALUE"}}
+    manifest, archive = tmp_path / "m.json", tmp_path / "k.cubinet"
+    keys = {"name": "set", "targets": ["sm_90"], "external_include_dirs": ["library"]}
+    manifest.write_text(json.dumps(keys | {"kernels": [entry]}))
+    run("cubinet", "build", manifest, "-o", archive, *compiler)
+
+    def found():
+        kernel = cubinet.KernelSet(archive, manifest=manifest, build_options=compiler).find("k")
+        return kernel.constant("value"), kernel.archive == str(archive)
+
+    assert found() == (1, True)
+    (tmp_path / "library/inner.h").write_text("#define VALUE 7")
+    assert found() == (7, False)
+    shutil.rmtree(tmp_path / "library")
+    assert found() == (1, True)

@@ -42,9 +42,8 @@ class MissHandler:
         self._manifest = os.path.abspath(manifest)
         self._folder = os.getcwd()  # which relative paths among the options start from
         self._options = [os.fspath(option) for option in options]
-        self.lock = self._run(
-            "lock", self._manifest, "-o", "/dev/stdout", *_lock_options(self._options)
-        )
+        words = "--cover-external", "-o", "/dev/stdout", *_lock_options(self._options)
+        self.lock = self._run("lock", self._manifest, *words)
         self._set = unquote_to_bytes(self.lock.splitlines()[1].split()[1])
         self._call = threading.local()
         self.callback = _abi.Miss(self._on_miss)

@@ -10,7 +10,7 @@ from typing import Any
 
 from cubinet import _arguments
 
-_INTEGER = re.compile(r"((un)?signed|char|short|int|long|__int128|wchar_t|char\d+_t| )+")
+_INTEGER = re.compile(r"((un)?signed|signless|char|short|int|long|__int128|wchar_t|char\d+_t| )+")
 _FLOATS = {
     "float": "float32",
     "double": "float64",
@@ -39,7 +39,7 @@ class Kind(Enum):
     POINTER = auto()
     BOOL = auto()
     SIGNED = auto()
-    UNSIGNED = auto()  # and enums, whose sign is not recorded
+    UNSIGNED = auto()  # and enums and signless integers, whose sign is not recorded
     FLOAT = auto()
     CLASS = auto()
 
@@ -107,7 +107,7 @@ def parameter_of(type_name: str | None, size: int) -> Parameter:
     if bare == "bool":
         return Parameter(type_name, size, Kind.BOOL)
     if bare.startswith("enum ") or _INTEGER.fullmatch(bare):
-        signed = not bare.startswith(("enum ", "unsigned", "char"))
+        signed = not bare.startswith(("enum ", "unsigned", "signless", "char"))
         return Parameter(type_name, size, Kind.SIGNED if signed else Kind.UNSIGNED)
     return Parameter(type_name, size, Kind.CLASS)
 

@@ -39,7 +39,7 @@ def _describe(given: argparse.Namespace, listing: dict[str, Any]) -> KernelWheel
     summary = (given.summary or f"{kind}, as a cubinet archive").strip()
     metadata = Metadata(
         given.name or f"{listing['name']}-{'recording' if is_recording else 'kernels'}",
-        given.version or listing["version"] or ("0" if is_recording else ""),
+        given.version or listing["version"] or "0",
         summary,
         Description.read(given.description) if given.description else Description(f"{summary}\n"),
         tuple(map(parse_url, given.url)),
@@ -96,6 +96,9 @@ def _place(wheels: list[Path], given: argparse.Namespace) -> None:
 
 
 def _pack(given: argparse.Namespace) -> None:
+    if given.key is not None or given.key_env is not None:
+        # As with `cubinet sign`, an archive needs no signature in order to get one.
+        os.environ.pop("CUBINET_TRUST", None)
     listing = report("ls", given.archive)
     report("verify", given.archive)
     if listing["size"] != given.archive.stat().st_size:

@@ -39,6 +39,9 @@ class Compiler {
     virtual std::vector<std::string> files() const = 0;
     Digest key{};     // with an instance, it determines the artifact
     Digest output{};  // of what the compiler makes of the files
+    // Stands for `key` in results that came through --launcher. Its storage could have supplied
+    // any bytes, so those serve only builds with that launcher.
+    std::optional<Digest> launched_key;
   };
   using SharedInputs = std::shared_ptr<const Inputs>;
   virtual SharedInputs inputs(const Recipe& recipe) = 0;
@@ -66,6 +69,7 @@ class Compiler {
   struct Started {
     std::string log;
     std::vector<Finish> variants;
+    bool cacheable = true;  // not if the compile read something that the key does not cover
   };
   // Does the work that a batch shares. `peak_memory` is set even if it throws.
   virtual Started start(const Recipe& recipe, const SharedInputs& inputs,

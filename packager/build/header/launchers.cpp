@@ -20,10 +20,13 @@ constexpr const char* kHeader =
 
 #include <cubinet_launcher.hpp>
 
+// Any of these names may be a macro, as NAN is.
+{hide_macros}
 namespace {scope} {{
 {types}{launchers}
 }}  // namespace {scope}
-)";
+
+{restore_macros})";
 
 constexpr const char* kLauncher = R"(
 struct {name} : ::cubinet::TypedKernel<{functions}> {{
@@ -31,7 +34,7 @@ struct {name} : ::cubinet::TypedKernel<{functions}> {{
       : TypedKernel(cubinet_set.find(cubinet_device, {kernel}, {request}, {implementation}),
                     {{{spellings}}}) {{}}
 }};
-)";
+{alias})";
 
 template <typename Texts>
 std::string joined(const Texts& texts, std::string_view separator = ", ") {
@@ -48,7 +51,9 @@ bool is_fundamental(const std::string& word) {
 // Spells the kernels' argument types for a program that may have none of their declarations.
 class Types {
  public:
-  std::string spell(const std::string& type, uint32_t size) {
+  std::string spell(std::string type, uint32_t size, const std::string& fields) {
+    // An unsigned parameter takes negative numbers too.
+    replace_all(type, "signless ", "unsigned ");
     const size_t end_of_name = type.rfind('>') + 1;
     const size_t stars = std::min(type.find('*', end_of_name), type.size());
     std::string pointers = type.substr(stars);
@@ -63,7 +68,7 @@ class Types {
     if (std::ranges::all_of(words, is_fundamental))
       return qualifiers + joined(words, " ") + pointers;
     const std::string named = stand_in(std::string(typed::bare_name(joined(words, " "))));
-    return pointers.empty() ? value_of(named, size) : qualifiers + named + pointers;
+    return pointers.empty() ? value_of(named, size, fields) : qualifiers + named + pointers;
   }
 
   std::string declarations() const {
@@ -81,8 +86,14 @@ class Types {
  private:
   static constexpr const char* kAny = "::cubinet::typed::Any";
 
-  static std::string value_of(const std::string& named, uint32_t size) {
-    return fmt::format("::cubinet::typed::Value<{}, {}>", named, size);
+  static std::string value_of(const std::string& named, uint32_t size,
+                              const std::string& fields = "") {
+    std::string letters;
+    for (const char letter : fields) {
+      if (!contains("1248fd", {&letter, 1})) break;
+      letters += fmt::format(", '{}'", letter);
+    }
+    return fmt::format("::cubinet::typed::Value<{}, {}{}>", named, size, letters);
   }
 
   std::string stand_in(const std::string& name) {
@@ -141,12 +152,16 @@ Choosing choosing_among(const std::vector<const Entry*>& entries, const std::str
     } else if (std::ranges::all_of(values, &Param::is_string)) {
       std::set<std::string> distinct;
       for (const Param* value : values) distinct.insert(value->value);
-      Identifiers identifiers;
+      const std::vector<std::string> texts(distinct.begin(), distinct.end());
+      const std::vector<CppName> spellings = spell_apart(texts);
       std::vector<std::string> enumerators;
       std::vector<std::string> literals;
-      for (const std::string& value : distinct) {
-        enumerators.push_back(identifiers.add(value));
-        literals.push_back(string_literal(value));
+      for (size_t value = 0; value < texts.size(); ++value) {
+        enumerators.push_back(spellings[value].name);
+        literals.push_back(string_literal(texts[value]));
+      }
+      for (const auto& [plain, alias] : spellings) {
+        if (!alias.empty()) enumerators.push_back(fmt::format("{} = {}", alias, plain));
       }
       type = members.add(static_cast<char>(std::toupper(name[0])) + name.substr(1));
       choosing.enums += fmt::format("  enum class {} {{ {} }};\n", type, joined(enumerators));
@@ -159,8 +174,9 @@ Choosing choosing_among(const std::vector<const Entry*>& entries, const std::str
   return choosing;
 }
 
-std::string launcher_for(const std::vector<const Entry*>& entries, const std::string& name,
+std::string launcher_for(const std::vector<const Entry*>& entries, const CppName& spelt_name,
                          Types& types) {
+  const auto& [name, alias] = spelt_name;
   std::set<std::pair<std::string, std::string>> signatures;  // as the loader spells it, and in C++
   for (const Entry* entry : entries) {
     const Compiled& compiled = entry->compiled;
@@ -171,13 +187,21 @@ std::string launcher_for(const std::vector<const Entry*>& entries, const std::st
       const uint32_t size = compiled.argument_sizes[i];
       recorded.push_back(
           typed::spelling_of(typed ? compiled.argument_types[i].c_str() : nullptr, size));
-      spelt.push_back(types.spell(typed ? compiled.argument_types[i] : "", size));
+      const std::string fields =
+          i < compiled.argument_fields.size() ? compiled.argument_fields[i] : "";
+      spelt.push_back(types.spell(typed ? compiled.argument_types[i] : "", size, fields));
     }
     signatures.emplace(joined(recorded), "void(" + joined(spelt) + ')');
   }
   std::vector<std::string> spellings;
   std::vector<std::string> functions;
   for (const auto& [spelling, function] : signatures) {
+    if (!spellings.empty() && spellings.back() == string_literal(spelling)) {
+      stop(
+          "the variants of {} take structs of one name and size, but with different fields, so a "
+          "launcher could not tell them apart. Make the struct a template.",
+          Variant{entries[0]->variant.kernel, entries[0]->variant.implementation, {}}.label());
+    }
     spellings.push_back(string_literal(spelling));
     functions.push_back("\n    " + function);
   }
@@ -188,7 +212,8 @@ std::string launcher_for(const std::vector<const Entry*>& entries, const std::st
       fmt::arg("enums", choosing.enums), fmt::arg("parameters", choosing.parameters),
       fmt::arg("kernel", string_literal(variant.kernel)), fmt::arg("request", choosing.request),
       fmt::arg("implementation", string_literal(variant.implementation)),
-      fmt::arg("spellings", joined(spellings)));
+      fmt::arg("spellings", joined(spellings)),
+      fmt::arg("alias", alias.empty() ? "" : fmt::format("using {} = {};\n", alias, name)));
 }
 
 }  // namespace
@@ -201,17 +226,27 @@ std::string launchers_for(const Archive& archive, const std::string& scope) {
   for (const Entry* entry : archive.entries())
     kernels[{entry->variant.kernel, entry->variant.implementation}].push_back(entry);
   if (kernels.empty()) stop("{} has no kernel to write a launcher for.", archive.label());
-  Identifiers names;
+  std::vector<std::string> labels;
+  labels.reserve(kernels.size());
+  for (const auto& [key, entries] : kernels)
+    labels.push_back(key.second.empty() ? key.first : key.first + '\0' + key.second);
+  const std::vector<CppName> names = spell_apart(labels);
   Types types;
   std::string launchers;
-  for (const auto& [key, entries] : kernels) {
-    const std::string name = names.add(Variant{key.first, key.second, {}}.label());
-    launchers += launcher_for(entries, name, types);
+  size_t index = 0;
+  for (const auto& [key, entries] : kernels)
+    launchers += launcher_for(entries, names[index++], types);
+  const std::string space = scope.empty() ? Identifiers().add(archive.set().name) : scope;
+  std::string hide;
+  std::string restore;
+  for (const std::string& name : names_in(space + types.declarations() + launchers)) {
+    hide += fmt::format("#pragma push_macro(\"{0}\")\n#undef {0}\n", name);
+    restore += fmt::format("#pragma pop_macro(\"{}\")\n", name);
   }
-  return fmt::format(
-      kHeader, fmt::arg("set", string_literal(archive.set().name)),
-      fmt::arg("scope", scope.empty() ? Identifiers().add(archive.set().name) : scope),
-      fmt::arg("types", types.declarations()), fmt::arg("launchers", launchers));
+  return fmt::format(kHeader, fmt::arg("set", string_literal(archive.set().name)),
+                     fmt::arg("scope", space), fmt::arg("types", types.declarations()),
+                     fmt::arg("launchers", launchers), fmt::arg("hide_macros", hide),
+                     fmt::arg("restore_macros", restore));
 }
 
 }  // namespace cubinet

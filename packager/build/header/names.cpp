@@ -2,7 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <map>
+
+#include "common/system/failure.hpp"
 #include "common/system/text.hpp"
+#include "format/digest.hpp"
 
 namespace cubinet {
 namespace {
@@ -18,7 +23,15 @@ constexpr std::string_view kReserved =
     " thread_local throw true try typedef typeid typename union unsigned using virtual void "
     "volatile"
     " wchar_t while xor xor_eq cubinet cubinet_device cubinet_params cubinet_set cubinet_types std"
-    " TypedKernel main assert errno linux unix NULL EOF ";
+    " TypedKernel main assert errno linux unix NULL EOF defined typeof __int128 _Pragma ";
+
+std::string plain_name(std::string_view text) {
+  std::string name;
+  for (const unsigned char c : text) name += std::isalnum(c) != 0 ? static_cast<char>(c) : '_';
+  if (!is_identifier(name)) name.insert(name.begin(), '_');
+  const bool compilers = name.starts_with("__") && name.ends_with("__");  // such as __LINE__
+  return compilers || contains(kReserved, ' ' + name + ' ') ? name + '_' : name;
+}
 
 }  // namespace
 
@@ -31,11 +44,43 @@ std::string string_literal(std::string_view text) {
   return literal + '"';
 }
 
+std::vector<CppName> spell_apart(const std::vector<std::string>& texts) {
+  std::map<std::string, int> uses;
+  for (const std::string& text : texts) ++uses[plain_name(text)];
+  std::vector<CppName> names;
+  for (std::string text : texts) {
+    std::string name = plain_name(text);
+    if (uses[name] > 1) {
+      const std::string shared = name;
+      name += '_' + to_hex(digest_of(text)).substr(0, 8);
+      std::ranges::replace(text, '\0', '/');
+      warn(fmt::format("'{}' is {} in the header, since {} could mean another too", text, name,
+                       shared));
+    }
+    const bool like_macro = std::ranges::none_of(name, [](char c) { return c >= 'a' && c <= 'z'; });
+    names.push_back({name, like_macro && !uses.contains(name + '_') ? name + '_' : ""});
+  }
+  return names;
+}
+
+std::set<std::string> names_in(std::string_view code) {
+  std::set<std::string> names;
+  bool quoted = false;  // string_literal() leaves no quotation mark within a string
+  std::string word;
+  for (const char c : std::string(code) + ' ') {
+    if (!quoted && is_word(c)) {
+      word += c;
+      continue;
+    }
+    if (is_identifier(word) && !contains(kReserved, ' ' + word + ' ')) names.insert(word);
+    word.clear();
+    quoted ^= c == '"';
+  }
+  return names;
+}
+
 std::string Identifiers::add(std::string_view text) {
-  std::string stem;
-  for (const unsigned char c : text) stem += std::isalnum(c) != 0 ? static_cast<char>(c) : '_';
-  if (!is_identifier(stem)) stem.insert(stem.begin(), '_');
-  if (contains(kReserved, ' ' + stem + ' ')) stem += '_';
+  const std::string stem = plain_name(text);
   std::string name = stem;
   for (int number = 2; !taken_.insert(name).second; ++number)
     name = fmt::format("{}_{}", stem, number);

@@ -3,6 +3,8 @@
 #include <lz4.h>
 #include <zstd.h>
 
+#include <memory>
+
 #include "build/import/bytes.hpp"
 #include "format/records.hpp"
 
@@ -52,6 +54,11 @@ FatImage image_of(const ImageHeader& header, const CheckedBytes& payload) {
     stop("a fat binary with an image of {} bytes; the limit is {} MiB", image.size,
          kMaxBlockBytes >> 20);
   }
+  // Refused now, since zstd may fill the whole buffer before it finds that the claim is false.
+  if (image.compression == FatImage::Compression::zstd) {
+    const uint64_t stated = ZSTD_getFrameContentSize(image.stored.data(), image.stored.size());
+    if (stated < ZSTD_CONTENTSIZE_ERROR && stated != image.size) payload.malformed();
+  }
   return image;
 }
 
@@ -60,13 +67,15 @@ FatImage image_of(const ImageHeader& header, const CheckedBytes& payload) {
 std::string FatImage::unpack() const {
   std::string code(compression == Compression::none ? stored : "");
   if (compression != Compression::none) {
-    code.resize(size);
+    // The size is only a claim. Memory that is not initialised costs nothing until it is written.
+    const auto buffer = std::make_unique_for_overwrite<char[]>(size);
     const uint64_t written =
         compression == Compression::zstd
-            ? ZSTD_decompress(code.data(), size, stored.data(), stored.size())
-            : LZ4_decompress_safe(stored.data(), code.data(), static_cast<int>(stored.size()),
+            ? ZSTD_decompress(buffer.get(), size, stored.data(), stored.size())
+            : LZ4_decompress_safe(stored.data(), buffer.get(), static_cast<int>(stored.size()),
                                   static_cast<int>(size));
     if (written != size) stop("an image that does not decompress");
+    code.assign(buffer.get(), size);
   }
   if (kind == Kind::ptx) code.resize(code.find_last_not_of('\0') + 1);
   return code;

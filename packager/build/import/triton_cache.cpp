@@ -36,7 +36,8 @@ std::vector<std::string> argument_types(std::string_view ir) {
     if (colon == std::string_view::npos) continue;
     std::string type = type_of(piece.substr(colon + 2));
     std::erase(type, ')');
-    types.push_back(std::move(type));
+    const bool is_integer = type.starts_with('i') && type != "i1" && !type.starts_with("i1:");
+    types.push_back(is_integer ? "signless_" + type : type);
   }
   return types;
 }

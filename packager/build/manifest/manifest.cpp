@@ -152,8 +152,8 @@ class Reader {
                       std::back_inserter(kernel.settings.external_include_dirs));
 
     const Node* matrix = node.find("matrix");
-    kernel.variants =
-        matrix == nullptr ? std::vector<Params>(1) : expand_matrix(document_, *matrix);
+    kernel.variants = matrix == nullptr ? std::vector<Params>(1)
+                                        : expand_matrix(document_, *matrix, kernel.excluded);
     check_placeholders(node, kernel);
     return kernel;
   }

@@ -46,6 +46,7 @@ struct KernelSpec {
   TargetRule targets;
   VersionRule cuda;
   std::vector<Params> variants;
+  std::vector<Params> excluded;  // the patterns that no usage record may add a variant for
 
   std::string label() const { return Variant{name, implementation, {}}.label(); }
 };

@@ -96,7 +96,7 @@ std::optional<std::string> values_of(const Params& params, const std::vector<std
 // Exclusions are grouped by the parameters they name, so a long list costs one look-up a variant.
 void apply_exclusions(Document& document, const std::vector<Node>& exclusions,
                       const std::vector<Axis>& axes, const std::vector<std::string>& axis_names,
-                      std::vector<Params>& variants) {
+                      std::vector<Params>& variants, std::vector<Params>& patterns_read) {
   std::set<std::string> known;
   for (const Axis& axis : axes) {
     for (const Params& value : axis.values) {
@@ -106,7 +106,7 @@ void apply_exclusions(Document& document, const std::vector<Node>& exclusions,
   std::map<std::vector<std::string>, std::map<std::string, const Node*>> unmatched_by_names;
   for (const Node& node : exclusions) {
     const size_t before = document.mistake_count();
-    const Params pattern = read_pattern(document, node, axis_names);
+    const Params& pattern = patterns_read.emplace_back(read_pattern(document, node, axis_names));
     std::vector<std::string> names;
     for (const Param& param : pattern) {
       names.push_back(param.name);
@@ -174,7 +174,8 @@ MatrixSize measure_matrix(const Node& matrix) {
   return size;
 }
 
-std::vector<Params> expand_matrix(Document& document, const Node& matrix) {
+std::vector<Params> expand_matrix(Document& document, const Node& matrix,
+                                  std::vector<Params>& excluded) {
   const size_t earlier_mistakes = document.mistake_count();
   if (!document.expect(matrix, Type::object)) return {};
   const std::vector<Axis> axes = read_axes(document, matrix);
@@ -189,7 +190,7 @@ std::vector<Params> expand_matrix(Document& document, const Node& matrix) {
 
   std::vector<Params> variants = product(axes, count);
   apply_exclusions(document, document.children(matrix, "exclude", Type::array), axes, names,
-                   variants);
+                   variants, excluded);
   for (const Node& node : included) {
     variants.push_back(read_pattern(document, node, names));
     if (node.type != Type::object) continue;

@@ -19,7 +19,9 @@ struct MatrixSize {
 };
 MatrixSize measure_matrix(const Node& matrix);
 
-// The variants of a `matrix`, which the caller has measured.
-std::vector<Params> expand_matrix(Document& document, const Node& matrix);
+// The variants of a `matrix`, which the caller has measured. `excluded` receives the patterns of
+// its `exclude`.
+std::vector<Params> expand_matrix(Document& document, const Node& matrix,
+                                  std::vector<Params>& excluded);
 
 }  // namespace cubinet

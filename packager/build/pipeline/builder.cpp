@@ -5,6 +5,7 @@
 
 #include "build/pipeline/artifacts.hpp"
 #include "build/pipeline/history.hpp"
+#include "build/source/external.hpp"
 #include "common/system/resources.hpp"
 #include "common/system/text.hpp"
 
@@ -41,6 +42,12 @@ Builder::Builder(Project& project, const BuildOptions& options)
   contents_.name = project.manifest.name;
   contents_.version = project.manifest.version;
   contents_.shard = project.shard;
+  for (const Unit& unit : project.units) {
+    const auto [place, is_new] = externals_.try_emplace(unit.kernel);
+    if (!is_new || unit.kernel->settings.external_include_dirs.empty()) continue;
+    const auto digest = external_digest(*unit.kernel, *unit.recipe.sources, project.snapshot);
+    place->second = bytes_of(digest.value_or(Digest{}));
+  }
 }
 
 std::vector<Batch> Builder::look_up() {
@@ -58,7 +65,9 @@ Batch Builder::look_up(const Unit& unit, unsigned jobs) {
   const auto known = unit.compiler->known_inputs(unit.recipe);
   std::vector<char> found(unit.items.size());
   parallel_for(known ? unit.items.size() : 0, jobs, [&](size_t i) {
-    const auto artifact = find_artifact(project_.store, known->key, unit.items[i].instance);
+    auto artifact = find_artifact(project_.store, known->key, unit.items[i].instance);
+    if (!artifact && known->launched_key)
+      artifact = find_artifact(project_.store, *known->launched_key, unit.items[i].instance);
     if (!artifact) return;
     found[i] = 1;
     accept(unit, unit.items[i], *artifact, known, cached_);
@@ -147,7 +156,8 @@ void Builder::run_batch(const Batch& batch, bool first_try) {
   }
   for (size_t i = batch.items.size(); i-- > 0;) {
     pool_.add_next([this, one = Batch{batch.unit, {batch.items[i]}, batch.inputs},
-                    step = std::move(started.variants[i])] { finish(one, step); });
+                    step = std::move(started.variants[i]),
+                    cacheable = started.cacheable] { finish(one, step, cacheable); });
   }
 }
 
@@ -169,7 +179,7 @@ void Builder::isolate(const Batch& batch, const CompileFailure& cause, bool firs
     pool_.add_next([this, half = std::move(half)] { run_batch(half, false); });
 }
 
-void Builder::finish(const Batch& one, const Compiler::Finish& step) {
+void Builder::finish(const Batch& one, const Compiler::Finish& step, bool cacheable) {
   const Unit& unit = *one.unit;
   const Item& item = *one.items[0];
   std::string log;
@@ -184,7 +194,8 @@ void Builder::finish(const Batch& one, const Compiler::Finish& step) {
     run_batch(one, false);
     return;
   }
-  add_artifact(project_.store, one.inputs->key, item.instance, *artifact);
+  const Digest key = one.inputs->launched_key.value_or(one.inputs->key);
+  if (cacheable) add_artifact(project_.store, key, item.instance, *artifact);
   progress_->note(log);
   if (!accept(unit, item, *artifact, one.inputs, compiled_)) return;
   const Compiled& compiled = artifact->kernels[0];
@@ -215,7 +226,8 @@ bool Builder::accept(const Unit& unit, const Item& item, const Artifact& artifac
                                    unit.recipe.sources->fingerprint(),
                                    artifact.kernels.at(i),
                                    static_cast<uint32_t>(contents_.modules.size()),
-                                   kernel.module});
+                                   kernel.module,
+                                   externals_.at(unit.kernel)});
     }
     count += item.variants.size();
   }

@@ -55,12 +55,13 @@ class Builder {
   void run_batch(const Batch& batch, bool first_try);
   Compiler::Started gated_start(const Batch& batch);
   void isolate(const Batch& batch, const CompileFailure& cause, bool first_try);
-  void finish(const Batch& one, const Compiler::Finish& step);
+  void finish(const Batch& one, const Compiler::Finish& step, bool cacheable);
   bool accept(const Unit& unit, const Item& item, const Artifact& artifact,
               const Compiler::SharedInputs& inputs, size_t& count);
   void report(Batch batch, CompileFailure cause);
 
   Project& project_;
+  std::map<const KernelSpec*, std::string> externals_;  // as Entry has them
   BuildOptions options_;
   Spool spool_;
   JobPool pool_;

@@ -4,6 +4,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "format/text.hpp"
+
 namespace cubinet {
 namespace {
 
@@ -30,8 +32,9 @@ void Progress::draw(std::string_view what) const {
   winsize window{};
   ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
   const size_t columns = window.ws_col == 0 ? 80 : window.ws_col;
-  const std::string line = fmt::format(
-      "[{:<{}}] {}/{} {}", std::string(kWidth * done_ / total_, '#'), kWidth, done_, total_, what);
+  const std::string line =
+      fmt::format("[{:<{}}] {}/{} {}", std::string(kWidth * done_ / total_, '#'), kWidth, done_,
+                  total_, printable(what, ""));
   fmt::print(stderr, "{}{:.{}}", kClearLine, line, columns - 1);
 }
 
@@ -41,14 +44,15 @@ void Progress::step(std::string_view what) {
   if (bar_) {
     draw(what);
   } else {
-    fmt::print(stderr, "[{}/{}] {}\n", done_, total_, what);
+    fmt::print(stderr, "[{}/{}] {}\n", done_, total_, printable(what, ""));
   }
 }
 
 void Progress::note(std::string_view text) {
   if (text.empty()) return;
   const std::lock_guard lock(mutex_);
-  fmt::print(stderr, "{}{}{}", bar_ ? kClearLine : "", text, text.ends_with('\n') ? "" : "\n");
+  fmt::print(stderr, "{}{}{}", bar_ ? kClearLine : "", printable(text),
+             text.ends_with('\n') ? "" : "\n");
   if (bar_) draw("");
 }
 

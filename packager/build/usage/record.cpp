@@ -20,7 +20,9 @@ constexpr uint64_t kMaxRecordBytes = 256 << 20;
 
 UsageRecord::UsageRecord(const std::vector<std::string>& paths, const std::string& set) {
   for (const std::string& path : paths) {
-    std::istringstream lines(normalised(read_file(path, kMaxRecordBytes)));
+    std::string text = normalised(read_file(path, kMaxRecordBytes));
+    std::ranges::replace(text, '\r', '\n');
+    std::istringstream lines(text);
     size_t number = 0;
     for (std::string line; std::getline(lines, line);) {
       read_line(line, set, fmt::format("{}:{}", path, ++number));
@@ -35,7 +37,8 @@ UsageRecord::UsageRecord(const std::vector<std::string>& paths, const std::strin
 
 void UsageRecord::read_line(std::string_view line, const std::string& set,
                             const std::string& place) {
-  if (line.find_first_not_of(" \t") == std::string_view::npos) return;
+  line = line.substr(0, line.find_last_not_of(" \t") + 1);
+  if (line.empty()) return;
   std::vector<std::string> fields;
   std::istringstream parts{std::string(line)};
   for (std::string field; std::getline(parts, field, '\t');) fields.push_back(field);
@@ -74,11 +77,16 @@ UsageRecord::Match UsageRecord::match(const std::vector<Variant>& available) con
     kernels.insert(variant.kernel);
   };
   const auto keep_exactly = [&](const Variant& variant) {
-    if (by_key.contains(variant.key())) {
-      keep(variant);
-    } else {
-      match.unmet.push_back(variant);
+    // Its last value may end in spaces, which the record's reader has dropped.
+    const std::string key = variant.key();
+    bool found = false;
+    for (auto at = by_key.lower_bound(key); at != by_key.end() && at->first.starts_with(key);
+         ++at) {
+      if (at->first.find_first_not_of(' ', key.size()) != std::string::npos) continue;
+      keep(*at->second);
+      found = true;
     }
+    if (!found) match.unmet.push_back(variant);
   };
   for (const auto& [key, variant] : used_) keep_exactly(variant);
   for (const auto& [key, request] : missed_) {

@@ -4,6 +4,7 @@
 
 #include "build/usage/record.hpp"
 #include "common/system/text.hpp"
+#include "select/request.hpp"
 
 namespace cubinet {
 namespace {
@@ -26,6 +27,24 @@ std::optional<Params> extension(const KernelSpec& kernel, const Variant& request
   }
   for (size_t i = 0; i < params.size(); ++i) params[i].value = request.params[i].value;
   return params;
+}
+
+// A number's value in any of C++'s spellings, such as 0x3 or 3u; other text stays as it is.
+std::string plain_number(const std::string& text) {
+  char* end = nullptr;
+  const long long value = std::strtoll(text.c_str(), &end, 0);
+  const bool whole = end != text.c_str() &&
+                     std::string_view(end).find_first_not_of("uUlL") == std::string_view::npos;
+  return whole ? std::to_string(value) : text == "true" ? "1" : text == "false" ? "0" : text;
+}
+
+bool is_excluded(const KernelSpec& kernel, Params params) {
+  for (Param& param : params) param.value = plain_number(param.value);
+  const Variant variant{"", "", std::move(params)};
+  return std::ranges::any_of(kernel.excluded, [&](Params pattern) {
+    for (Param& param : pattern) param.value = plain_number(param.value);
+    return !with_params({&variant}, pattern).empty();
+  });
 }
 
 // What is kept of one entry is kept of all in its module, even if their matrices lack it.
@@ -60,17 +79,23 @@ Manifest tailored(Manifest manifest, const std::vector<std::string>& records) {
   UsageRecord::Match match = UsageRecord(records, manifest.name).match(available);
   for (const Variant& request : match.unmet) {
     bool met = false;
+    bool excluded = false;
     for (KernelSpec& kernel : manifest.kernels) {
       const auto params = extension(kernel, request);
       if (!params) continue;
+      if (is_excluded(kernel, *params)) {
+        excluded = true;
+        continue;
+      }
       met = true;
       const Variant added{kernel.name, kernel.implementation, *params};
       if (!match.keys.insert(added.key()).second) continue;
       warn(fmt::format("building {}, which the manifest's matrix lacks", added.label()));
       kernel.variants.push_back(*params);
     }
-    if (!met)
-      warn(fmt::format("{} was asked for, but no manifest entry can make it", request.label()));
+    if (met) continue;
+    warn(fmt::format("{} was asked for, but {}", request.label(),
+                     excluded ? "the manifest excludes it" : "no manifest entry can make it"));
   }
   if (match.keys.empty())
     stop("there is nothing to build: the manifest can make no variant in the usage record.");

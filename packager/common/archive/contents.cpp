@@ -20,9 +20,11 @@ uint64_t size_of(const Archive& archive, const CacheEntry& entry) {
   return size;
 }
 
-std::shared_ptr<const Archive> open_archive(const std::string& path) {
+std::shared_ptr<const Archive> open_archive(const std::string& path, const Trust& trust) {
   return naming(path, [&] {
     auto archive = std::make_shared<const Archive>(Storage::file(path));
+    if (const auto objection = trust.objection(*archive))
+      stop("{} {}. {}", path, *objection, kTrustFix);
     for (const Entry* entry : archive->entries()) archive->block(archive->blob(entry->blob).block);
     for (const CacheEntry* entry : archive->cache_entries()) size_of(*archive, *entry);
     if (archive->cut_short())

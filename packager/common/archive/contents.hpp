@@ -7,6 +7,7 @@
 
 #include "common/system/byte_progress.hpp"
 #include "format/archive.hpp"
+#include "select/trust.hpp"
 
 namespace cubinet {
 
@@ -41,8 +42,8 @@ void for_each_blob(std::vector<CacheEntry>& entries, const Visit& visit) {
 uint64_t size_of(const Archive& archive, const RecordedFile& file);
 uint64_t size_of(const Archive& archive, const CacheEntry& entry);
 
-// Opens an archive. Its errors name the file.
-std::shared_ptr<const Archive> open_archive(const std::string& path);
+// Opens an archive, and refuses one that `trust` objects to. Its errors name the file.
+std::shared_ptr<const Archive> open_archive(const std::string& path, const Trust& trust = {});
 
 // Reads and checks an archive's artifacts: those that `keep` accepts, or everything.
 Contents read_contents(const std::string& path, const std::function<bool(const Entry&)>& keep = {},

@@ -62,7 +62,7 @@ uint64_t unpacked_size(const std::string& path) {
 class Merger {
  public:
   void add(const std::string& path, ByteProgress& progress) {
-    Contents part = read_contents(path, {}, &progress);
+    Contents part = read_contents(open_archive(path, Trust::of_environment()), {}, &progress);
     if (merged.entries.empty()) {
       const bool both_recordings = !merged.parts.empty() && part.entries.empty();
       merged.name = both_recordings && merged.name != part.name ? "" : part.name;

@@ -7,6 +7,7 @@ namespace cubinet {
 // The contents of several archives of one set and version. Throws if a shard of some build is
 // missing, or if two archives disagree about an artifact, a kernel's sources or an imported file.
 // Recordings may be of any set; the name or version is left empty where theirs differ.
+// Each must have the signature that CUBINET_TRUST asks for.
 Contents merge_archives(const std::vector<std::string>& paths);
 
 // Adds the parts and cache entries of `from`, whose modules lie in `into` from `first_module` on.

@@ -6,6 +6,8 @@
 
 #include <string>
 
+#include "format/text.hpp"
+
 namespace cubinet {
 
 template <typename... Args>
@@ -30,9 +32,15 @@ auto naming(const std::string& path, const Read& read) {
   }
 }
 
+// Prints for a person. Use it, and not fmt::print, for any text that may hold a name.
+template <typename... Args>
+void print_text(std::FILE* stream, fmt::format_string<Args...> format, Args&&... args) {
+  fmt::print(stream, "{}", printable(fmt::format(format, std::forward<Args>(args)...)));
+}
+
 // A line on stderr. A closed stream is no reason to stop, so this never throws for one.
 inline void say(std::string_view message) {
-  std::fputs(fmt::format("cubinet: {}\n", message).c_str(), stderr);
+  std::fputs(fmt::format("cubinet: {}\n", printable(message)).c_str(), stderr);
 }
 
 inline void warn(std::string_view message) { say(fmt::format("warning: {}", message)); }

@@ -1,6 +1,10 @@
 #include "build/compilers/nvcc/generated.hpp"
 
+#include <algorithm>
+#include <cubinet_fields.hpp>
+
 #include "common/system/text.hpp"
+#include "fields_source.hpp"
 
 namespace cubinet {
 namespace {
@@ -12,6 +16,8 @@ constexpr const char* kConstantsTable = "cubinet_constants";
 // and its tail, for a CUTLASS type can run to many kilobytes.
 constexpr size_t kSpellingBytes = 160;
 constexpr size_t kSpellingHead = 100;
+// The letters of its fields follow.
+constexpr size_t kTypeBytes = kSpellingBytes + cubinet_most_fields + 1;
 
 // Every name here has the prefix, since the user's macros are in force.
 constexpr const char* kSource = R"({pre_includes}#include "{source}"
@@ -31,7 +37,8 @@ __device__ long long {constants_table}[] = {{
 }}
 
 #if __cplusplus >= 201402L
-struct cubinet_spelling {{ char cubinet_text[{spelling_bytes}]; }};
+{fields_source}
+struct cubinet_spelling {{ char cubinet_text[{type_bytes}]; }};
 template <typename cubinet_type>
 __host__ __device__ constexpr cubinet_spelling cubinet_spell() {{
   int cubinet_start = 0;
@@ -44,6 +51,9 @@ __host__ __device__ constexpr cubinet_spelling cubinet_spell() {{
     cubinet_result.cubinet_text[cubinet_at] =
         __PRETTY_FUNCTION__[cubinet_start + cubinet_at + (cubinet_at < {spelling_head} ? 0 : cubinet_cut)];
   }}
+  const cubinet_fields_of<cubinet_type> cubinet_letters{{}};
+  for (int cubinet_at = 0; cubinet_letters.cubinet_text[cubinet_at] != 0; ++cubinet_at)
+    cubinet_result.cubinet_text[{spelling_bytes} + cubinet_at] = cubinet_letters.cubinet_text[cubinet_at];
   return cubinet_result;
 }}
 template <typename... cubinet_types>
@@ -77,16 +87,19 @@ std::string type_from(const std::string& spelling) {
   return std::tolower(spelling[0]) == 'e' ? "enum " + type : type;
 }
 
-// None if the source is older than C++14.
-std::vector<std::string> argument_types(const PtxModule& module, size_t kernel) {
-  if (!module.defines(types_table(kernel))) return {};
+// There are none if the source is older than C++14.
+void read_argument_types(const PtxModule& module, size_t index, Compiled& kernel) {
+  if (!module.defines(types_table(index))) return;
   std::string bytes;
-  for (const std::string& byte : module.initialiser(types_table(kernel)))
+  for (const std::string& byte : module.initialiser(types_table(index)))
     bytes += static_cast<char>(std::stoi(byte));
-  std::vector<std::string> types;
-  for (size_t at = 0; at < bytes.size() && bytes[at] != 0; at += kSpellingBytes)
-    types.push_back(type_from(bytes.substr(at, kSpellingBytes)));
-  return types;
+  bytes.append(kTypeBytes, '\0');  // PTX leaves out the last zeros
+  for (size_t at = 0; at + kTypeBytes < bytes.size() && bytes[at] != 0; at += kTypeBytes) {
+    kernel.argument_types.push_back(type_from(bytes.substr(at, kSpellingBytes)));
+    kernel.argument_fields.emplace_back(&bytes[at + kSpellingBytes]);
+  }
+  if (std::ranges::all_of(kernel.argument_fields, &std::string::empty))
+    kernel.argument_fields.clear();
 }
 
 }  // namespace
@@ -129,6 +142,7 @@ std::string generated_source(const Recipe& recipe, std::span<const Instance> ins
                      fmt::arg("source", recipe.sources->source()),
                      fmt::arg("entries_table", kEntriesTable), fmt::arg("entries", entries),
                      fmt::arg("constants_table", kConstantsTable), fmt::arg("constants", constants),
+                     fmt::arg("fields_source", kFieldsSource), fmt::arg("type_bytes", kTypeBytes),
                      fmt::arg("spelling_bytes", kSpellingBytes),
                      fmt::arg("spelling_head", kSpellingHead), fmt::arg("signatures", signatures));
 }
@@ -145,9 +159,8 @@ std::vector<std::vector<Compiled>> read_tables(const PtxModule& module,
       throw CompileFailure{fmt::format(
           "its entry, {}, is not a __global__ function defined in the source", wanted.entry)};
     }
-    Compiled kernel{.symbol = symbols[index],
-                    .ptx_version = module.version(),
-                    .argument_types = argument_types(module, index)};
+    Compiled kernel{.symbol = symbols[index], .ptx_version = module.version()};
+    read_argument_types(module, index, kernel);
     for (const auto& [name, expression] : wanted.constants) {
       uint64_t value = 0;
       for (int shift = 0; shift < 64; shift += 8, ++next_byte) {

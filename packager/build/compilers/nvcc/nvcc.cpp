@@ -18,9 +18,10 @@ namespace {
 constexpr size_t kSharedBatch = 16;
 
 struct NvccInputs : Compiler::Inputs {
-  explicit NvccInputs(InputCache::Inputs given) : whole(std::move(given)) {
+  NvccInputs(InputCache::Inputs given, const std::string& launcher) : whole(std::move(given)) {
     key = whole.key;
     output = whole.output;
+    if (!launcher.empty()) launched_key = Hasher().add(key).add(launcher).finish();
   }
   std::vector<std::string> files() const override {
     std::vector<std::string> names;
@@ -45,6 +46,7 @@ class Nvcc : public Compiler {
   explicit Nvcc(const CompilerContext& context)
       : options_(context.options),
         manifest_folder_(context.manifest_folder),
+        launcher_(options_.launcher.empty() ? "" : find_program(options_.launcher).value_or("")),
         toolchain_(context.options),
         cache_(context.store, toolchain_, context.snapshot, context.outputs) {}
 
@@ -85,12 +87,12 @@ class Nvcc : public Compiler {
   bool batches_across_defines() const override { return false; }
 
   SharedInputs inputs(const Recipe& recipe) override {
-    return std::make_shared<NvccInputs>(cache_.inputs(recipe));
+    return std::make_shared<NvccInputs>(cache_.inputs(recipe), launcher_);
   }
 
   SharedInputs known_inputs(const Recipe& recipe) override {
     auto known = cache_.known_inputs(recipe);
-    return known ? std::make_shared<NvccInputs>(std::move(*known)) : nullptr;
+    return known ? std::make_shared<NvccInputs>(std::move(*known), launcher_) : nullptr;
   }
 
   std::map<std::string, std::string> facts(const Recipe& recipe,
@@ -199,6 +201,7 @@ class Nvcc : public Compiler {
 
   const ToolchainOptions& options_;
   fs::path manifest_folder_;
+  std::string launcher_;
   Toolchain toolchain_;
   InputCache cache_;
 };

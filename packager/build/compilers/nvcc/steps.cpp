@@ -242,8 +242,10 @@ Artifact assemble(const Toolchain& toolchain, const Recipe& recipe, const PtxMod
     compiled.ptx_version = kernels[i].ptx_version;
     compiled.toolkit = toolchain.version();
     compiled.debug = recipe.debug;
-    if (kernels[i].argument_types.size() == compiled.argument_sizes.size())
+    if (kernels[i].argument_types.size() == compiled.argument_sizes.size()) {
       compiled.argument_types = kernels[i].argument_types;
+      compiled.argument_fields = kernels[i].argument_fields;
+    }
     if (compiled.stack_bytes == 0) continue;
     if (!spilled) spilled = spill_bytes(toolchain, arguments, scratch.path());
     compiled.spill_bytes = *spilled;

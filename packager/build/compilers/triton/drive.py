@@ -7,16 +7,17 @@ import importlib
 import io
 import json
 import operator
+import os
 import re
 import subprocess
 import sys
-import sysconfig
 from importlib import machinery, util
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
+from cubinet_observe import MANIFEST, Folders, Observer, Origin, digest_of_globals
+
 JSON_NAMES = {"true": True, "false": False, "null": None}
 
 
@@ -31,40 +32,54 @@ class FreshLoader(machinery.SourceFileLoader):
         return self.source_to_code(self.get_data(self.path), self.path)
 
 
-def is_installed(path: Path) -> bool:
-    return path.is_relative_to(LIBRARY) or not {"site-packages", "dist-packages"}.isdisjoint(
-        path.parts
-    )
-
-
-def import_source(request: dict[str, Any]) -> ModuleType:
-    own = [Path(folder).resolve() for folder in request["folders"]]
-    external = [Path(folder).resolve() for folder in request["external"]]
+def import_source(request: dict[str, Any]) -> tuple[ModuleType, Observer]:
+    folders = Folders(request["folders"], request["external"])
 
     def finder(folder: str) -> machinery.FileFinder:
-        path = Path(folder).resolve()
-        if is_installed(path) or not any(map(path.is_relative_to, own)):
-            raise ImportError
-        # A folder of other people's modules may lie inside one of the manifest's.
-        if any(
-            path.is_relative_to(other) and not any(each.is_relative_to(other) for each in own)
-            for other in external
-        ):
+        if folders.origin_of(Path(folder).resolve()) is not Origin.OWN:
             raise ImportError
         extensions = machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES
         return machinery.FileFinder(folder, extensions, (FreshLoader, [".py"]))
 
-    external += [Path(folder).resolve() for folder in sys.path[1:]]
-    external = [folder for folder in external if folder not in own]
     sys.path_hooks.insert(0, finder)
     sys.path_importer_cache.clear()
     sys.path[:1] = request["folders"] + request["external"]
-    module = importlib.import_module(request["module"])
+    observer = Observer(folders)
+    try:
+        module = importlib.import_module(request["module"])
+    finally:
+        refuse_withheld(observer, request)
     if not Path(module.__file__ or "").samefile(request["source"]):
         raise Refusal(
             f"Python takes '{request['module']}' for {module.__file__}. Rename the source"
         )
-    return module
+    return module, observer
+
+
+def refuse_withheld(observer: Observer, request: dict[str, Any]) -> None:
+    """The source would otherwise take its default, where the user has set a value."""
+    if names := ",".join(sorted(observer.own_variables & set(request["withheld"]))):
+        raise Refusal(
+            f"its source reads {names} from the environment, which the build does not pass on. "
+            f"Give --pass-env {names}, or unset that"
+        )
+
+
+def files_read(observer: Observer) -> list[dict[str, Any]]:
+    """Each has a name that does not depend on where the checkout or a package is."""
+    root = observer.folders.own[0]
+    return [
+        {
+            "name": os.path.relpath(file, root) if own else os.path.join(*file.parts[-2:]),
+            "file": str(file),
+            "own": own,
+        }
+        for file, own in list(observer.files.items())
+    ]
+
+
+def evaluated(expression: str, scope: dict[str, Any]) -> Any:
+    return eval(compile(expression.strip(), MANIFEST, "eval"), scope)
 
 
 def unwrapped(function: Any) -> Any:
@@ -87,7 +102,8 @@ def identify(_: dict[str, Any]) -> dict[str, Any]:
 
 
 def list_inputs(request: dict[str, Any]) -> dict[str, Any]:
-    module = import_source(request)
+    module, observer = import_source(request)
+    read = files_read(observer)
     import triton
 
     # Triton's own key has the values that a kernel takes from globals, wherever they came from.
@@ -97,7 +113,7 @@ def list_inputs(request: dict[str, Any]) -> dict[str, Any]:
             with contextlib.suppress(Exception):
                 values.update(f"{name} {function.cache_key}".encode())
     package = Path(triton.__file__).parent
-    sources = []
+    sources, own_modules = [], []
     for name, each in sorted(sys.modules.items()):
         attributes = vars(each) if issubclass(type(each), ModuleType) else {}
         file = Path(attributes.get("__file__") or "")
@@ -107,13 +123,22 @@ def list_inputs(request: dict[str, Any]) -> dict[str, Any]:
         if file.is_absolute() and file.is_file() and not file.resolve().is_relative_to(Path.cwd()):
             own = isinstance(attributes.get("__loader__"), FreshLoader)
             sources.append({"name": name, "file": str(file), "own": own})
+            own_modules += [each] * own
+    values.update(digest_of_globals(own_modules, observer.folders).encode())
+    modules = {source["file"] for source in sources}
+    data = sorted((each for each in read if each["file"] not in modules), key=str)
     tools = [
         *package.rglob("*.py"),
         *package.glob("_C/libtriton*"),
         *package.glob("backends/nvidia/lib/*.bc"),
     ]
     tools += {ptxas_for(80), ptxas_for(100)}
-    return {"values": values.hexdigest(), "sources": sources, "tools": sorted(map(str, tools))}
+    return {
+        "values": values.hexdigest(),
+        "sources": sources,
+        "data": data,
+        "tools": sorted(map(str, tools)),
+    }
 
 
 def ptxas_for(capability: int) -> Path:
@@ -128,6 +153,49 @@ def option_value(text: str) -> Any:
         return JSON_NAMES[text] if text in JSON_NAMES else ast.literal_eval(text)
     except (ValueError, SyntaxError):
         return text
+
+
+def refuse_untuned(entry: Any, given: set[str]) -> None:
+    """A default must not stand in for what @triton.autotune or @triton.heuristics would choose."""
+    from triton.backends.nvidia.compiler import CUDAOptions
+
+    function = unwrapped(entry)
+    while entry is not function:
+        configs = getattr(entry, "configs", [])
+        if any(config.pre_hook for config in configs):
+            raise Refusal(
+                "its @triton.autotune has a pre_hook, which a launch cannot run. Do the hook's "
+                "work before each launch, and add .fn to `entry`"
+            )
+        # Each name, with its choices; a heuristic's are not known.
+        choices: dict[str, list[Any]] = {name: [] for name in getattr(entry, "values", {})}
+        for config in configs:
+            for name, value in config.all_kwargs().items():
+                choices.setdefault(name, []).append(value)
+        defaults = {name: field.default for name, field in CUDAOptions.__dataclass_fields__.items()}
+        defaults |= {parameter.name: parameter.default for parameter in function.params}
+        for name in sorted(set(choices) & set(defaults) - given):
+            if defaults[name] not in choices[name]:
+                key = "defines" if name in function.arg_names else "options"
+                raise Refusal(f"Triton's launcher would choose '{name}'. Give its value in `{key}`")
+        entry = entry.fn
+
+
+def declared_type(parameter: Any, given: str) -> tuple[str, str]:
+    """An argument's type and its hint, as the function's own declarations leave them."""
+    if not (parts := re.fullmatch(r"(\*?\w+)(?::(1|2|4|8|16|32|64|128))?", given)):
+        raise Refusal(f"'{given}' is not a type such as i32, *fp16 or *fp16:16")
+    kind = parts[1]
+    annotated = parameter.annotation_type
+    if parameter.is_const and re.match(r"\*[^k]", kind):
+        kind = "*k" + kind[1:]
+    if annotated and annotated != kind and {annotated, kind} != {"i1", "u1"}:
+        raise Refusal(
+            f"the function declares '{parameter.name}' as {annotated}, and `signature` has {kind}. "
+            "Make them agree"
+        )
+    unaligned = parameter.do_not_specialize or parameter.do_not_specialize_on_alignment
+    return kind, "" if unaligned else parts[2] or ""
 
 
 def specialised(
@@ -146,12 +214,10 @@ def specialised(
                 raise Refusal(
                     f"'{name}' is a constexpr. Give it in `defines`, and not in `signature`"
                 )
-            if not (parts := re.fullmatch(r"(\*?\w+)(?::(1|2|4|8|16|32|64|128))?", types[name])):
-                raise Refusal(f"'{types[name]}' is not a type such as i32, *fp16 or *fp16:16")
-            signature[name] = parts[1]
-            if parts[2]:
-                hints[index,] = [["tt.divisibility", int(parts[2])]]
-            remaining.append(types[name])
+            signature[name], hint = declared_type(parameter, types[name])
+            if hint:
+                hints[index,] = [["tt.divisibility", int(hint)]]
+            remaining.append(signature[name] + (hint and f":{hint}"))
         elif name in values or (
             parameter.has_default and (parameter.is_constexpr or parameter.default is None)
         ):
@@ -159,6 +225,10 @@ def specialised(
             signature[name] = "constexpr"
         else:
             raise Refusal(f"'{name}' needs a type in `signature`, or a value in `defines`")
+    if function.is_gluon():
+        from triton.experimental.gluon._runtime import GluonASTSource
+
+        return GluonASTSource(function, signature, values, hints), remaining
     return ASTSource(function, signature, values, hints), remaining
 
 
@@ -175,23 +245,37 @@ def assemble(ptx: str, target: str, capability: int, metadata: Any) -> tuple[byt
 
 
 def compile_variant(
-    module: ModuleType, variant: dict[str, Any], request: dict[str, Any], stem: str
+    module: ModuleType,
+    observer: Observer,
+    variant: dict[str, Any],
+    request: dict[str, Any],
+    stem: str,
 ) -> dict[str, Any]:
     import triton
     from triton.backends.compiler import GPUTarget
     from triton.backends.nvidia.compiler import CUDAOptions
 
     scope = {"tl": triton.language, **JSON_NAMES, **vars(module)}
-    function = unwrapped(eval(variant["entry"], scope))
+    entry = evaluated(variant["entry"], scope)
+    function = unwrapped(entry)
     if function is None:
         raise Refusal(f"its entry, {variant['entry']}, is not a @triton.jit function")
-    values = {name: eval(text, scope) for name, text in variant["defines"].items()}
+    values = {name: evaluated(text, scope) for name, text in variant["defines"].items()}
+    given = {*values, *variant["signature"]}
     source, types = specialised(function, variant["signature"], values)
     options = {name: option_value(text) for name, text in variant["options"].items()}
     for name in sorted(set(options) - set(CUDAOptions.__dataclass_fields__)):
         raise Refusal(
             f"Triton has no option '{name}'. It has num_warps and num_stages, among others"
         )
+    if "arch" in options:
+        raise Refusal("the option 'arch' would override the target. Use `targets`")
+    refuse_untuned(entry, given | set(options))
+    options.setdefault("debug", bool(function.debug))
+    with observer.paused():
+        for file in [options.get("ir_override"), *dict(options.get("extern_libs") or {}).values()]:
+            if file:
+                observer.note(Path(file), for_own_code=True)
     capability, target = request["capability"], request["target"]
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         compiled = triton.compile(source, GPUTarget("cuda", capability, 32), options)
@@ -204,7 +288,7 @@ def compile_variant(
     Path(stem + ".ptx").write_text(ptx)
     Path(stem + ".cubin").write_bytes(cubin)
     constants = {
-        name: operator.index(eval(text, scope | values))
+        name: operator.index(evaluated(text, scope | values))
         for name, text in variant["constants"].items()
     }
     if any(not -(1 << 63) <= value < 1 << 63 for value in constants.values()):
@@ -221,18 +305,25 @@ def explained(error: BaseException | None) -> str:
 
 
 def compile_batch(request: dict[str, Any]) -> dict[str, Any]:
-    module = import_source(request)
+    module, observer = import_source(request)
     from triton import knobs
 
+    observer.start_compiling()
     results = []
     for index, variant in enumerate(request["variants"]):
         try:
-            results.append(compile_variant(module, variant, request, str(index)))
+            results.append(compile_variant(module, observer, variant, request, str(index)))
         except Refusal as refusal:
             results.append({"refusal": str(refusal)})
         except Exception as error:
             results.append({"error": explained(error)})
-    return {"variants": results, "nvdisasm": knobs.nvidia.nvdisasm.path if request["lines"] else ""}
+    refuse_withheld(observer, request)
+    return {
+        "variants": results,
+        "read": files_read(observer),
+        "probed": observer.probed or not observer.variables <= set(request["passed"]),
+        "nvdisasm": knobs.nvidia.nvdisasm.path if request["lines"] else "",
+    }
 
 
 def main() -> None:

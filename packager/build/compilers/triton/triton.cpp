@@ -1,6 +1,7 @@
 // Triton, driven through drive.py. Every build imports each source once to learn its inputs, since
 // only Python can tell which modules an import finds today.
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <nlohmann/json.hpp>
 #include <set>
@@ -12,6 +13,7 @@
 #include "build/compilers/triton/types.hpp"
 #include "build/source/python_imports.hpp"
 #include "common/system/text.hpp"
+#include "observer_script.hpp"
 #include "triton_script.hpp"
 
 namespace cubinet {
@@ -22,7 +24,7 @@ using nlohmann::json;
 // What importing one source read.
 struct Imported {
   std::vector<fs::path> own;  // which the fingerprint must cover
-  std::vector<std::pair<fs::path, Stamp>> modules;
+  std::map<fs::path, Stamp> files;
   Digest tools{};
   Digest digest{};
 };
@@ -49,6 +51,23 @@ json request_for(const char* step, const Recipe& recipe) {
       request[link.external ? "external" : "folders"].push_back(link.folder.string());
   }
   return request;
+}
+
+std::set<std::string> names_of(const std::vector<std::string>& settings) {
+  std::set<std::string> names;
+  for (const std::string& setting : settings) names.insert(setting.substr(0, setting.find('=')));
+  return names;
+}
+
+// The names of the user's variables that a child with this environment does not get.
+std::set<std::string> withheld_from(const std::vector<std::string>& environment) {
+  std::vector<std::string> settings;
+  for (char** setting = environ; *setting != nullptr; ++setting) settings.emplace_back(*setting);
+  std::set<std::string> names = names_of(settings);
+  const std::set<std::string> given = names_of(environment);
+  std::erase_if(
+      names, [&](const std::string& name) { return given.contains(name) || !is_identifier(name); });
+  return names;
 }
 
 void expect_no_refusal(const json& answer) {
@@ -89,6 +108,7 @@ class Triton : public Compiler {
       : options_(context.options),
         store_(context.store),
         snapshot_(context.snapshot),
+        manifest_folder_(context.manifest_folder),
         variables_(values_of_variables(options_.variables)) {
     const std::string wanted = options_.python.empty() ? "python3" : options_.python;
     python_ = find_program(wanted).value_or("");
@@ -119,29 +139,26 @@ class Triton : public Compiler {
     const auto made = std::make_shared<TritonInputs>();
     made->imported = &imported(recipe);
     const fs::path folder = fs::canonical(sources.links()[0].folder);
-    for (const fs::path& file : made->imported->own) {
-      if (sources.closure().contains(snapshot_.real_path(file))) continue;
-      failed(fmt::format(
-          "Python read {}, which no import statement in your sources names, so the lock would "
-          "miss its changes. List it in the kernel's `depends`",
-          file.string()));
-    }
-    std::multiset<Digest> contents;
+    expect_locked(made->imported->own, sources);
+    Hasher contents;
     for (const auto& [file, digest] : sources.closure()) {
       made->names.push_back(sources.links()[0].name / file.lexically_relative(folder));
-      contents.insert(digest);
+      // A source's digest ignores line ends, which may matter in data.
+      contents.add(made->names.back()).add(digest);
+      if (file.extension() != ".py") contents.add(binary_digest(file, store_));
     }
-    for (const auto& [file, stamp] : made->imported->modules) {
+    for (const auto& [file, stamp] : made->imported->files) {
       if (!sources.closure().contains(snapshot_.real_path(file))) made->names.push_back(file);
     }
     Hasher key;
     key.add(kTritonScript)
+        .add(kObserverScript)
         .add(made->imported->tools)
         .add(made->imported->digest)
         .add(recipe.target.name());
     // Line information has absolute paths.
     key.add(recipe.debug ? folder.native() : "release");
-    for (const Digest& digest : contents) key.add(digest);
+    key.add(contents.finish());
     made->key = key.finish();
     made->output = made->imported->digest;
     return made;
@@ -182,10 +199,21 @@ class Triton : public Compiler {
     for (const auto& [file, digest] : recipe.sources->closure()) {
       if (!snapshot_.unchanged(file)) edited(file);
     }
-    for (const auto& [file, stamp] : static_cast<const TritonInputs&>(*inputs).imported->modules) {
+    const Imported& known = *static_cast<const TritonInputs&>(*inputs).imported;
+    for (const auto& [file, stamp] : known.files) {
       if (Stamp::of(file) != stamp) edited(file);
     }
     Started started;
+    // The manifest's expressions and constexpr functions run only now, and may read yet more.
+    started.cacheable = !answer.at("probed").get<bool>();
+    std::vector<fs::path> own;
+    for (const json& read : answer.at("read")) {
+      const fs::path file = read["file"].get<std::string>();
+      if (read["own"]) own.push_back(file);
+      started.cacheable &=
+          known.files.contains(file) || recipe.sources->closure().contains(file.lexically_normal());
+    }
+    expect_locked(own, *recipe.sources);
     for (size_t i = 0; i < instances.size(); ++i) {
       started.variants.emplace_back(
           [&recipe, scratch, i, result = answer.at("variants").at(i)](std::string&) {
@@ -221,6 +249,20 @@ class Triton : public Compiler {
   }
 
  private:
+  void expect_locked(const std::vector<fs::path>& files, const Sources& sources) const {
+    const fs::path folder = fs::canonical(manifest_folder_);
+    std::set<std::string> unlisted;
+    for (const fs::path& file : files) {
+      if (!sources.closure().contains(snapshot_.real_path(file)))
+        unlisted.insert(file.lexically_normal().lexically_relative(folder));
+    }
+    if (unlisted.empty()) return;
+    failed(fmt::format(
+        "Python read {}, which no import statement in your sources names, so the lock would "
+        "miss a change there. List {} in the kernel's `depends`",
+        fmt::join(unlisted, ", "), unlisted.size() == 1 ? "it" : "them"));
+  }
+
   static json variant_json(const Instance& instance) {
     const EntryPoint& kernel = instance.at(0);
     return {{"entry", kernel.entry},
@@ -241,14 +283,14 @@ class Triton : public Compiler {
                     {"variants", json::array()}});
     for (const Instance& instance : instances)
       request["variants"].push_back(variant_json(instance));
-    return ask(request, folder, peak_memory);
+    return ask(std::move(request), folder, peak_memory);
   }
 
   // Triton's own variables are not passed on, and its cache is thrown away. GPUs are hidden, so
   // that an import means the same with one as without.
-  json ask(const json& request, const fs::path& folder, uint64_t* peak_memory = nullptr) const {
+  json ask(json request, const fs::path& folder, uint64_t* peak_memory = nullptr) const {
     write_file(folder / "cubinet_drive.py", kTritonScript);
-    write_file(folder / "request.json", request.dump());
+    write_file(folder / "cubinet_observe.py", kObserverScript);
     std::vector<std::string> environment{
         "LC_ALL=C.UTF-8",
         "CUDA_VISIBLE_DEVICES=",
@@ -268,6 +310,9 @@ class Triton : public Compiler {
       environment.push_back(fmt::format("PYTHONPATH={}", fmt::join(places, ":")));
     }
     environment.insert(environment.end(), variables_.begin(), variables_.end());
+    request["passed"] = names_of(variables_);
+    request["withheld"] = withheld_from(environment);
+    write_file(folder / "request.json", request.dump());
     const Outcome outcome = run_tool({{python_, "-B", "cubinet_drive.py"},
                                       environment,
                                       folder,
@@ -319,8 +364,15 @@ class Triton : public Compiler {
           module["own"] ? snapshot_.source(file) : snapshot_.system_file(file);
       if (seen == nullptr) edited(file);
       modules.add(seen->digest);
-      found.modules.emplace_back(file, seen->stamp);
+      found.files.emplace(file, seen->stamp);
       if (module["own"]) found.own.push_back(file);
+    }
+    for (const json& data : answer.at("data")) {
+      const fs::path file = data["file"].get<std::string>();
+      if (access(file.c_str(), R_OK) != 0) continue;  // so Python could not read it either
+      found.files.emplace(file, Stamp::of(file));
+      modules.add(data["name"].get<std::string>()).add(binary_digest(file, store_));
+      if (data["own"]) found.own.push_back(file);
     }
     found.digest = modules.finish();
     return found;
@@ -335,6 +387,7 @@ class Triton : public Compiler {
   const ToolchainOptions& options_;
   const Store& store_;
   Snapshot& snapshot_;
+  fs::path manifest_folder_;
   std::vector<std::string> variables_;
   fs::path python_;
   std::string version_;

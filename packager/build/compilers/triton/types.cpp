@@ -23,6 +23,11 @@ constexpr Spelling kSpellings[] = {{"i1 u1", "bool"},
                                    {"u32", "unsigned int"},
                                    {"i64", "long"},
                                    {"u64", "unsigned long"},
+                                   // Triton's IR has integers with no sign.
+                                   {"signless_i8", "signless char"},
+                                   {"signless_i16", "signless short"},
+                                   {"signless_i32", "signless int"},
+                                   {"signless_i64", "signless long"},
                                    {"fp16 f16", "__half"},
                                    {"bf16", "__nv_bfloat16"},
                                    {"fp32 f32", "float"},
@@ -42,7 +47,7 @@ std::string cpp_type(std::string name) {
   return (constant ? "const " : "") + type + (pointer ? "*" : "");
 }
 
-int64_t number(const nlohmann::json& metadata, const char* name) {
+int64_t number_in(const nlohmann::json& metadata, const char* name) {
   const auto found = metadata.find(name);
   if (found == metadata.end() || !(found->is_number_integer() || found->is_boolean())) return 0;
   return found->get<int32_t>();
@@ -52,9 +57,10 @@ int64_t number(const nlohmann::json& metadata, const char* name) {
 
 void add_launch_facts(Compiled& kernel, const nlohmann::json& metadata,
                       const std::vector<std::string>& types) {
-  if (number(metadata, "global_scratch_size") > 0 || number(metadata, "profile_scratch_size") > 0)
+  if (number_in(metadata, "global_scratch_size") > 0 ||
+      number_in(metadata, "profile_scratch_size") > 0)
     stop("it needs scratch memory, as for tl.make_tensor_descriptor, and the loader supplies none");
-  if (number(metadata, "num_ctas") > 1 || number(metadata, "launch_cooperative_grid") != 0)
+  if (number_in(metadata, "num_ctas") > 1 || number_in(metadata, "launch_cooperative_grid") != 0)
     stop("it needs num_ctas above 1 or a cooperative launch, and the loader does neither");
   std::vector<uint32_t>& sizes = kernel.argument_sizes;
   // Triton appends a pointer for each kind of scratch memory that its version knows.
@@ -73,8 +79,9 @@ void add_launch_facts(Compiled& kernel, const nlohmann::json& metadata,
     kernel.argument_multiples.push_back(multiple);
   }
   constexpr int kWarp = 32;
-  kernel.constants.push_back({"shared_memory", number(metadata, "shared")});
-  kernel.constants.push_back({"threads", kWarp * number(metadata, "num_warps")});
+  if (number_in(metadata, "launch_pdl") != 0) kernel.constants.push_back({"launch_pdl", 1});
+  kernel.constants.push_back({"shared_memory", number_in(metadata, "shared")});
+  kernel.constants.push_back({"threads", kWarp * number_in(metadata, "num_warps")});
 }
 
 }  // namespace cubinet
