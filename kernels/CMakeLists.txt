@@ -12,8 +12,9 @@ add_library(cubinet_ops_objects OBJECT
   ops/families/family.cpp
   ops/families/blackwell/family.cpp ops/families/hopper/family.cpp ops/families/portable/family.cpp
   ops/gemm/gemm.cpp ops/gemm/planner.cpp
-  ops/moe/few_tokens.cpp ops/moe/layer.cpp ops/moe/matrix.cpp ops/moe/pack.cpp ops/moe/problem.cpp
-  ops/moe/sorted.cpp ops/moe/steps.cpp ops/moe/stepwise.cpp ops/moe/variants.cpp
+  ops/moe/few_tokens.cpp ops/moe/fp8_scales.cpp ops/moe/layer.cpp ops/moe/matrix.cpp
+  ops/moe/pack.cpp ops/moe/problem.cpp ops/moe/sorted.cpp ops/moe/steps.cpp ops/moe/stepwise.cpp
+  ops/moe/variants.cpp
   ops/selfcheck/problems.cpp ops/selfcheck/sandbox.cpp ops/selfcheck/selfcheck.cpp
   ops/api/entry_points.cpp ops/api/handle.cpp)
 target_link_libraries(cubinet_ops_objects PUBLIC cubinet_ops_model Threads::Threads)

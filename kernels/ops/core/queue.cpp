@@ -11,7 +11,7 @@ bool Queue::fits_cluster(const Kernel& kernel, int threads, int cluster) const {
       .grid = {attribute.extents[0], 1, 1},
       .block = {static_cast<uint32_t>(threads), 1, 1},
       .shared_memory = static_cast<uint32_t>(kernel.constant("shared_memory")),
-      .stream = static_cast<StreamHandle>(options_.stream),
+      .stream = stream(),
       .attributes = &attribute};
   int clusters = 0;
   const int result = driver().max_active_clusters.unchecked(

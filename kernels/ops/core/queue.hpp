@@ -25,6 +25,7 @@ class Queue {
   }
 
   Device& device() const { return device_; }
+  StreamHandle stream() const { return static_cast<StreamHandle>(options_.stream); }
   bool capped() const { return options_.max_sms != 0 && options_.max_sms < device_.sms(); }
   int sms() const { return capped() ? options_.max_sms : device_.sms(); }
   bool overlaps() const { return (options_.flags & CUBINET_NO_OVERLAP) == 0; }

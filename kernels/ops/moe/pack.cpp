@@ -1,5 +1,6 @@
 #include "ops/moe/pack.hpp"
 
+#include "ops/moe/fp8_scales.hpp"
 #include "ops/moe/problem.hpp"
 
 namespace cubinet::ops {
@@ -57,6 +58,7 @@ void pack(const Queue& queue, const cubinet_pack_args& args) {
   pack.scales = validate.pointer("scales", args.scales, args.type == CUBINET_INT4 ? 2 : 1);
   if (args.zero_points != nullptr) pack.zero_points = words("zero_points", args.zero_points);
   pack.matrix.values = static_cast<char*>(validate.pointer("packed", args.packed, kRowAlignment));
+  if (pack.format == kernels::ExpertFormat::mxfp4_fp8) expect_exact_for_fp8(validate, queue, args);
   queue.launch(queue.device().kernel("moe_pack"),
                queue.grid_for(int64_t{pack.experts} * pack.matrix.slabs), pack);
 }

@@ -229,3 +229,37 @@ TEST_CASE("packing names the rule that an argument breaks") {
                      {[](auto& p) { p.group_size = 128; }, "it must be a multiple of 128"},
                  });
 }
+
+TEST_CASE("MXFP4 is not packed for FP8 rows if that would round a value") {
+  constexpr int kGroups = 2;
+  constexpr int kGroupBytes = 16;
+  constexpr uint8_t kSixes = 0x77;
+  constexpr uint8_t kSixAndHalf = 0x17;
+  constexpr uint8_t kMinusZeros = 0x88;
+  cubinet_pack_args args = packing_of(CUBINET_MXFP4);
+  args.rows_type = CUBINET_FP8;
+  args.experts = 2;
+  args.n = 64;
+  args.k = 32 * kGroups;
+  std::vector<uint8_t> scales(args.experts * args.n * kGroups, 127);
+  std::vector<uint8_t> values(scales.size() * kGroupBytes, kSixAndHalf);
+  args.scales = scales.data();
+  args.values = values.data();
+
+  // The last group's exponent and values, and whether they survive.
+  const auto [exponent, pairs, exact] =
+      GENERATE_COPY(table<int, uint8_t, bool>({{116, kSixAndHalf, true},
+                                               {115, kSixAndHalf, false},
+                                               {114, kSixes, true},
+                                               {113, kSixes, false},
+                                               {0, kMinusZeros, true},
+                                               {200, kMinusZeros, true},
+                                               {139, kSixes, false}}));
+  scales.back() = exponent;
+  std::fill(values.end() - kGroupBytes, values.end(), pairs);
+  Operators ops;
+  CAPTURE(exponent);
+  CHECK((cubinet_moe_pack(ops.handle, &ops.queue, &args) == CUBINET_OK) == exact);
+  CHECK(stand_in::control().take_launches().empty() != exact);
+  if (!exact) CHECK_THAT(cubinet_last_error(), has("row 63 of expert 1") && has("BF16 rows"));
+}

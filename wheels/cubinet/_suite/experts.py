@@ -96,7 +96,8 @@ class Matrices:
         if k > 64:
             codes[:, ::3, :32] &= 8
             self.scale[:, ::3, 0] = 140
-            self.scale[:, ::5, 1] -= 13
+            # The drawn scales lie within 2^3, and FP8 rows take a row's within 2^11.
+            self.scale[:, ::5, 1] -= 8 if self.format.rows == FP8 else 13
         self.values = words_of(codes, 2).view(torch.uint8)
         self.exact = mxfp4_values(codes, self.scale)
 
