@@ -10,6 +10,7 @@ foreach(folder common build record cli)
   add_subdirectory(${folder})
 endforeach()
 
-# The JITs' files give their functions the same names, so they cannot share a unit.
+# The JITs' files give their functions the same names, and tools.cpp has a `Layout` of its own.
 file(GLOB jits CONFIGURE_DEPENDS record/jits/*.cpp)
-set_source_files_properties(${jits} DIRECTORY record PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(${jits} record/tools.cpp DIRECTORY record
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

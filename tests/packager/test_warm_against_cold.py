@@ -77,6 +77,7 @@ def test_a_warm_build_of_triton_kernels_equals_a_cold_one(project, seed):
     outcomes(project, [tree.entry() for tree in trees], project.cache)
     built = 0
     for step in range(EDITS):
+        project.env.pop("WITHHELD", None)  # with which nothing builds
         edits = [tree.edit() for tree in trees]
         entries = [tree.entry() for tree in trees]
         warm = outcomes(project, entries, project.cache)[0]
