@@ -54,8 +54,10 @@ class Unit:
         if faults := self.overloads():
             print(*faults, sep="\n", flush=True)
             return False
-        words = ["clang-tidy", "--quiet", f"--config-file={CONFIG}", str(self.main), *self.flags]
-        done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        words = ["clang-tidy", "--quiet", f"--config-file={CONFIG}", str(self.main), "--"]
+        done = subprocess.run(
+            words + self.flags, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
         if done.returncode != 0:
             place = re.escape(str(self.main)) + r":(\d+)"
             print(re.sub(place, lambda found: self.located(int(found[1])), done.stdout), flush=True)
@@ -66,21 +68,25 @@ def units_of(build: Path, files: set[Path]) -> list[Unit]:
     """Each file is in exactly one unit."""
     units = []
     left = set(files)
+    flags: dict[Path, list[str]] = {}  # by file, and by folder
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        unity = Path(entry["file"])
+        unity = Path(entry["file"]).resolve()
+        words = shlex.split(entry["command"])
+        flags[unity] = flags[unity.parent] = words[1 : words.index("-o")]
         if unity.parent.name != "Unity":
             continue
         included = re.findall(r'#include "(.*)"', unity.read_text())
         members = [path for name in included if (path := Path(name).resolve()) in left]
+        flags |= {Path(name).resolve().parent: flags[unity] for name in included}
         if not members:
             continue
         left -= set(members)
         joined = unity.with_suffix(".joined.cpp")
         joined.write_text("".join(member.read_text() + SEPARATOR for member in members))
-        words = shlex.split(entry["command"])
         folders = sorted({f"-iquote{member.parent}" for member in members})
-        units.append(Unit(members, joined, ["--", *words[1 : words.index("-o")], *folders]))
-    units += [Unit([file], file, ["-p", str(build)]) for file in sorted(left)]
+        units.append(Unit(members, joined, flags[unity] + folders))
+    # A file that this configuration does not compile gets the flags of its neighbours.
+    units += [Unit([file], file, flags.get(file) or flags[file.parent]) for file in sorted(left)]
     return sorted(units, key=lambda unit: -unit.main.stat().st_size)
 
 

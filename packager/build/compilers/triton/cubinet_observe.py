@@ -95,7 +95,7 @@ class Observer:
         for group in os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks:
             group.add(observed_stat)
         os.stat = observed_stat
-        type(os.environ).__getitem__ = observed_variable  # type: ignore[method-assign, assignment]
+        type(os.environ).__getitem__ = observed_variable  # type: ignore[method-assign]
 
     def start_compiling(self) -> None:
         """Forgets what the import read. From now on, what Triton itself reads is left out."""
