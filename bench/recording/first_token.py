@@ -142,8 +142,11 @@ class Trial:
         return machine.command(words), machine.environment(os.environ | variables)
 
     def replay(self) -> None:
-        run = [*CUBINET, "run", str(self.archive), "--strict", "--"]
-        self._start("replay", lambda node, _: self._elsewhere(run + node.words, node.variables))
+        def launch(node: Node, rank: int) -> tuple[list[str], dict[str, str]]:
+            run = [*CUBINET, "run", f"{self.folder}/{rank}.cubinet", "--strict", "--"]
+            return self._elsewhere(run + node.words, node.variables)
+
+        self._start("replay", launch)
 
     def wheel(self) -> None:
         packing = [sys.executable, "-m", "cubinet._wheel", str(self.archive), "-o", str(self.folder)]

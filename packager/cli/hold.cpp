@@ -1,5 +1,5 @@
-// `cubinet hold`: for cubinet.replay(). Prints the variables as JSON, and keeps the caches until
-// stdin is readable.
+// `cubinet hold`: for cubinet.replay(). Prints the variables as a line of JSON, and keeps the caches
+// until stdin is readable. It then prints whether the process has passed.
 #include <poll.h>
 #include <unistd.h>
 
@@ -10,16 +10,23 @@
 namespace cubinet {
 namespace {
 
+void print_line(const Json& json) {
+  fmt::print("{}\n", json.dump(-1, ' ', true, Json::error_handler_t::replace));
+  std::fflush(stdout);
+}
+
 int hold_caches(const ReplayingOptions& options) {
+  // SGLang kills all of its descendants as it ends, so this process ceases to be one.
+  if (fork() > 0) return 0;
   std::unique_ptr<Replay> replay;
   try {
     if (is_inherited(replay_options(options))) {
-      print_json({{"inherited", true}});
+      print_line({{"inherited", true}});
       return 0;
     }
     replay = start_replay(options, "set CUBINET_REPLAY=allow-cold");
   } catch (const std::exception& error) {
-    print_json({{"error", error.what()}});
+    print_line({{"error", error.what()}});
     return 1;
   }
   Json answer{{"environment", replay->environment()},
@@ -33,15 +40,17 @@ int hold_caches(const ReplayingOptions& options) {
                        part.entries, [](const CacheEntry* entry) { return entry->kind != kData; });
   }
   for (const Skipped& skipped : replay->fit().skipped) answer["skipped"].push_back(skipped.text());
-  print_json(answer);
-  if (std::freopen("/dev/null", "w", stdout) == nullptr) io_failure("write", "the output");
+  print_line(answer);
 
   MissReport report(*replay, options.strict);
   pollfd input{STDIN_FILENO, POLLIN, 0};
   for (std::chrono::milliseconds pause(1000);
        poll(&input, 1, static_cast<int>(pause.count())) == 0;)
     pause = report.update();
-  return report.finish() ? 1 : 0;
+  const bool has_failed = report.finish();
+  replay.reset();
+  print_line({{"passed", !has_failed}});
+  return 0;
 }
 
 }  // namespace

@@ -64,7 +64,7 @@ std::optional<Work> EventLog::take_exec(const Words& fields) {
       })) {
     // Ninja builds unless it is asked for its version.
     if (program != "ninja" || arguments == "--version")
-      observations_.queries[{program, arguments}] = fs::path(fields[1]) / fields[2];
+      observations_.queries[{fields[3], arguments}] = fs::path(fields[1]) / fields[2];
     return std::nullopt;
   }
   const auto source = std::find_if(first, fields.end(), is_source);

@@ -34,7 +34,8 @@ struct Work {
 
 // What the events add up to, apart from the work.
 struct Observations {
-  // Each question that a compiler was asked about itself: its name and arguments, and its path.
+  // Each question that a compiler was asked about itself: the word that it was called by and its
+  // arguments, and then its path.
   std::map<std::pair<std::string, std::string>, fs::path> queries;
   std::set<std::string> native_jits;  // that compiled for this very CPU
   std::set<std::pair<std::string, std::string>> bound;

@@ -160,14 +160,15 @@ std::vector<Answer> ask_compilers(const Observations& seen) {
   auto queries = seen.queries;
   // PyTorch asks more of a compiler whose real name it does not know.
   for (const auto& [question, path] : seen.queries) {
-    if (question.first == "nvcc" || question.first == "ninja") continue;
+    if (question.first.ends_with("nvcc") || question.first.ends_with("ninja")) continue;
     for (const char* more : {"--version", "-v"}) queries.insert({{question.first, more}, path});
   }
   // vLLM turns its JITs off unless it finds these two.
   if (const auto nvcc = toolkit_nvcc()) queries[{"nvcc", "--version"}] = *nvcc;
   if (const auto ninja = real_program("ninja")) queries.insert({{"ninja", "--version"}, *ninja});
   for (const auto& [question, path] : queries) {
-    const auto& [program, arguments] = question;
+    const auto& [called, arguments] = question;
+    const std::string program = fs::path(called).filename();
     // Triton brings its own ptxas.
     if (program == "ptxas" || !real_program(path)) continue;
     // g++ repeats the name that it was called by, and Inductor hashes its untranslated answer.
@@ -175,8 +176,9 @@ std::vector<Answer> ask_compilers(const Observations& seen) {
     command.arguments.insert(command.arguments.begin(), path);
     command.environment.insert(command.environment.begin(), "LC_ALL=C");
     Outcome outcome = run(command);
-    replace_all(outcome.log, path.native(), program);
-    if (outcome.succeeded()) answers.push_back({program, arguments, outcome.log});
+    replace_all(outcome.log, path.native(), called);
+    const Answer answer{program, arguments, outcome.log};
+    if (outcome.succeeded() && std::ranges::count(answers, answer) == 0) answers.push_back(answer);
   }
   // The first of nvcc's answers stands for its version.
   std::ranges::stable_partition(answers, [](auto& answer) { return answer.argument == "--version"; });

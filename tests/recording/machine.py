@@ -109,8 +109,9 @@ class Machine:
         source = next(Path(p) for p in paths if list(Path(p).glob(f"{distribution}-*-info")))
         site = self.home / "site"
         site.mkdir(exist_ok=True)
-        # Not one link, which JITs would resolve to the old path.
-        subprocess.run(["cp", "-rs", source / package, site], check=True)
+        # Not a symbolic link, which JITs would resolve to the old path.
+        if subprocess.run(["cp", "-rl", source / package, site], stderr=subprocess.DEVNULL).returncode:
+            subprocess.run(["cp", "-rf", source / package, site], check=True)
         (metadata,) = source.glob(f"{distribution}-*.dist-info")
         subprocess.run(["cp", "-r", metadata, site], check=True)
         self.env["PYTHONPATH"] = str(site)

@@ -54,6 +54,16 @@ assert subprocess.check_output([sys.executable, '-m', 'cubinet', 'cache', '--max
     assert python(recorded, code).stdout == "two\n" * 3
 
 
+def test_children_get_the_agent_and_no_more_of_this_pythons_path(recorded):
+    code = "before = os.environ['PYTHONPATH']; cubinet.replay('r.cubinet')\n"
+    python(recorded, code + "assert os.environ['PYTHONPATH'].partition(':')[2] == before")
+
+
+def test_a_strict_process_may_kill_its_descendants_as_sglang_does(recorded):
+    kill = "subprocess.run(['pkill', '-KILL', '-P', str(os.getpid())])"
+    python(recorded, f"cubinet.replay('r.cubinet', strict=True); {kill}")
+
+
 def test_a_miss_is_reported_and_fails_a_strict_process(recorded):
     assert (
         "miss: CACHE file new" in python(recorded, f"cubinet.replay('r.cubinet'); {WRITE}").stderr

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -133,6 +134,18 @@ def test_a_missing_compiler_still_answers_what_it_was_asked(recorder, server):
     version = recorder.record(command, "--folder", "CACHE").stdout
     assert server.without_compilers().run(command, "--strict").stdout == version
     assert "there is no gcc" in server.run(shell("gcc -c k.c"), status=1).stderr
+
+
+def test_a_missing_compiler_answers_python_at_its_full_path_too(recorder, server):
+    compiler = recorder.home / "g++"
+    compiler.symlink_to(shutil.which("g++"))
+    command = python(f"""
+import os, subprocess
+print(subprocess.check_output([{str(compiler)!r}, "-v"], stderr=subprocess.STDOUT))
+open(os.environ["CACHE"] + "/a", "a").close()""")
+    version = recorder.record(command, "--folder", "CACHE").stdout
+    compiler.unlink()
+    assert server.without_compilers().run(command, "--strict").stdout == version
 
 
 def test_the_users_sitecustomize_and_preloads_still_work(recorded):

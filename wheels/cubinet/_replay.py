@@ -1,7 +1,6 @@
 """Fills this process's JIT caches from recordings, as `cubinet run` does for a command."""
 
 import atexit
-import contextlib
 import ctypes
 import json
 import logging
@@ -49,9 +48,8 @@ def _finish(holder: "subprocess.Popen[bytes]", owner: int, strict: bool) -> None
     if os.getpid() != owner:
         return
     # A line, because forked children keep the pipe open.
-    with contextlib.suppress(BrokenPipeError):
-        holder.communicate(b"\n")
-    if holder.wait() != 0 and strict:
+    verdict = holder.communicate(b"\n")[0]
+    if strict and not json.loads(verdict or b"{}").get("passed"):
         # An exit handler cannot set the status. This has the C library do it, once Python has run
         # its other handlers and closed its files.
         libc = ctypes.CDLL(None)
@@ -79,12 +77,17 @@ def fill_caches(archives: list[str], strict: bool, keys: Sequence[str] = ()) -> 
         start_new_session=True,
     )
     assert holder.stdout is not None
-    answer = json.loads(holder.stdout.read() or b'{"error": "the cubinet command did not start"}')
+    answer = json.loads(holder.stdout.readline() or b'{"error": "the cubinet command did not start"}')
     if "environment" not in answer:
         holder.communicate()
         if "error" in answer:
             raise Error(answer["error"])
         return None  # the replay that this process runs under ensures all that was asked for
+    holder.wait()  # the holder goes on as an orphan
+    # It was given all of sys.path, which other Pythons must not get.
+    agent = answer["environment"]["PYTHONPATH"].partition(os.pathsep)[0]
+    own = os.environ.get("PYTHONPATH")
+    answer["environment"]["PYTHONPATH"] = os.pathsep.join([agent, own] if own else [agent])
     for variable, value in answer["environment"].items():
         if value:
             os.environ[variable] = value

@@ -41,7 +41,8 @@ print("RESULT", kernel.get_kernel_source())
 FINGERPRINT = """
 import os
 from flashinfer.autotuner.autotuner import _collect_metadata
-print(_collect_metadata())
+from flashinfer.jit import cute_dsl_core
+print(_collect_metadata(), cute_dsl_core._hash_source_files((cute_dsl_core.__file__,)))
 open(os.environ["CACHE"] + "/a", "a").close()
 """
 
@@ -65,8 +66,9 @@ def test_tilelang(recorder, server):
     assert replayed.stdout.split("RESULT")[1] == recorded.stdout.split("RESULT")[1]
 
 
-def test_flashinfers_tuning_is_keyed_alike_in_another_install(recorder, server):
+def test_flashinfers_tuning_and_cute_objects_are_keyed_alike_in_another_install(recorder, server):
     recorded = recorder.with_toolkit().record(python(FINGERPRINT), "--folder", "CACHE").stdout
+    server.reinstall("flashinfer", "flashinfer_python")
     record = server.with_toolkit().reinstall("tvm_ffi", "apache_tvm_ffi") / "RECORD"
     record.write_text("../../../bin/script,sha256=other,1\n" + record.read_text())
     assert server.run(python(FINGERPRINT), "--strict").stdout == recorded

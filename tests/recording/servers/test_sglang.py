@@ -1,5 +1,7 @@
 """Real SGLang's own JIT, which builds for a named GPU with none there."""
 
+import shutil
+
 from machine import python
 
 PROGRAM = """
@@ -20,10 +22,14 @@ int get() { return VALUE; }
 def test_a_module_is_found_with_no_toolkit_until_its_header_changes(recorder, server):
     recorder.write("k/value.h", "#define VALUE 42")
     program = *python(PROGRAM), recorder.write("k/answer.cuh", SOURCE).parent
+    # As some images set it.
+    compiler = recorder.env["CXX"] = server.env["CXX"] = recorder.home / "g++"
+    compiler.symlink_to(shutil.which("g++"))
     done = recorder.with_toolkit().record(program)
     assert done.stdout.endswith("RESULT 42\n") and "cubinet: warning" not in done.stderr
     assert [key[:2] for key in recorder.kernels() if key[1] != "data"] == [("sglang", "kernel")]
-    server.with_toolkit().without_compilers()
+    compiler.unlink()
+    server.with_toolkit().without_compilers().reinstall("tvm_ffi", "apache_tvm_ffi")
     assert server.run(program, "--strict").stdout.endswith("RESULT 42\n")
     recorder.write("k/value.h", "#define VALUE 7")
     assert server.misses(program)[1][0]["reason"].endswith("there is no compiler")

@@ -17,7 +17,7 @@ _HOOKS = {
     "subprocess": "processes:hook_subprocess",
     "cuda.bindings.nvrtc": "processes:hook_nvrtc",
     "cutlass.base_dsl.compiler": "jits.cute_dsl:cache_compiles",
-    "flashinfer.jit.cute_dsl_core": "jits.flashinfer:hook_fingerprint",
+    "flashinfer.jit.cute_dsl_core": "jits.flashinfer:hook_keys",
     "sglang.kernels.jit.utils.compile.cache": "jits.sglang:hook_cache",
     "torch._dynamo.debug_utils": "jits.inductor:hide_variables",
     "torch._functorch._aot_autograd.autograd_cache": "jits.inductor:key_own_operators",

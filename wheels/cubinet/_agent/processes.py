@@ -42,8 +42,14 @@ def _words(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
 def hook_subprocess(subprocess: Any) -> None:
     @around(subprocess.Popen, "__init__")
     def start(original: Function, /, *args: Any, **kwargs: Any) -> None:
+        words = _words(args[1:], kwargs)
         if jit := _calling_jit():
-            report("kept", jit, *_words(args[1:], kwargs))
+            report("kept", jit, *words)
+        # PATH cannot lead to a stand-in where a variable such as CXX gives the compiler's path.
+        if words and os.path.isabs(words[0]) and not os.access(words[0], os.X_OK):
+            stand_in = f"{os.environ.get('CUBINET_TOOLS')}/bin/{os.path.basename(words[0])}"
+            if os.path.exists(stand_in) and not kwargs.get("shell") and len(args) < 4:
+                kwargs["executable"] = kwargs.get("executable") or stand_in
         original(*args, **kwargs)
 
     @around(subprocess, "run")

@@ -1,11 +1,15 @@
 """FlashInfer: finds its tuning and its CuTe objects in any install of the same wheels."""
 
 import functools
+import hashlib
+import os
 import re
+import sys
 from importlib import metadata
+from types import SimpleNamespace
 from typing import Any
 
-from ..files import digest
+from ..files import digest, portable
 from ..patching import Function, around
 
 
@@ -16,7 +20,23 @@ def _wheel_digest(name: str) -> str:
     return digest(sorted(line for line in lines if not re.match(r"\.\.|bin/|.*(-info/|\.pyc,)", line)))
 
 
-def hook_fingerprint(cute_dsl_core: Any) -> None:
+class _PathlessHash:
+    """SHA-256, of paths without their install folder and of all else as it is."""
+
+    def __init__(self, data: bytes = b"") -> None:
+        self._hash = hashlib.sha256()
+        self.hexdigest, self.digest = self._hash.hexdigest, self._hash.digest
+        self.update(data)
+
+    def update(self, data: bytes) -> None:
+        self._hash.update(os.fsencode(portable(os.fsdecode(data))) if data[:1] == b"/" else data)
+
+
+def hook_keys(cute_dsl_core: Any) -> None:
+    # That function hashes each source's path along with its content.
+    sources = sys.modules[cute_dsl_core._hash_source_files.__module__]
+    vars(sources)["hashlib"] = SimpleNamespace(**vars(hashlib) | {"sha256": _PathlessHash})
+
     @around(cute_dsl_core, "_get_cute_dsl_version")
     def fingerprint(original: Function) -> str:
         hashed = r"([\w-]+)==([^:;]+):[0-9a-f]{64}"
