@@ -29,6 +29,16 @@ def test_merge_joins_models_and_gpus_and_stores_shared_files_once(recorder, serv
     assert server.in_folder("ls", env=GPU).stdout.split() == ["hopper", "llama", "noise", "qwen"]
 
 
+def test_merge_says_when_it_drops_a_different_entry(recorder, recorded):
+    # This one asks a compiler a question, which does not make it a part of its own.
+    recorder.record_folder(
+        "gcc --version; echo other >b; mkdir sub; echo one >sub/a", output="late"
+    )
+    done = recorder.cubinet("merge", recorder.archive, "late", "-o", recorded.home / "both")
+    assert "1 entry of late is left out" in done.stderr
+    assert recorded.in_folder("cat b", archive="both").stdout == "two\n"
+
+
 def test_merge_keeps_kernels_beside_a_recording(recorded):
     kernels = REPOSITORY / "tests/fixtures/format-1.cubinet"
     both = recorded.home / "both.cubinet"

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "common/system/failure.hpp"
+#include "common/system/text.hpp"
 #include "format/wire.hpp"
 
 namespace cubinet {
@@ -59,6 +60,32 @@ uint64_t unpacked_size(const std::string& path) {
   return size;
 }
 
+// Two parts are one if they have the same requirements, and no compiler gave them two answers.
+bool absorb(Part& into, const Part& part) {
+  if (into.jit != part.jit || into.variable != part.variable ||
+      into.requirements != part.requirements)
+    return false;
+  std::vector<Answer> answers = into.answers;
+  for (const Answer& answer : part.answers) {
+    if (std::ranges::count(answers, answer) > 0) continue;
+    const auto is_asked = [&](const Answer& each) {
+      return each.program == answer.program && each.argument == answer.argument;
+    };
+    if (std::ranges::any_of(into.answers, is_asked)) return false;
+    answers.push_back(answer);
+  }
+  into.answers = std::move(answers);
+  return true;
+}
+
+Digest content_digest(const CacheEntry& entry, const Contents& contents) {
+  Hasher hasher;
+  for (const RecordedFile& file : entry.files) {
+    for (const uint32_t blob : file.blobs) hasher.add(contents.modules[blob].digest);
+  }
+  return hasher.finish();
+}
+
 class Merger {
  public:
   void add(const std::string& path, ByteProgress& progress) {
@@ -69,7 +96,11 @@ class Merger {
       merged.version = both_recordings && merged.version != part.version ? "" : part.version;
     }
     const uint32_t first_module = merged.modules.size();
-    join_recorded(part, first_module, merged);
+    if (const size_t dropped = join_recorded(part, first_module, merged)) {
+      warn(fmt::format(
+          "{} of {} left out, since an earlier recording has other content under the same key",
+          counted(dropped, "entry", "entries"), path + (dropped == 1 ? " is" : " are")));
+    }
     for (Module& module : part.modules) {
       if (!module.path.empty() && !agrees(files_, module.path, module.digest, path)) {
         stop("{} and {} have different files at {}. Import them from one folder.",
@@ -121,21 +152,29 @@ class Merger {
 
 }  // namespace
 
-void join_recorded(const Contents& from, uint32_t first_module, Contents& into) {
+size_t join_recorded(const Contents& from, uint32_t first_module, Contents& into) {
   std::vector<uint32_t> places;
   for (const Part& part : from.parts) {
-    places.push_back(std::ranges::find(into.parts, part) - into.parts.begin());
+    const auto same =
+        std::ranges::find_if(into.parts, [&](Part& each) { return absorb(each, part); });
+    places.push_back(same - into.parts.begin());
     if (places.back() == into.parts.size()) into.parts.push_back(part);
   }
-  std::set<std::pair<uint32_t, std::string_view>> held;
-  for (const CacheEntry& entry : into.cache_entries) held.emplace(entry.part, entry.identity());
+  std::map<std::pair<uint32_t, std::string_view>, const CacheEntry*> held;
+  for (const CacheEntry& entry : into.cache_entries) held[{entry.part, entry.identity()}] = &entry;
   std::vector<CacheEntry> added;
+  size_t dropped = 0;
   for (const CacheEntry& entry : from.cache_entries) {
-    if (held.contains({places[entry.part], entry.identity()})) continue;
-    added.emplace_back(entry).part = places[entry.part];
+    const auto rival = held.find({places[entry.part], entry.identity()});
+    if (rival == held.end()) {
+      added.emplace_back(entry).part = places[entry.part];
+    } else if (content_digest(*rival->second, into) != content_digest(entry, from)) {
+      ++dropped;
+    }
   }
   for_each_blob(added, [&](uint32_t& blob) { blob += first_module; });
   std::ranges::move(added, std::back_inserter(into.cache_entries));
+  return dropped;
 }
 
 Contents merge_archives(const std::vector<std::string>& paths) {

@@ -12,6 +12,7 @@ Contents merge_archives(const std::vector<std::string>& paths);
 
 // Adds the parts and cache entries of `from`, whose modules lie in `into` from `first_module` on.
 // Two runs of a JIT rarely give the same bytes, so an entry that `into` has already is kept.
-void join_recorded(const Contents& from, uint32_t first_module, Contents& into);
+// Returns the number of entries that were dropped although their content differs.
+size_t join_recorded(const Contents& from, uint32_t first_module, Contents& into);
 
 }  // namespace cubinet
