@@ -97,10 +97,14 @@ class Trial:
         result |= {"compilers": count.finish(), "misses": text.count("cubinet: miss:")}
         result["statuses"] = [process.wait() for process in processes]
         (self.folder / f"{label}.json").write_text(json.dumps(result))
-        print(self.folder.name, label, {k: v for k, v in result.items() if k != "scores"}, flush=True)
+        print(
+            self.folder.name, label, {k: v for k, v in result.items() if k != "scores"}, flush=True
+        )
 
     def results(self, stage: str) -> list[dict[str, Any]]:
-        return [json.loads(file.read_text()) for file in sorted(self.folder.glob(f"{stage}-*.json"))]
+        return [
+            json.loads(file.read_text()) for file in sorted(self.folder.glob(f"{stage}-*.json"))
+        ]
 
     def _copy_caches(self) -> None:
         """The stock server gets these caches at the same paths, through the JITs' own variables."""
@@ -149,12 +153,21 @@ class Trial:
         self._start("replay", launch)
 
     def wheel(self) -> None:
-        packing = [sys.executable, "-m", "cubinet._wheel", str(self.archive), "-o", str(self.folder)]
+        packing = [
+            sys.executable,
+            "-m",
+            "cubinet._wheel",
+            str(self.archive),
+            "-o",
+            str(self.folder),
+        ]
         with zipfile.ZipFile(subprocess.check_output(packing, text=True).strip()) as wheel:
             wheel.extractall(self.folder / "site")
         sites = os.pathsep.join([*os.environ.get("PYTHONPATH", "").split(), f"{self.folder}/site"])
         installed = {"PYTHONPATH": sites, "CUBINET_REPLAY": "strict"}
-        self._start("wheel", lambda node, _: self._elsewhere(node.words, node.variables | installed))
+        self._start(
+            "wheel", lambda node, _: self._elsewhere(node.words, node.variables | installed)
+        )
 
     def report(self) -> bool:
         cold = self.results("record")[-1]
@@ -167,13 +180,16 @@ class Trial:
             times = [run.get("seconds", float("nan")) for run in runs]
             compilers, misses = (max(run[key] for run in runs) for key in ("compilers", "misses"))
             same = "scores" in cold and all(run.get("scores") == cold["scores"] for run in runs)
-            print(f"| {stage} | {statistics.median(times)} s | {times} | {compilers} | {misses} | {same} |")
+            cells = stage, f"{statistics.median(times)} s", times, compilers, misses, same
+            print("|", " | ".join(map(str, cells)), "|")
             is_right &= stage in ("record", "warm") or (same and compilers == misses == 0)
         return is_right
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("scenario", choices=SCENARIOS)
     parser.add_argument("work", type=Path, help="a short absolute path, such as /tmp/start")
     parser.add_argument("--stages", nargs="+", default=["record", "prime", *["compare"] * 3])

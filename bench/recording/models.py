@@ -22,7 +22,9 @@ def write_moe(folder: Path, layers: int) -> None:
     config = QWEN3_30B | {"num_hidden_layers": layers}
     write_model(folder, config, "fp8")
     tensors, files = Checkpoint(config, "fp8", "cuda").tensors(layers), dict[str, str]()
-    while shard := {name: each.cpu().contiguous() for name, each in itertools.islice(tensors, 2400)}:
+    while shard := {
+        name: each.cpu().contiguous() for name, each in itertools.islice(tensors, 2400)
+    }:
         file = f"model-{len(files):05}.safetensors"
         save_file(shard, folder / file)
         files |= dict.fromkeys(shard, file)

@@ -1,5 +1,5 @@
-// `cubinet hold`: for cubinet.replay(). Prints the variables as a line of JSON, and keeps the caches
-// until stdin is readable. It then prints whether the process has passed.
+// `cubinet hold`: for cubinet.replay(). Prints the variables as a line of JSON, and keeps the
+// caches until stdin is readable. It then prints whether the process has passed.
 #include <poll.h>
 #include <unistd.h>
 

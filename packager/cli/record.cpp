@@ -50,7 +50,8 @@ void lock_for_update(const std::string& path, Descriptor& lock) {
   struct stat named {};
   do {
     // Over NFS, only a file that is open for writing can be locked.
-    lock.reset(open(path.c_str(), (access(path.c_str(), W_OK) == 0 ? O_RDWR : O_RDONLY) | O_CLOEXEC));
+    lock.reset(
+        open(path.c_str(), (access(path.c_str(), W_OK) == 0 ? O_RDWR : O_RDONLY) | O_CLOEXEC));
     if (!lock || fstat(lock.get(), &locked) != 0) io_failure("read", path);
   } while (flock(lock.get(), LOCK_EX) == 0 && stat(path.c_str(), &named) == 0 &&
            named.st_ino != locked.st_ino);
@@ -71,13 +72,16 @@ int pack_recording(Replay& replay, const RecordOptions& options, const Packing& 
   Contents contents = capture(replay, packing.jobs());
   const size_t compiled = count_compiled(contents.cache_entries);
   if (compiled == 0 && !base) {
-    say(fmt::format("the command compiled nothing, so {} was not written. If its JIT is not one "
-                    "that cubinet knows, name the variable of its cache with --folder.", output));
+    say(
+        fmt::format("the command compiled nothing, so {} was not written. If its JIT is not one "
+                    "that cubinet knows, name the variable of its cache with --folder.",
+                    output));
     return 1;
   }
   if (compiled == 0) say(fmt::format("the command compiled nothing that {} lacks.", options.base));
   std::error_code absent;
-  const bool is_update = base && fs::weakly_canonical(options.base, absent) == fs::weakly_canonical(output, absent);
+  const bool is_update =
+      base && fs::weakly_canonical(options.base, absent) == fs::weakly_canonical(output, absent);
   Descriptor lock;
   if (is_update) {
     lock_for_update(output, lock);
@@ -88,8 +92,10 @@ int pack_recording(Replay& replay, const RecordOptions& options, const Packing& 
   contents.version = std::move(set.version);
   const bool is_unchanged = compiled == 0 && is_update;
   if (!is_unchanged && ((base && base->is_signed()) || is_signed_archive(output))) {
-    warn(fmt::format("the signature of {} is dropped, since it does not hold for the new {}. Sign "
-                     "that with `cubinet sign`.", base && base->is_signed() ? options.base : output, output));
+    warn(
+        fmt::format("the signature of {} is dropped, since it does not hold for the new {}. Sign "
+                    "that with `cubinet sign`.",
+                    base && base->is_signed() ? options.base : output, output));
   }
   const uint64_t size = is_unchanged ? fs::file_size(output) : packing.write(contents);
   if (options.json) {

@@ -35,7 +35,8 @@ int run_recorded(const RunOptions& options) {
     const auto replay = start_replay(replaying, "give --allow-cold");
     for (const Skipped& skipped : replay->fit().skipped) warn(skipped.text());
     MissReport report(*replay, replaying.strict, misses);
-    // This holds signals back until the report is made, so a closed stream does not change the status.
+    // This holds signals back until the report is made, so a closed stream does not change the
+    // status.
     Child child(replaying.command.words, replay->environment(), replay->folder().lock());
     ending = child.wait([&] { return report.update(); });
     // A server's usual end is to be stopped, and a strict run must not pass for that.

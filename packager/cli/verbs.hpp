@@ -53,11 +53,11 @@ Verb doctor_verb();
 
 // In the order of the help.
 inline std::vector<Verb> all_verbs() {
-  return {record_verb(),  run_verb(),    hold_verb(),         build_verb(),
-          plan_verb(),    lock_verb(),   dump_verb(),         merge_verb(),        filter_verb(),
-          import_verb(),  report_verb(), diff_verb(),         ls_verb(),           verify_verb(),
-          extract_verb(), header_verb(), place_wheels_verb(), keygen_verb(),       sign_verb(),
-          select_verb(),  load_verb(),   cache_verb(),        doctor_verb()};
+  return {record_verb(), run_verb(),          hold_verb(),   build_verb(),  plan_verb(),
+          lock_verb(),   dump_verb(),         merge_verb(),  filter_verb(), import_verb(),
+          report_verb(), diff_verb(),         ls_verb(),     verify_verb(), extract_verb(),
+          header_verb(), place_wheels_verb(), keygen_verb(), sign_verb(),   select_verb(),
+          load_verb(),   cache_verb(),        doctor_verb()};
 }
 
 }  // namespace cubinet

@@ -178,10 +178,14 @@ Contents capture(Replay& replay, unsigned jobs) {
     for (Finding& finding : findings) {
       if (finding.jit != &jit) continue;
       const std::string what = finding.entry.kind + ' ' + finding.entry.kernel;
-      std::erase_if(work, [&](auto& each) { return each.jit == jit.label() && each.reason.empty(); });
+      std::erase_if(work,
+                    [&](auto& each) { return each.jit == jit.label() && each.reason.empty(); });
       if (!finding.unusable.empty()) {
         // The name may be the secret.
-        shortfalls.not_kept(jit.label(), SecretFinder(current_environment()).find_in(what).empty() ? what : finding.entry.kind, finding.unusable);
+        shortfalls.not_kept(
+            jit.label(),
+            SecretFinder(current_environment()).find_in(what).empty() ? what : finding.entry.kind,
+            finding.unusable);
         continue;
       }
       if (!finding.bound.empty()) shortfalls.bound(jit.label(), what, finding.bound);

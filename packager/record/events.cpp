@@ -58,7 +58,9 @@ std::optional<Work> EventLog::take_exec(const Words& fields) {
   const std::string program = fs::path(fields[3]).filename();
   const auto first = fields.begin() + 4;
   const std::string arguments = joined(first, fields.end());
-  const auto has = [&](const char* word) { return std::find(first, fields.end(), word) != fields.end(); };
+  const auto has = [&](const char* word) {
+    return std::find(first, fields.end(), word) != fields.end();
+  };
   if (first != fields.end() && std::all_of(first, fields.end(), [](const std::string& word) {
         return word.size() > 1 && word[0] == '-' && word.find_first_of("/ ") == std::string::npos;
       })) {
@@ -95,7 +97,8 @@ std::optional<Work> EventLog::take(const Words& fields) {
     const std::string jit = jit_named_in(fields[1] + "/ " + fields[3]);
     const std::string name = jit.empty() ? fmt::format("({} {:.100})", fields[2], fields[3])
                                          : fs::path(fields[1]).filename().string();
-    return Work{jit.empty() ? "unknown" : jit, "kernel", name, "", true, joined(fields.begin() + 4, fields.end())};
+    return Work{jit.empty() ? "unknown" : jit,           "kernel", name, "", true,
+                joined(fields.begin() + 4, fields.end())};
   }
   if (is("kept", 2)) keepers_[joined(fields.begin() + 3, fields.end())] = fields[1];
   if (is("bound", 2)) observations_.bound.emplace(fields[1], fields[2]);

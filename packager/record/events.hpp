@@ -9,7 +9,8 @@
 //   python PATH SEARCH_PATH            a package is not where cubinet expected it
 //   warning TEXT
 //
-// The first line, "policy WORD...", is cubinet's own. It tells a nested replay what this one ensures.
+// The first line, "policy WORD...", is cubinet's own. It tells a nested replay what this one
+// ensures.
 #pragma once
 
 #include <map>

@@ -72,8 +72,10 @@ fs::path prepare_home(const fs::path& cache) {
     if (!S_ISDIR(status.st_mode)) stop("{} is not a folder", walked.string());
     if (variable("CUBINET_CACHE_IS_PRIVATE") == "1") continue;
     if (walked == home ? !is_private(status) : !is_safe_parent(status)) {
-      stop("another user could change {}. If no other user can reach it, as in a pod, set "
-           "CUBINET_CACHE_IS_PRIVATE=1", walked.string());
+      stop(
+          "another user could change {}. If no other user can reach it, as in a pod, set "
+          "CUBINET_CACHE_IS_PRIVATE=1",
+          walked.string());
     }
   }
   struct statvfs mount {};

@@ -95,7 +95,8 @@ const Python& Installation::python() {
   for (const Package& package : packages_) {
     for (const std::string& path : package.folders) names.push_back(path.substr(0, path.find('/')));
   }
-  return python_.emplace(interpreter_ ? ask_python(*interpreter_, search_path_, names, store_) : Python{});
+  return python_.emplace(interpreter_ ? ask_python(*interpreter_, search_path_, names, store_)
+                                      : Python{});
 }
 
 void Installation::use_python(const fs::path& interpreter, const std::string& search_path) {

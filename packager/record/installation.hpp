@@ -21,7 +21,7 @@ struct Package {
 // The requirements that are not packages.
 inline constexpr const char* kGpu = "GPU";
 inline constexpr const char* kPython = "Python";
-inline constexpr const char* kProcessor = "processor";    // its architecture
+inline constexpr const char* kProcessor = "processor";       // its architecture
 inline constexpr const char* kCpuFeatures = "CPU features";  // its instruction sets
 inline constexpr const char* kNvccFlags = "nvcc flags";      // those that variables add
 

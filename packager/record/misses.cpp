@@ -11,7 +11,8 @@ namespace cubinet {
 namespace {
 
 // A value that starts with "#" is a digest, and is not shown.
-std::vector<std::string> differences(const std::vector<Param>& recorded, const std::vector<Param>& compiled) {
+std::vector<std::string> differences(const std::vector<Param>& recorded,
+                                     const std::vector<Param>& compiled) {
   std::map<std::string, std::array<std::string, 2>> values;
   for (const Param& trait : recorded) values[trait.name][0] = trait.value;
   for (const Param& trait : compiled) values[trait.name][1] = trait.value;
@@ -78,7 +79,8 @@ Miss MissFinder::of_refusal(const Work& work) const {
   if (jit == replay_.jits().end()) return {work.jit, work.kind, work.name, "there is no compiler"};
   Finding finding{&*jit, {}, {.kind = work.kind, .kernel = work.name}};
   if (jit->describe_source != nullptr) jit->describe_source(work.source, finding.entry);
-  return {work.jit, work.kind, finding.entry.kernel, explain(finding) + ", and there is no compiler"};
+  return {work.jit, work.kind, finding.entry.kernel,
+          explain(finding) + ", and there is no compiler"};
 }
 
 std::vector<Miss> MissFinder::next(bool has_ended) {

@@ -27,7 +27,8 @@ class MissFinder {
 
   Replay& replay_;
   std::set<std::string> missed_;  // the JITs that have had a miss
-  // For each JIT, a compile that ran for its cache. It is a miss of its own only if no file shows it.
+  // For each JIT, a compile that ran for its cache. It is a miss of its own only if no file shows
+  // it.
   std::map<std::string, Work> compiles_;
 };
 

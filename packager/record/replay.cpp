@@ -43,7 +43,9 @@ std::vector<std::string> policy_of(const ReplayOptions& options) {
 bool is_inherited(const ReplayOptions& options) {
   const auto outer = inherited_policy();
   if (!outer) return false;
-  const auto ensures = [&](const std::string& word) { return std::ranges::count(*outer, word) > 0; };
+  const auto ensures = [&](const std::string& word) {
+    return std::ranges::count(*outer, word) > 0;
+  };
   if (ensures("record-anew")) return true;
   const bool is_trusted = std::ranges::all_of(options.trust.demands(), ensures);
   if (ensures("record") && !is_trusted)

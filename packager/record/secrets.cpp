@@ -14,11 +14,12 @@ constexpr size_t kWidestGap = 8;  // between a name and its value, as in "'] = '
 
 bool names_a_credential(std::string name) {
   std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::toupper(c); });
-  return name.ends_with("_PASS") || std::ranges::any_of(split(name, "_-."), [](const std::string& word) {
-    return word == "PAT" || word == "AUTH" || word.ends_with("PASSWD") || word == "PASSPHRASE" ||
-           word.starts_with("CREDENTIAL") || word.ends_with("KEY") || word.ends_with("TOKEN") ||
-           word.ends_with("SECRET") || word.ends_with("PASSWORD");
-  });
+  return name.ends_with("_PASS") ||
+         std::ranges::any_of(split(name, "_-."), [](const std::string& word) {
+           return word == "PAT" || word == "AUTH" || word.ends_with("PASSWD") ||
+                  word == "PASSPHRASE" || word.starts_with("CREDENTIAL") || word.ends_with("KEY") ||
+                  word.ends_with("TOKEN") || word.ends_with("SECRET") || word.ends_with("PASSWORD");
+         });
 }
 
 // The password in "scheme://user:password@host", or nothing.
@@ -31,7 +32,8 @@ std::string password_in(const std::string& url) {
 
 // memmem() is many times as fast as std::string::find() on large files.
 size_t find(std::string_view content, std::string_view text, size_t from) {
-  const void* found = memmem(&content.data()[from], content.size() - from, text.data(), text.size());
+  const void* found =
+      memmem(&content.data()[from], content.size() - from, text.data(), text.size());
   return found == nullptr ? std::string::npos : static_cast<const char*>(found) - content.data();
 }
 
@@ -57,7 +59,8 @@ SecretFinder::SecretFinder(const std::vector<std::string>& environment) {
 std::string SecretFinder::find_in(std::string_view content) const {
   for (const auto& [name, value, stands_alone] : variables_) {
     if (stands_alone && find(content, value, 0) != std::string::npos) return name;
-    for (size_t at = 0; !stands_alone && (at = find(content, name, at)) != std::string::npos; ++at) {
+    for (size_t at = 0; !stands_alone && (at = find(content, name, at)) != std::string::npos;
+         ++at) {
       if (contains(content.substr(at + name.size(), kWidestGap + value.size()), value)) return name;
     }
   }

@@ -71,7 +71,8 @@ Supply::Supply(const std::vector<Jit>& jits, const Fit& fit, const CacheFolder& 
       if (jit.rename != nullptr) names = jit.rename(*entry, installation);
       if (names.empty()) names.emplace_back();
       for (const std::string& name : names) {
-        // A name is built from the archive's key, so it is no more trusted than the archive's paths.
+        // A name is built from the archive's key, so it is no more trusted than the archive's
+        // paths.
         if (name.find_first_of({'/', '\0'}) == std::string::npos)
           plan(jit, *part.archive, *entry, name);
       }
@@ -146,7 +147,8 @@ void Supply::write(std::vector<const Planned*> files, const Tree& tree) const {
 
   std::ranges::sort(files, {}, [](const Planned* each) {
     const File& file = each->second;
-    return std::pair(file.recorded == nullptr ? 0 : file.recorded->order, each->first == file.first);
+    return std::pair(file.recorded == nullptr ? 0 : file.recorded->order,
+                     each->first == file.first);
   });
   std::set<std::string> folders;
   for (const Planned* file : files) {

@@ -181,7 +181,8 @@ std::vector<Answer> ask_compilers(const Observations& seen) {
     if (outcome.succeeded() && std::ranges::count(answers, answer) == 0) answers.push_back(answer);
   }
   // The first of nvcc's answers stands for its version.
-  std::ranges::stable_partition(answers, [](auto& answer) { return answer.argument == "--version"; });
+  std::ranges::stable_partition(answers,
+                                [](auto& answer) { return answer.argument == "--version"; });
   return answers;
 }
 
@@ -223,7 +224,8 @@ void install_tools(const fs::path& root, const std::vector<Jit>& jits, const Fit
   const fs::path folder = layout.publish(root);
   environment["CUBINET_TOOLS"] = folder;
   for (const auto& [name, script] : scripts) environment[name] = folder / script;
-  if (lacks_toolkit) environment[variable("CUDA_HOME").empty() ? "CUDA_PATH" : "CUDA_HOME"] = folder;
+  if (lacks_toolkit)
+    environment[variable("CUDA_HOME").empty() ? "CUDA_PATH" : "CUDA_HOME"] = folder;
   // Last on PATH, so that these scripts are found only where the real program is not.
   const std::string path = fmt::format("{}", fmt::join(own_entries("PATH"), ":"));
   environment["PATH"] = (path.empty() ? "/usr/bin:/bin" : path) + ':' + (folder / "bin").native();

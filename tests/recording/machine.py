@@ -88,7 +88,7 @@ class Machine:
         return self
 
     def with_toolkit(self):
-        """For JITs that compile for an H100 where there is none. Their modules link to the driver."""
+        """For JITs that compile for an absent H100. Their modules link to the driver."""
         driver = os.environ["CUBINET_STAND_IN_DIR"]
         self.env |= {
             "CUDA_HOME": Path(os.environ["CUBINET_NVCC"]).resolve().parents[1],
@@ -110,7 +110,9 @@ class Machine:
         site = self.home / "site"
         site.mkdir(exist_ok=True)
         # Not a symbolic link, which JITs would resolve to the old path.
-        if subprocess.run(["cp", "-rl", source / package, site], stderr=subprocess.DEVNULL).returncode:
+        if subprocess.run(
+            ["cp", "-rl", source / package, site], stderr=subprocess.DEVNULL
+        ).returncode:
             subprocess.run(["cp", "-rf", source / package, site], check=True)
         (metadata,) = source.glob(f"{distribution}-*.dist-info")
         subprocess.run(["cp", "-r", metadata, site], check=True)

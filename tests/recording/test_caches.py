@@ -40,7 +40,11 @@ def test_eight_ranks_that_start_together_all_succeed(server, digest):
 @pytest.mark.parametrize("pattern", ["*/staging/1*", "*/_*/CACHE/f1?"])
 def test_a_kill_while_filling_leaves_nothing_that_is_trusted(server, digest, pattern):
     with server.start("run", server.archive, "--", "sleep", "600") as process:
-        wait_until(lambda: glob.glob(f"{server.caches}/{pattern}") + glob.glob(f"{server.caches}/*/receipts"))
+        wait_until(
+            lambda: (
+                glob.glob(f"{server.caches}/{pattern}") + glob.glob(f"{server.caches}/*/receipts")
+            )
+        )
         process.kill()
     assert server.run(shell(CHECK)).stdout == digest
 

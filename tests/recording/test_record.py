@@ -79,7 +79,9 @@ def test_the_order_of_times_is_kept(recorder, server):
 def test_a_worker_of_a_killed_record_does_not_reach_the_next(recorder):
     worker = "touch ready; until [ -e go ]; do sleep 0.05; done; echo >$CACHE/theirs; touch done"
     server = python(f"import subprocess; subprocess.run(['sh', '-c', {worker!r}])")
-    with recorder.start("record", "-o", "first", "--folder", "CACHE", "--", *server, stdout=None, stderr=None) as first:
+    with recorder.start(
+        "record", "-o", "first", "--folder", "CACHE", "--", *server, stdout=None, stderr=None
+    ) as first:
         wait_until((recorder.home / "ready").exists)
         first.kill()
     recorder.record_folder("echo >ours; cd; touch go; until [ -e done ]; do sleep 0.05; done")

@@ -92,7 +92,9 @@ def test_refusals(recorded, code, message):
 
 
 def test_variables_from_another_node_do_not_pass_for_filled_caches(recorded):
-    theirs = dict(line.split("=", 1) for line in recorded.run(["env"], "--strict").stdout.splitlines())
+    theirs = dict(
+        line.split("=", 1) for line in recorded.run(["env"], "--strict").stdout.splitlines()
+    )
     del theirs["PYTHONPATH"], theirs["LD_PRELOAD"]
     code = f"cubinet.replay('r.cubinet', strict=True); {READ}"
     assert python(recorded, code, **theirs).stdout == "two\n"
@@ -107,7 +109,10 @@ def test_sglangs_entry_point_replays_or_ends_the_server(recorded):
     install(recorded)
     plugin = PLUGIN.replace("vllm.general_plugins", "sglang.srt.plugins")
     done = python(recorded, plugin + READ)
-    assert (done.stdout, done.stderr) == ("two\n", "cubinet: replaying 2 recorded entries (CACHE 2)\n")
+    assert (done.stdout, done.stderr) == (
+        "two\n",
+        "cubinet: replaying 2 recorded entries (CACHE 2)\n",
+    )
     # SGLang catches Exception.
     guarded = f"try: exec({plugin!r})\nexcept Exception: pass"
     assert "Set it to one of" in python(recorded, guarded, status=1, CUBINET_REPLAY="1").stderr

@@ -150,7 +150,9 @@ open(os.environ["CACHE"] + "/a", "a").close()""")
 
 def test_the_users_sitecustomize_and_preloads_still_work(recorded):
     own = recorded.write("own/sitecustomize.py", "MARK = 'mine'").parent
-    code = "import sitecustomize; print(sitecustomize.MARK, 'libz.' in open('/proc/self/maps').read())"
+    code = (
+        "import sitecustomize; print(sitecustomize.MARK, 'libz.' in open('/proc/self/maps').read())"
+    )
     env = {"PYTHONPATH": own, "LD_PRELOAD": "libz.so.1"}
     assert recorded.run(python(code), "--strict", env=env).stdout == "mine True\n"
 

@@ -31,7 +31,8 @@ print(hashlib.sha256(kernel.asm["cubin"]).hexdigest())
 HOST = '''#include <Python.h>
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, "host"};
 PyMODINIT_FUNC PyInit_host(void) { return PyModule_Create(&module); }'''
-compile_module_from_src(HOST, "host", include_dirs=[triton.__path__[0] + "/backends/nvidia/include"])
+headers = triton.__path__[0] + "/backends/nvidia/include"
+compile_module_from_src(HOST, "host", include_dirs=[headers])
 """
 TUNED = """
 import triton, triton.language as tl
@@ -102,7 +103,9 @@ def test_all_tuning_is_replayed(first, server):
     assert recorded.count("timed") == 9
     assert server.run(tuned, "--strict").stdout == "{'BLOCK': 64} True\n" * 3
     _, misses = server.misses(tuned, env={"TRITON_CACHE_AUTOTUNING": 0})
-    assert [(miss["kind"], miss["reason"]) for miss in misses] == [("tuning", "its cache of tuning is off")]
+    assert [(miss["kind"], miss["reason"]) for miss in misses] == [
+        ("tuning", "its cache of tuning is off")
+    ]
 
 
 def test_a_kernel_that_is_compiled_again_is_a_miss(server):
@@ -223,6 +226,8 @@ def test_doctor_takes_the_python(server):
 @one_release
 def test_what_a_killed_compile_left_is_compiled_again(server):
     kill = "triton.runtime.cache.FileCacheManager.put_group = lambda *_: os.kill(os.getpid(), 9)"
-    killed = server.write("killed.py", PROGRAM.replace("import triton\n", f"import os, triton; {kill}\n"))
+    killed = server.write(
+        "killed.py", PROGRAM.replace("import triton\n", f"import os, triton; {kill}\n")
+    )
     server.record(shell(f"{sys.executable} {killed} || true"), "--python", sys.executable)
     assert server.misses(program(server))[0].startswith("compiled")

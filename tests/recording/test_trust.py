@@ -65,7 +65,9 @@ def test_the_base_that_was_checked_is_the_one_that_is_kept(recorded, recorder, k
     sign(recorded, "ours")
     recorded.record_folder("echo unsigned >b", output="other")
     script = f"echo >c; mv ~/other {recorded.archive}"
-    recorded.record_folder(script, "--base", recorded.archive, output="new", env={"CUBINET_TRUST": key})
+    recorded.record_folder(
+        script, "--base", recorded.archive, output="new", env={"CUBINET_TRUST": key}
+    )
     assert recorded.in_folder("cat b", archive="new").stdout == "two\n"
 
 
@@ -77,7 +79,9 @@ def test_replacing_a_signed_recording_says_so(recorded, key):
 def test_replay_meets_a_demand_that_the_outer_run_does_not(recorded, key):
     def nested(code, *words, **options):
         command = sys.executable, "-c", f"import cubinet, os; {code}"
-        return recorded.run(command, *words, env={"PYTHONPATH": os.environ["PYTHONPATH"]}, **options)
+        return recorded.run(
+            command, *words, env={"PYTHONPATH": os.environ["PYTHONPATH"]}, **options
+        )
 
     trusting = f"cubinet.replay('{recorded.archive}', trust='{key}'); {READ}"
     assert "is not signed" in nested(trusting, status=1).stderr

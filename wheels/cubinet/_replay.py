@@ -36,7 +36,7 @@ def mode() -> str:
 
 
 def is_filled() -> bool:
-    """Whether this process runs under a replay. Its variables may also have come from another node."""
+    """Whether this process runs under a replay. Its variables may come from another node."""
     return os.path.exists(os.environ.get("CUBINET_EVENTS", ""))
 
 
@@ -77,7 +77,9 @@ def fill_caches(archives: list[str], strict: bool, keys: Sequence[str] = ()) -> 
         start_new_session=True,
     )
     assert holder.stdout is not None
-    answer = json.loads(holder.stdout.readline() or b'{"error": "the cubinet command did not start"}')
+    answer = json.loads(
+        holder.stdout.readline() or b'{"error": "the cubinet command did not start"}'
+    )
     if "environment" not in answer:
         holder.communicate()
         if "error" in answer:

@@ -24,7 +24,7 @@ std::vector<std::string> current_environment();
 
 struct Ending {
   int exit_code = 0;
-  int signal = 0;        // that killed the command
+  int signal = 0;  // that killed the command
   // Whether it ended because this process was asked to end it. Servers also take SIGHUP for a
   // request to reload, so that counts only if the command died of it or then ended without a fault.
   bool stopped = false;

@@ -129,9 +129,7 @@ Jit jax_jit() {
 }
 
 // What the driver compiles from PTX, and what NVRTC compiles. Their keys hold their versions.
-Jit driver_jit() {
-  return {"driver", "CUDA_CACHE_PATH", {}, {{"/index", kData}, {"*", "kernel"}}};
-}
+Jit driver_jit() { return {"driver", "CUDA_CACHE_PATH", {}, {{"/index", kData}, {"*", "kernel"}}}; }
 
 std::vector<Jit> make_table() {
   // DeepGEMM comes before SGLang, which is given its cache.
@@ -142,7 +140,10 @@ std::vector<Jit> make_table() {
       vllm_jit(),
       sglang_jit(),
       flashinfer_jit(),
-      {"flashinfer_deep_gemm", "TRTLLM_DG_CACHE_DIR", {"flashinfer", kNvccFlags}, {{"*.cubin", "kernel", name_by_folder}}},
+      {"flashinfer_deep_gemm",
+       "TRTLLM_DG_CACHE_DIR",
+       {"flashinfer", kNvccFlags},
+       {{"*.cubin", "kernel", name_by_folder}}},
       {"torch_extensions", "TORCH_EXTENSIONS_DIR", {"torch", kPython}, ninja_rules()},
       {"tvm_ffi", "TVM_FFI_CACHE_DIR", {"tvm_ffi"}, ninja_rules()},
       humming_jit(),
@@ -152,7 +153,8 @@ std::vector<Jit> make_table() {
       jax_jit(),
       driver_jit()};
   for (Jit& jit : jits) {
-    jit.rules = with_common_rules(jit.rules, {"*/tmp/*", "*/tmp.*/*", "*/.staging*/*", "*/locks/*", "*/__pycache__/*"});
+    jit.rules = with_common_rules(
+        jit.rules, {"*/tmp/*", "*/tmp.*/*", "*/.staging*/*", "*/locks/*", "*/__pycache__/*"});
   }
   return jits;
 }
@@ -198,7 +200,8 @@ std::string folder_variable_fault(const std::string& variable) {
   };
   const bool reserved =
       matches("@(PYTHON|LD_|CUBINET_|GLIBC_|PERL|RUBY|NODE_|JAVA|GIT_|SSL_|OPENSSL|SSH_)*") ||
-      matches("@(HOME|PWD|TMP|TEMP|TMPDIR|SHELL|ENV|BASH_ENV|ZDOTDIR|CC|CXX|VIRTUAL_ENV|CUDA_HOME)") ||
+      matches(
+          "@(HOME|PWD|TMP|TEMP|TMPDIR|SHELL|ENV|BASH_ENV|ZDOTDIR|CC|CXX|VIRTUAL_ENV|CUDA_HOME)") ||
       (matches("@(*PATH|*PREFIX|*CONFIG*|*PLUGIN*|XDG_*)") && !matches("*CACHE*"));
   return reserved ? "it does not point at a cache" : "";
 }

@@ -25,12 +25,15 @@ std::string first_kernel_in(const fs::path& file) {
     if (at != std::string::npos) return word_at(bytes, bytes[at] == 'd' ? at + 4 : at);
   }
   const size_t folder = file.native().rfind("/aotautograd/");
-  const size_t at = bytes.find("\x8c\x34" "f");  // a pickled string of 52 letters
+  const size_t at = bytes.find(
+      "\x8c\x34"
+      "f");  // a pickled string of 52 letters
   if (folder == std::string::npos || at == std::string::npos) return "";
   const std::string key = word_at(bytes, at + 2);
   std::error_code absent;
   const fs::directory_iterator graphs(
-      fmt::format("{}/fxgraph/{}/{}", file.native().substr(0, folder), key.substr(1, 2), key), absent);
+      fmt::format("{}/fxgraph/{}/{}", file.native().substr(0, folder), key.substr(1, 2), key),
+      absent);
   return graphs == fs::directory_iterator() ? "" : first_kernel_in(*graphs);
 }
 
@@ -44,7 +47,8 @@ std::vector<Param> graph_settings(const std::string& content) {
     // A short string has its length in the byte before it.
     const size_t start = at - kHashLength - 1;
     const bool is_short = content[start - 2] == '\x8c';
-    const std::string line = content.substr(start, is_short ? static_cast<uint8_t>(content[start - 1]) : 255);
+    const std::string line =
+        content.substr(start, is_short ? static_cast<uint8_t>(content[start - 1]) : 255);
     const size_t colon = line.find(": ");
     if (colon == std::string::npos) continue;
     const std::string value = line.substr(colon + 2);
@@ -100,7 +104,8 @@ std::vector<Rule> inductor_rules() {
                              {"*.best_config", "tuning", describe_tuning},
                              {"*/cache/*", "tuning"},
                              {"*.so", "library", describe_library}});
-  for (const char* pattern : {"*.py", "*.cpp", "*.h", "*.load_ok"}) rules.push_back({pattern, kData});
+  for (const char* pattern : {"*.py", "*.cpp", "*.h", "*.load_ok"})
+    rules.push_back({pattern, kData});
   return rules;
 }
 

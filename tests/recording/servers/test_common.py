@@ -1,4 +1,4 @@
-"""The JITs that both servers bring with them. ci/nightly runs these in each server's environment."""
+"""The JITs that both servers install. ci/nightly runs these in each server's environment."""
 
 import sys
 

@@ -99,7 +99,9 @@ class Module:
         try:
             stamp = json.loads((self.folder / STAMP).read_bytes())
             built = (self.folder / STAMP).stat().st_mtime_ns
-            changed = [self._locate(*each[:2]) for each in stamp["inputs"] if self._has_changed(*each)]
+            changed = [
+                self._locate(*each[:2]) for each in stamp["inputs"] if self._has_changed(*each)
+            ]
             return (
                 (stamp["flags"], stamp["search"]) == (self._flags, self._search)
                 and stamp["rivals"] == self._rivals(stamp["inputs"])

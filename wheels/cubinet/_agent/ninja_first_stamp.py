@@ -20,7 +20,9 @@ def matches_first_stamp(folder: Path) -> bool:
     folders = set()
     text = (folder / "build.ninja").read_text().replace("$\n", "").replace("$ ", "\0")
     for line in text.splitlines():
-        words = re.sub(r"(?<!\S)(?:-isystem +\S+|-ccbin +\S+|-[IL]\S*|\S*\.o:?(?!\S))", "", line).split()
+        words = re.sub(
+            r"(?<!\S)(?:-isystem +\S+|-ccbin +\S+|-[IL]\S*|\S*\.o:?(?!\S))", "", line
+        ).split()
         if not words or re.fullmatch(r"cuda_home|cxx|nvcc|.*_launcher", words[0]):
             continue
         for word in (word.replace("\0", " ") for word in words):
@@ -31,7 +33,9 @@ def matches_first_stamp(folder: Path) -> bool:
             fields.append(_content(path))
             if path.parent not in folders:
                 folders.add(path.parent)
-                for header in sorted(file for file in path.parent.glob("*") if file.suffix in _HEADERS):
+                for header in sorted(
+                    file for file in path.parent.glob("*") if file.suffix in _HEADERS
+                ):
                     fields += [header.name.encode(), _content(header)]
     framed = b"".join(len(field).to_bytes(8, "little") + field for field in fields)
     return hashlib.blake2b(framed, digest_size=32).hexdigest().encode() == recorded

@@ -17,7 +17,9 @@ from ..patching import Function, around
 def _wheel_digest(name: str) -> str:
     """Scripts, bytecode, the installer's own files and the order differ between two installs."""
     lines = (metadata.distribution(name).read_text("RECORD") or "").splitlines()
-    return digest(sorted(line for line in lines if not re.match(r"\.\.|bin/|.*(-info/|\.pyc,)", line)))
+    return digest(
+        sorted(line for line in lines if not re.match(r"\.\.|bin/|.*(-info/|\.pyc,)", line))
+    )
 
 
 class _PathlessHash:

@@ -18,7 +18,7 @@ def _cache() -> str:
 
 
 def hide_variables(debug_utils: Any) -> None:
-    """Each graph holds a script for bug reports, with every variable that names PyTorch or Triton."""
+    """Each graph holds a script for bug reports, with each variable of PyTorch and Triton."""
 
     @around(debug_utils, "generate_env_vars_string")
     def list_none(original: Function, /, *args: Any, **kwargs: Any) -> str:
@@ -70,7 +70,9 @@ def _own_sources() -> list[bytes]:
     foreign = [os.path.abspath(path) + "/" for path in sys.path if is_installed(path)]
     foreign += [os.path.dirname(os.__file__) + "/", str(Path(__file__).parents[1]) + "/"]
     modules = [module for module in list(sys.modules.values()) if type(module) is type(sys)]
-    files = {vars(each).get("__file__") or "" for each in modules if each.__name__ != "sitecustomize"}
+    files = {
+        vars(each).get("__file__") or "" for each in modules if each.__name__ != "sitecustomize"
+    }
     own = (Path(file) for file in files if not file.startswith(tuple(foreign)))
     return sorted(file.read_bytes() for file in own if file.suffix == ".py" and file.is_file())
 
