@@ -12,7 +12,7 @@ endfunction()
 #   [LIBRARIES <target>...] [OPTIONS <option>...])
 #
 # Builds <name>.cubinet in the current binary folder, and adds a static library <name> whose header
-# <name>.h declares <name>_options(). See docs/cmake.md.
+# <name>.h declares <name>_options(). See docs/guides/cmake.md.
 function(cubinet_add_archive name)
   cmake_parse_arguments(PARSE_ARGV 1 given "EMBED;STATIC;HEADER" MANIFEST
     "TARGETS;INCLUDE_DIRS;EXTERNAL_INCLUDE_DIRS;DEFINES;LIBRARIES;OPTIONS")

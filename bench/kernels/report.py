@@ -1,4 +1,4 @@
-"""Turns compare.py's CSV into the tables and the plot of docs/kernel-benchmarks.md."""
+"""Turns compare.py's CSV into the tables and the plot of docs/benchmarks/kernels.md."""
 
 import argparse
 import csv

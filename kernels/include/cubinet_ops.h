@@ -1,7 +1,8 @@
-/* GEMM and MoE operators. See docs/operators.md.
+/* GEMM and MoE operators. See docs/reference/operators.md.
  *
  * They only enqueue kernels, and can be captured in a graph. None allocates or synchronises, except
- * that on Blackwell the first call with a queue checks the tuned kernels: see docs/blackwell.md.
+ * that on Blackwell the first call with a queue checks the tuned kernels:
+ * see docs/concepts/blackwell.md.
  * As in cubinet.h, zero-initialise each struct and set its `size`. Data pointers are on the device.
  * Strides count elements, and 0 means packed.
  */

@@ -1,5 +1,5 @@
 // The records of a recording: what a program's JIT compilers left in their caches.
-// docs/format.md explains them.
+// docs/reference/format.md explains them.
 #pragma once
 
 #include <cstdint>

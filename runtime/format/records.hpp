@@ -1,4 +1,4 @@
-// Archive format 1, for reader and writer alike. docs/format.md explains it.
+// Archive format 1, for reader and writer alike. docs/reference/format.md explains it.
 //
 //   archive   = Header directory page* block*
 //   directory = vector<Section>

@@ -1,4 +1,4 @@
-/* Loads precompiled CUDA kernels from cubinet archives. See docs/c-api.md.
+/* Loads precompiled CUDA kernels from cubinet archives. See docs/reference/c-api.md.
  *
  * Every function may be called from any thread. Zero-initialise each struct and set its `size` to
  * sizeof the struct: later releases append fields, and zero always means the default.

@@ -1,4 +1,4 @@
-// What the launchers that `cubinet header` writes are made of. C++17. See docs/launchers.md.
+// What the launchers that `cubinet header` writes are made of. C++17. See docs/guides/launchers.md.
 #pragma once
 
 #include <cubinet.hpp>

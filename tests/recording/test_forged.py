@@ -1,4 +1,4 @@
-"""Recordings that the packager would never write, made from the description in docs/format.md."""
+"""Recordings that the packager would never write, made from docs/reference/format.md."""
 
 import hashlib
 import struct

@@ -15,7 +15,7 @@ from vllm.model_executor.model_loader.utils import initialize_model
 from vllm.model_executor.models.registry import ModelRegistry
 from vllm.utils.torch_utils import set_default_torch_dtype
 
-MANUAL = Path(__file__).parents[3] / "docs/serving.md"
+MANUAL = Path(__file__).parents[3] / "docs/reference/serving.md"
 
 
 def table():

@@ -1,4 +1,4 @@
-"""Reads the stamp that cubinet 0.1 gave to FlashInfer's modules. docs/format.md defines it."""
+"""Reads cubinet 0.1's stamp of a FlashInfer module, which docs/reference/format.md defines."""
 
 import hashlib
 import re
