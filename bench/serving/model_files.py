@@ -1,6 +1,7 @@
 """Writes models of seeded noise as real checkpoints: safetensors files and a tokenizer.
 
-Usage: models.py NAME FOLDER    (needs a GPU)
+Usage: model_files.py NAME FOLDER
+NAME is linear-attention, or a format and a number of layers, such as fp8-48.
 """
 
 import itertools
@@ -8,20 +9,24 @@ import json
 import sys
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[1] / "serving"))
-from architectures import QWEN3_30B, write_model  # noqa: E402
+from architectures import GPT_OSS_20B, QWEN3_30B, write_model
 
 VOCABULARY = QWEN3_30B["vocab_size"]
 
 
-def write_moe(folder: Path, layers: int) -> None:
-    """Qwen3-30B-A3B with block-FP8 weights."""
+def write_moe(folder: Path, form: str, layers: int) -> None:
+    """gpt-oss-20b in MXFP4, or Qwen3-30B-A3B. To spare the disk, only FP8 has all experts."""
+    import torch
     from checkpoint import Checkpoint
     from safetensors.torch import save_file
 
-    config = QWEN3_30B | {"num_hidden_layers": layers}
-    write_model(folder, config, "fp8")
-    tensors, files = Checkpoint(config, "fp8", "cuda").tensors(layers), dict[str, str]()
+    config = QWEN3_30B if form == "fp8" else QWEN3_30B | {"num_experts": 32}
+    if form == "mxfp4":
+        config = GPT_OSS_20B | {"num_local_experts": 8, "vocab_size": VOCABULARY}
+    config = config | {"num_hidden_layers": layers}
+    write_model(folder, config, form)
+    checkpoint = Checkpoint(config, form, "cuda" if torch.cuda.is_available() else "cpu")
+    tensors, files = checkpoint.tensors(layers), dict[str, str]()
     while shard := {
         name: each.cpu().contiguous() for name, each in itertools.islice(tensors, 2400)
     }:
@@ -58,10 +63,13 @@ def write_tokenizer(folder: Path) -> None:
 
 
 def write(name: str, folder: Path) -> None:
+    if (folder / "tokenizer_config.json").exists():
+        return
     if name == "linear-attention":
         write_linear_attention(folder)
     else:
-        write_moe(folder, {"moe": 48, "moe-4": 4}[name])
+        form, _, layers = name.rpartition("-")
+        write_moe(folder, form, int(layers))
     write_tokenizer(folder)
     for file in folder.iterdir():
         file.chmod(0o644)
