@@ -30,6 +30,6 @@ function(cubinet_add_pytest name path)
     PYTHONDONTWRITEBYTECODE=1)
 endfunction()
 
-foreach(folder support runtime fuzz packager kernels wheels recording cmake)
+foreach(folder support runtime fuzz packager kernels wheels recording cmake docs)
   add_subdirectory(${folder})
 endforeach()

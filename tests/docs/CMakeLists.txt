@@ -1,0 +1,1 @@
+cubinet_add_pytest(docs.pages test_pages.py)
