@@ -9,7 +9,7 @@ add_library(fuzz_zero_digest OBJECT zero_digest.cpp)
 add_executable(fuzz_archive_seeds archive_seeds.cpp)
 target_link_libraries(fuzz_archive_seeds PRIVATE fuzz_zero_digest cubinet_forge cubinet_build)
 add_custom_command(OUTPUT ${seeds}/archive/pages-of-1
-  COMMAND fuzz_archive_seeds ${seeds}/archive
+  COMMAND fuzz_archive_seeds ${seeds}
   COMMAND ${CUBINET_NVCC} -cubin -arch=sm_80 ${source} -o ${seeds}/elf/sm_80
   COMMAND ${CUBINET_NVCC} -cubin -arch=sm_90a ${source} -o ${seeds}/elf/sm_90a
   COMMAND ${CUBINET_NVCC} -ptx -arch=sm_90a ${source} -o ${seeds}/ptx/sm_90a
@@ -29,7 +29,7 @@ else()
 endif()
 target_link_libraries(fuzz_main PUBLIC cubinet_build)
 
-foreach(name archive container elf manifest ptx)
+foreach(name archive container elf manifest ptx recording)
   add_executable(fuzz_${name} ${name}.cpp)
   target_link_libraries(fuzz_${name} PRIVATE fuzz_main)
   add_dependencies(fuzzers fuzz_${name})
@@ -39,3 +39,4 @@ foreach(name archive container elf manifest ptx)
   endif()
 endforeach()
 target_link_libraries(fuzz_archive PRIVATE fuzz_zero_digest)
+target_link_libraries(fuzz_recording PRIVATE fuzz_zero_digest cubinet_record)

@@ -1,7 +1,6 @@
 """Runs the command as a user would, on small projects in temporary folders."""
 
 import json
-import math
 import os
 import resource
 import shlex
@@ -16,7 +15,6 @@ NVCC = os.environ["CUBINET_NVCC"]
 REPOSITORY = Path(__file__).resolve().parents[2]
 # Where NVIDIA's wheels put their programs; ci/setup installs nvdisasm there.
 WHEEL_TOOLS = Path(sysconfig.get_path("purelib")) / "nvidia/cu13/bin"
-CASES = int(os.environ.get("CUBINET_TEST_CASES", "1"))
 
 SCALE = "template <int K> __global__ void scale(int* p) { p[threadIdx.x] *= K; }\n"
 
@@ -25,12 +23,6 @@ def kernel(values=(2, 3), **keys):
     """The manifest entry for SCALE."""
     entry = {"name": "scale", "source": "scale.cu", "entry": "scale<{k}>"}
     return entry | {"matrix": {"k": list(values)}} | keys
-
-
-def seeds(cases_each):
-    """One seed, or enough for CUBINET_TEST_CASES cases, counting from CUBINET_TEST_FIRST_SEED."""
-    first = int(os.environ.get("CUBINET_TEST_FIRST_SEED", "0"))
-    return range(first, first + math.ceil(CASES / cases_each))
 
 
 def limit(kind, value):

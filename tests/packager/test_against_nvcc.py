@@ -7,7 +7,8 @@ import random
 import subprocess
 
 import pytest
-from harness import NVCC, kernel, sections, seeds
+from harness import NVCC, kernel, sections
+from seeding import seeds
 
 VARIANTS = 10
 SEED_WITH_ASSERT_AND_PRINTF = 100018

@@ -10,9 +10,9 @@ import shutil
 import sys
 
 import pytest
-from harness import CASES, seeds
 from header_trees import Tree
 from python_trees import PythonTree
+from seeding import CASES, seeds
 
 TREES = 20 if CASES > 1 else 12
 EDITS = 25 if CASES > 1000 else 4

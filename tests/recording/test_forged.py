@@ -1,52 +1,12 @@
-"""Recordings that the packager would never write, made from docs/reference/format.md."""
-
-import hashlib
-import struct
+"""Recordings that the packager would never write."""
 
 import pytest
-
-
-def number(value):
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + number(value >> 7)
-
-
-def encode(value):
-    """Bytes are a digest, a list is a list, and a tuple is a record."""
-    if isinstance(value, int):
-        return number(value)
-    if isinstance(value, bytes):
-        return value
-    if isinstance(value, str):
-        return sized(value.encode())
-    members = b"".join(map(encode, value))
-    return number(len(value)) + members if isinstance(value, list) else sized(members)
-
-
-def sized(data):
-    return number(len(data)) + data
-
-
-def digest(data):
-    return hashlib.blake2b(data, digest_size=32).digest()
-
-
-def block(offset, data):
-    return offset, len(data), len(data), 0, 0, digest(data)
+from forging import recording
 
 
 def forge(path, file="name", jit="folder", variable="CACHE", stretches=1, claimed=2):
     entry = 0, "file", "name", [], "", [(file, [0] * stretches, False, False)]
-    tables = {3: [(0, 0, claimed, "")], 4: [block(0, b"x\n")], 7: [entry]}
-    pages, sections = b"", []
-    for tag, records in tables.items():
-        page = encode(records)
-        sections.append((tag, False, sized(encode([(block(len(pages), page), 1, "")]))))
-        pages += page
-    sections.append((1, False, sized(encode(("forged", "", len(pages))))))
-    sections.append((6, False, sized(encode([(jit, variable, [], [])]))))
-    directory = encode(sections)
-    header = b"CUBINET\0" + struct.pack("<II", 1, len(directory)) + digest(directory)
-    path.write_bytes(header + directory + pages + b"x\n")
+    path.write_bytes(recording((jit, variable, [], []), [entry], [(0, 0, claimed, "")], b"x\n"))
 
 
 def test_the_documented_format_is_the_one_that_is_read(server):

@@ -5,6 +5,7 @@ import shutil
 import sys
 
 import pytest
+from forging import recording
 from machine import Machine, shell
 
 PROGRAM = """
@@ -95,6 +96,21 @@ def test_it_replays_at_other_paths_with_no_compiler(first, server):
     done = server.run(program(server), "--strict")
     assert done.stdout == first.output.replace("compiled", "hit")
     assert "cubinet:" not in done.stderr
+
+
+def test_a_kernel_as_release_0_1_recorded_it_hits(first, server):
+    """Its group lists the intermediate code, which that release left out."""
+    files = {name.removeprefix("triton/"): data for name, data in first.extracted().items()}
+    kept = sorted(name for name in files if name.endswith((".json", ".cubin")))
+    kept.sort(key=lambda name: "__grp__" not in name)
+    data, blobs = b"", []
+    for name in kept:
+        blobs.append((0, len(data), len(files[name]), ""))
+        data += files[name]
+    listed = [(name, [blob], False, "__grp__" in name) for blob, name in enumerate(kept)]
+    part, entry = ("triton", "TRITON_CACHE_DIR", [], []), (0, "kernel", "scale", [], "", listed)
+    server.archive.write_bytes(recording(part, [entry], blobs, data))
+    assert server.run(program(server)).stdout == first.output.replace("compiled", "hit")
 
 
 def test_all_tuning_is_replayed(first, server):

@@ -74,11 +74,3 @@ def test_doctor_says_whether_a_recording_fits(recorder):
     assert (
         "this machine has no GPU" in recorder.cubinet("doctor", recorder.archive, status=1).stdout
     )
-
-
-def test_the_first_recordings_still_replay(server):
-    fixture = REPOSITORY / "tests/fixtures/recording-1.cubinet"
-    server.cubinet("verify", fixture)
-    assert (
-        server.in_folder('./tool; test "$(cat paths)" = $CACHE', archive=fixture).stdout == "ran\n"
-    )

@@ -63,6 +63,8 @@ std::string Forge::bytes() const {
   std::vector<Section> sections{table(*this, SectionTag::entries, sorted, index),
                                 table(*this, SectionTag::blobs, blobs, index),
                                 table(*this, SectionTag::blocks, blocks, index)};
+  if (!cache_entries.empty())
+    sections.push_back(table(*this, SectionTag::cache_entries, cache_entries, index));
   sections.push_back(
       {SectionTag::set, false, encode(SetInfo{set.name, set.version, index.size()})});
   sections.insert(sections.end(), more_sections.begin(), more_sections.end());

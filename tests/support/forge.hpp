@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "format/records.hpp"
+#include "format/recorded.hpp"
 
 namespace cubinet::test {
 
@@ -20,6 +20,7 @@ struct Forge {
   std::vector<Entry> entries;
   std::vector<Blob> blobs;
   std::vector<Block> blocks;
+  std::vector<CacheEntry> cache_entries;
   std::string data;  // the blocks' stored bytes
   std::vector<Section> more_sections;
   size_t records_per_page = 1000;
