@@ -1,4 +1,4 @@
-"""Writes recordings from docs/reference/format.md alone, as the packager no longer or never would."""
+"""Writes recordings from docs/reference/format.md alone, which the packager would not write."""
 
 import hashlib
 import struct
