@@ -17,6 +17,12 @@ inline void add_cache_dir(OptionList& list, std::string& folder) {
   list.add("--cache-dir", folder, "Default: CUBINET_CACHE_DIR, else the XDG cache");
 }
 
+inline void add_timeout(OptionList& list, int& seconds) {
+  list.add("--timeout", seconds,
+           "Seconds to allow for each address. Default: " + std::to_string(seconds))
+      .at_most(86'400);
+}
+
 inline void add_usage(OptionList& list, std::vector<std::string>& records) {
   list.add("--usage", records, "Only the variants in this usage record; may be repeated");
 }

@@ -102,7 +102,10 @@ std::string describe_cache(const std::string& given) {
 bool check_recording(Checks& checks, const std::string& file, const DoctorOptions& options) {
   const Store store(recordings_home(options.tools.cache_dir).parent_path());
   Installation installation(choose_python(options.python, {}), known_packages(), store);
-  const Fit fit = fit_parts({file}, {}, installation);
+  const Trust anyone;
+  Fitter fitter(anyone, installation);
+  fitter.add(file);
+  const Fit fit = std::move(fitter).finish();
   for (const FittingPart& each : fit.parts) {
     checks.run(file + ": " + label_of(*each.part), Weight::note,
                [&] { return "fits: " + requirements_text(*each.part); });

@@ -6,6 +6,7 @@
 #include "build/manifest/spelling.hpp"
 #include "build/usage/record.hpp"
 #include "cli/packing.hpp"
+#include "cli/thinning.hpp"
 #include "cli/verbs.hpp"
 #include "common/system/failure.hpp"
 #include "common/system/text.hpp"
@@ -18,6 +19,7 @@ struct FilterOptions {
   std::vector<std::string> targets;
   std::vector<std::string> kernels;
   std::vector<std::string> usage;
+  ThinningOptions thinning;
   PackOptions pack;
   bool json = false;
 
@@ -27,7 +29,9 @@ struct FilterOptions {
     list.add("--targets", targets, "The targets to keep").may_be_empty();
     list.add("--kernel", kernels, "NAME or NAME/IMPLEMENTATION to keep; may be repeated");
     add_usage(list, usage);
+    thinning.declare(list);
     pack.declare(list);
+    pack.key.declare(list);
   }
 };
 
@@ -73,16 +77,8 @@ std::set<std::string> wanted_variants(const FilterOptions& options, const Archiv
   return std::move(match.keys);
 }
 
-int filter(const FilterOptions& options) {
-  if (options.targets.empty() && options.kernels.empty() && options.usage.empty()) {
-    misuse("say what to keep, with --targets, --kernel or --usage.");
-  }
-  std::vector<fs::path> inputs(options.usage.begin(), options.usage.end());
-  inputs.emplace_back(options.archive);
-  const Packing packing(options.pack, inputs);
-  const auto archive = open_archive(options.archive, Trust::of_environment());
-  if (archive->shard())
-    stop("{} is one shard of a build. Merge the shards, then filter.", options.archive);
+Contents wanted_artifacts(const FilterOptions& options,
+                          const std::shared_ptr<const Archive>& archive) {
   const auto targets = wanted_targets(options, *archive);
   const auto kernels = wanted_kernels(options, *archive);
   const auto variants = wanted_variants(options, *archive);
@@ -100,14 +96,35 @@ int filter(const FilterOptions& options) {
   for (const Entry* entry : archive->entries()) {
     if (!entry->module.empty() && is_wanted(*entry)) modules.insert(module_of(*entry));
   }
-  const Contents contents = read_contents(archive, [&](const Entry& entry) {
+  return read_contents(archive, [&](const Entry& entry) {
     return entry.module.empty() ? is_wanted(entry) : modules.contains(module_of(entry));
   });
-  if (contents.entries.empty()) {
+}
+
+int filter(const FilterOptions& options) {
+  const bool picks_artifacts =
+      !options.targets.empty() || !options.kernels.empty() || !options.usage.empty();
+  if (picks_artifacts == options.thinning.is_asked_for()) {
+    misuse(
+        "say what to keep, with --targets, --kernel or --usage, or else, for a recording, with "
+        "--fitting or --used.");
+  }
+  std::vector<fs::path> inputs(options.usage.begin(), options.usage.end());
+  inputs.insert(inputs.end(), options.thinning.reports.begin(), options.thinning.reports.end());
+  inputs.emplace_back(options.archive);
+  const Packing packing(options.pack, inputs);
+  const auto archive = open_archive(options.archive, Trust::of_environment());
+  if (archive->shard())
+    stop("{} is one shard of a build. Merge the shards, then filter.", options.archive);
+  if (!picks_artifacts && archive->parts().empty())
+    stop("{} is not a recording. Filter it with --targets, --kernel or --usage.", options.archive);
+  Contents contents = picks_artifacts ? wanted_artifacts(options, archive) : read_contents(archive);
+  thin_out(contents, options.thinning);
+  if (contents.entries.empty() && contents.parts.empty()) {
     stop("nothing would be left, so {} was not written. `cubinet ls` shows what there is.",
          options.pack.output);
   }
-  warn_of_dropped_signatures({options.archive}, options.pack.output);
+  packing.warn_of_dropped_signature(*archive);
   announce(options.pack.output, contents, packing.write(contents), options.json);
   return 0;
 }

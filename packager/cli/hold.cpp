@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli/replaying.hpp"
+#include "cli/run_report.hpp"
 #include "cli/verbs.hpp"
 #include "common/system/failure.hpp"
 
@@ -39,10 +40,11 @@ int hold_caches(const ReplayingOptions& options) {
                    std::ranges::count_if(
                        part.entries, [](const CacheEntry* entry) { return entry->kind != kData; });
   }
-  for (const Skipped& skipped : replay->fit().skipped) answer["skipped"].push_back(skipped.text());
+  for (const Skipped& skipped : replay->fit().surprises())
+    answer["skipped"].push_back(skipped.text());
   print_line(answer);
 
-  MissReport report(*replay, options.strict);
+  RunReport report(*replay, {.strict = options.strict});
   pollfd input{STDIN_FILENO, POLLIN, 0};
   for (std::chrono::milliseconds pause(1000);
        poll(&input, 1, static_cast<int>(pause.count())) == 0;)

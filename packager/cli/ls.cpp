@@ -6,6 +6,7 @@
 #include "common/archive/contents.hpp"
 #include "common/system/failure.hpp"
 #include "common/system/text.hpp"
+#include "record/wording.hpp"
 #include "select/selection.hpp"
 
 namespace cubinet {
@@ -62,13 +63,19 @@ int list_archive(const LsOptions& options) {
     if (!signers.empty()) listing["signed_by"] = keys_json(signers);
     listing["artifacts"] = std::move(artifacts);
     if (!archive.parts().empty()) listing["parts"] = summarise_parts(archive);
+    for (const Origin& origin : archive.origins())
+      listing["origins"].push_back({{"command", origin.command}, {"time", origin.time}});
     print_json(listing);
     return 0;
   }
+  const SetInfo& set = archive.set();
+  const std::string title = set.version.empty() ? set.name : set.name + ' ' + set.version;
   if (!archive.parts().empty()) {
     const uint64_t recorded = print_parts(archive);
-    print_text(stdout, "{} {}: a recording of {}, {} packed into {}{}\n", archive.set().name,
-               archive.set().version, counted(archive.parts().size(), "part"), size_text(recorded),
+    for (const Origin& origin : archive.origins())
+      print_text(stdout, "recorded on {}: {}\n", time_text(origin), origin.command);
+    print_text(stdout, "{}: a recording of {}, {} packed into {}{}\n", title,
+               counted(archive.parts().size(), "part"), size_text(recorded),
                size_text(archive.file_size()), signing);
     if (entries.empty()) return 0;
   }
@@ -81,9 +88,8 @@ int list_archive(const LsOptions& options) {
                     entry->variant.label() + (entry->compiled.debug ? " (debug)" : "")});
   }
   print_table(rows);
-  print_text(stdout, "{} {}: {}, {} packed into {}{}\n", archive.set().name, archive.set().version,
-             counted(entries.size(), "artifact"), size_text(unpacked),
-             size_text(archive.file_size()), signing);
+  print_text(stdout, "{}: {}, {} packed into {}{}\n", title, counted(entries.size(), "artifact"),
+             size_text(unpacked), size_text(archive.file_size()), signing);
   return 0;
 }
 

@@ -58,16 +58,6 @@ std::vector<PublicKey> keys_for_lock(const std::vector<std::string>& files,
   return keys;
 }
 
-void warn_of_dropped_signatures(const std::vector<std::string>& inputs, const std::string& output) {
-  for (const std::string& input : inputs) {
-    if (!naming(input, [&] { return Archive(Storage::file(input)).is_signed(); })) continue;
-    warn(
-        fmt::format("the signature of {} is dropped, since it does not hold for {}. Sign that with "
-                    "`cubinet sign`.",
-                    input, output));
-  }
-}
-
 void announce(const std::string& output, const Contents& contents, uint64_t size, bool json) {
   std::set<std::string> artifacts;
   for (const Entry& entry : contents.entries)
@@ -100,6 +90,14 @@ Packing::Packing(PackOptions options, std::vector<fs::path> inputs)
   if (!options_.lock.empty()) lock_ = outputs.claim(options_.lock, kLockOutput);
   archive_->expect_writable();
   if (lock_) lock_->expect_writable();
+}
+
+void Packing::warn_of_dropped_signature(const Archive& input) const {
+  if (!input.is_signed() || key_) return;
+  warn(
+      fmt::format("the signature of {} is dropped, since it does not hold for {}. Sign that with "
+                  "`cubinet sign`.",
+                  input.label(), options_.output));
 }
 
 uint64_t Packing::write(const Contents& contents, Lock lock, const Store* store) const {

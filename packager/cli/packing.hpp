@@ -41,9 +41,6 @@ Lock read_lock(const std::string& path);
 std::vector<PublicKey> keys_for_lock(const std::vector<std::string>& files,
                                      const std::string& path);
 
-// Warns, for each of the inputs that is signed, that the output is not.
-void warn_of_dropped_signatures(const std::vector<std::string>& inputs, const std::string& output);
-
 // Prints what an archive that was just written holds.
 void announce(const std::string& output, const Contents& contents, uint64_t size, bool json);
 
@@ -53,6 +50,8 @@ class Packing {
   Packing(PackOptions options, std::vector<fs::path> inputs);
 
   unsigned jobs() const { return options_.jobs; }
+  // Warns if an input is signed, and the output will not be.
+  void warn_of_dropped_signature(const Archive& input) const;
   // Writes the archive, and the lock if one was asked for. Returns the archive's size.
   uint64_t write(const Contents& contents, Lock lock = {}, const Store* store = nullptr) const;
 

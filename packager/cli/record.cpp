@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "cli/output.hpp"
 #include "cli/packing.hpp"
 #include "cli/replaying.hpp"
 #include "cli/verbs.hpp"
@@ -12,6 +13,7 @@
 #include "common/system/process.hpp"
 #include "common/system/text.hpp"
 #include "record/capture.hpp"
+#include "record/origin.hpp"
 #include "record/wording.hpp"
 
 namespace cubinet {
@@ -20,7 +22,6 @@ namespace {
 struct RecordOptions {
   PackOptions pack;
   std::string base;
-  std::vector<std::string> folders;
   NamingOptions naming;
   CommandOptions command;
   bool json = false;
@@ -29,7 +30,6 @@ struct RecordOptions {
     add_json(list, json);
     pack.declare(list);
     list.add("--base", base, "Start from this recording, and keep it");
-    list.add("--folder", folders, "The variable that points at another cache; may be repeated");
     naming.declare(list, "the base's, or the output's");
     command.declare(list);
   }
@@ -69,7 +69,10 @@ bool is_signed_archive(const std::string& path) {
 int pack_recording(Replay& replay, const RecordOptions& options, const Packing& packing,
                    SetInfo set, std::shared_ptr<const Archive> base) {
   const std::string& output = options.pack.output;
-  Contents contents = capture(replay, packing.jobs());
+  std::vector<Work> work = replay.events().read();
+  Contents contents =
+      capture(replay, replay.scanner().next(true), std::move(work), {packing.jobs()});
+  contents.origins = {origin_of(options.command.words)};
   const size_t compiled = count_compiled(contents.cache_entries);
   if (compiled == 0 && !base) {
     say(
@@ -113,11 +116,6 @@ int pack_recording(Replay& replay, const RecordOptions& options, const Packing& 
 int record(const RecordOptions& options) {
   const PackOptions& pack = options.pack;
   expect_command(options.command, "record -o model.cubinet");
-  for (const std::string& name : options.folders) {
-    const std::string fault = folder_variable_fault(name);
-    if (!fault.empty())
-      misuse("--folder takes the name of a cache's variable, and not '{}': {}.", name, fault);
-  }
   const Packing packing(pack, {});
   SetInfo set{fs::path(pack.output).stem()};
   catch_interrupts();
@@ -131,10 +129,9 @@ int record(const RecordOptions& options) {
   set.name = options.naming.name.value_or(set.name);
   set.version = options.naming.version.value_or(set.version);
   if (set.name.empty()) misuse("the recording needs a name. Give one with --name.");
-  wanted.folders = options.folders;
   wanted.mode = ReplayMode::record;
   Replay replay(wanted);
-  for (const Skipped& skipped : replay.fit().skipped)
+  for (const Skipped& skipped : replay.fit().surprises())
     warn(skipped.text() + ". It is kept, but not used.");
 
   // This holds signals back until the recording is written, so a second Ctrl-C does not lose it.

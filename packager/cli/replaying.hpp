@@ -2,19 +2,19 @@
 #pragma once
 
 #include "cli/common_options.hpp"
-#include "cli/output.hpp"
-#include "common/output/outputs.hpp"
-#include "record/misses.hpp"
+#include "record/replay.hpp"
 
 namespace cubinet {
 
 // A user's command, which follows "--".
 struct CommandOptions {
   std::vector<std::string> words;
+  std::vector<std::string> folders;
   std::string python;
   std::string cache_dir;
 
   void declare(OptionList& list) {
+    list.add("--folder", folders, "The variable that points at another cache; may be repeated");
     list.add("--python", python,
              "The Python that has the command's packages. Default: the command's own");
     add_cache_dir(list, cache_dir);
@@ -29,13 +29,18 @@ struct ReplayingOptions {
   std::vector<std::string> trust;
   bool strict = false;
   bool allow_cold = false;
+  int timeout = 30;
+  std::string learn;  // only `run` declares it
   CommandOptions command;
 
   void declare(OptionList& list) {
-    list.add("archives", archives, "Recordings, or folders of them").required();
+    list.add("archives", archives,
+             "Recordings, folders of them, or https://, s3:// or oci:// addresses")
+        .required();
     list.add("--strict", strict, "Fail if anything was compiled");
-    list.add("--allow-cold", allow_cold, "Run even if no part fits this machine");
+    list.add("--allow-cold", allow_cold, "Run the command whatever goes wrong with the recordings");
     add_trust(list, trust);
+    add_timeout(list, timeout);
     command.declare(list);
   }
 };
@@ -48,28 +53,5 @@ void expect_command(const CommandOptions& options, const char* example);
 
 // Fills the caches, and throws if no part fits. `how_to_allow` says how to run all the same.
 std::unique_ptr<Replay> start_replay(const ReplayingOptions& options, const char* how_to_allow);
-
-// Reports misses as they happen, since a server may run for weeks. Once the command has started, a
-// full disk or a closed stream is no reason to end it or to lose its status, so neither throws.
-class MissReport {
- public:
-  MissReport(Replay& replay, bool strict, std::optional<Output> file = {});
-
-  // Returns when to look again, so that looking takes a small share of one core.
-  std::chrono::milliseconds update();
-  // Returns whether the run has failed for its misses.
-  bool finish();
-
- private:
-  // Returns whether it could.
-  bool collect(bool has_ended);
-  std::string text() const;
-
-  Replay& replay_;
-  MissFinder finder_;
-  bool strict_;
-  std::optional<Output> file_;
-  Json misses_ = Json::array();
-};
 
 }  // namespace cubinet

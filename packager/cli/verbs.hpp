@@ -29,6 +29,7 @@ Verb make_verb(const char* name, const char* purpose, int (*run)(const Options&)
 
 Verb record_verb();
 Verb run_verb();
+Verb push_verb();
 Verb hold_verb();
 Verb build_verb();
 Verb plan_verb();
@@ -53,11 +54,11 @@ Verb doctor_verb();
 
 // In the order of the help.
 inline std::vector<Verb> all_verbs() {
-  return {record_verb(), run_verb(),          hold_verb(),   build_verb(),  plan_verb(),
-          lock_verb(),   dump_verb(),         merge_verb(),  filter_verb(), import_verb(),
-          report_verb(), diff_verb(),         ls_verb(),     verify_verb(), extract_verb(),
-          header_verb(), place_wheels_verb(), keygen_verb(), sign_verb(),   select_verb(),
-          load_verb(),   cache_verb(),        doctor_verb()};
+  return {record_verb(),  run_verb(),    push_verb(),         hold_verb(),   build_verb(),
+          plan_verb(),    lock_verb(),   dump_verb(),         merge_verb(),  filter_verb(),
+          import_verb(),  report_verb(), diff_verb(),         ls_verb(),     verify_verb(),
+          extract_verb(), header_verb(), place_wheels_verb(), keygen_verb(), sign_verb(),
+          select_verb(),  load_verb(),   cache_verb(),        doctor_verb()};
 }
 
 }  // namespace cubinet

@@ -1,5 +1,5 @@
 add_library(cubinet_common STATIC
-  archive/contents.cpp archive/layout.cpp archive/merge.cpp archive/similarity.cpp archive/sizes.cpp
+  archive/contents.cpp archive/layout.cpp archive/merge.cpp archive/recording.cpp archive/similarity.cpp archive/sizes.cpp
   archive/writer.cpp cache/store.cpp output/checksum.cpp output/destination.cpp output/kinds.cpp
   output/outputs.cpp signing/secret_key.cpp system/byte_progress.cpp system/child.cpp
   system/files.cpp system/jobs.cpp system/process.cpp system/resources.cpp system/text.cpp

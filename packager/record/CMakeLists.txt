@@ -13,7 +13,9 @@ add_custom_command(OUTPUT embedded.cpp
 
 add_library(cubinet_record STATIC
   capture.cpp events.cpp fit.cpp gpu_model.cpp home.cpp installation.cpp migration.cpp misses.cpp
-  python.cpp replay.cpp scan.cpp secrets.cpp supply.cpp tools.cpp wording.cpp
+  origin.cpp python.cpp replay.cpp requirements.cpp scan.cpp secrets.cpp supply.cpp tools.cpp
+  usage.cpp wording.cpp
+  fleet/address.cpp fleet/learner.cpp fleet/mirror.cpp fleet/sources.cpp fleet/storage.cpp
   jits/deep_gemm.cpp jits/humming.cpp jits/ninja.cpp jits/table.cpp jits/torch_compile.cpp
   jits/triton.cpp ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 target_link_libraries(cubinet_record PUBLIC cubinet_common PRIVATE PkgConfig::md)

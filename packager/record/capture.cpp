@@ -5,12 +5,13 @@
 #include <algorithm>
 
 #include "common/archive/layout.hpp"
-#include "common/archive/merge.hpp"
+#include "common/archive/recording.hpp"
 #include "common/system/byte_progress.hpp"
 #include "common/system/jobs.hpp"
 #include "common/system/process.hpp"
 #include "record/limits.hpp"
 #include "record/placeholders.hpp"
+#include "record/requirements.hpp"
 #include "record/secrets.hpp"
 #include "record/tools.hpp"
 
@@ -35,26 +36,6 @@ class Shortfalls {
   std::map<std::string, std::set<std::string>> names_;
 };
 
-Part part_for(const Jit& jit, bool needs_this_cpu, Installation& installation) {
-  Part part{jit.name, jit.variable};
-  // What was compiled with no GPU names its target in the JIT's own key, and so fits any machine.
-  const Requirement& gpu = installation.state(kGpu);
-  if (!gpu.version.empty()) part.requirements.push_back(gpu);
-  if (jit.requirements.empty() || !installation.folder(jit.requirements[0]).empty()) {
-    for (const std::string& name : jit.requirements)
-      part.requirements.push_back(installation.state(name));
-  } else {
-    warn(fmt::format(
-        "{} compiled something, but {} has no {}, so a change of its version will not be "
-        "noticed. Name the command's Python with --python.",
-        jit.name, installation.interpreter().value_or("this machine").string(),
-        jit.requirements[0]));
-  }
-  part.requirements.push_back(installation.state(kProcessor));
-  if (needs_this_cpu) part.requirements.push_back(installation.state(kCpuFeatures));
-  return part;
-}
-
 // A link is recorded as the file that it leads to, but only within its own cache.
 bool can_pack(const fs::path& cache, const fs::path& file) {
   std::error_code broken;
@@ -68,22 +49,25 @@ struct Source {
   RecordedFile* file;
   fs::path path;
   std::vector<Module> modules;
-  std::string secret;  // the variable whose value it holds
+  std::string fault;  // why it cannot be packed, if so
+  fs::file_time_type time;
 };
 
 void read_source(Source& source, const fs::path& root, const SecretFinder& secrets,
-                 const std::shared_ptr<Spool>& spool) {
+                 const std::shared_ptr<Spool>& spool, bool may_change) {
+  source.time = fs::last_write_time(source.path);
   std::string bytes = read_file(source.path, RecordingLimits::kFileBytes);
   source.file->executable =
       (fs::status(source.path).permissions() & fs::perms::owner_exec) != fs::perms::none;
   source.file->has_paths = contains(bytes, root.native());
   if (source.file->has_paths) replace_all(bytes, root.native(), root_placeholder());
-  source.secret = secrets.find_in(bytes);
-  if (source.secret.empty()) source.secret = secrets.find_in(source.file->path);
+  std::string secret = secrets.find_in(bytes);
+  if (secret.empty()) secret = secrets.find_in(source.file->path);
+  if (!secret.empty()) source.fault = "it holds the value of " + secret;
   for (uint64_t at = 0; at < bytes.size(); at += kRecordedBlockBytes) {
     const std::string_view stretch = std::string_view(bytes).substr(at, kRecordedBlockBytes);
     Module& module = source.modules.emplace_back(Module{"", stretch.size(), digest_of(stretch)});
-    if (source.file->has_paths) {
+    if (source.file->has_paths || may_change) {
       module.read = [spool, place = spool->add(stretch)] { return spool->get(place); };
       continue;
     }
@@ -97,7 +81,7 @@ void read_source(Source& source, const fs::path& root, const SecretFinder& secre
 
 // Marks each finding that holds a variable's value as unusable.
 std::vector<Source> read_sources(std::vector<Finding>& findings, const fs::path& root,
-                                 unsigned jobs) {
+                                 const CaptureOptions& options) {
   std::vector<Source> sources;
   RecordingLimits limits;
   uint64_t largest = 0;
@@ -108,7 +92,9 @@ std::vector<Source> read_sources(std::vector<Finding>& findings, const fs::path&
     if (!finding.unusable.empty()) continue;
     for (RecordedFile& file : finding.entry.files) {
       sources.push_back({&finding, &file, cache / file.path});
-      const uint64_t size = fs::file_size(sources.back().path);
+      std::error_code gone;
+      const uint64_t size = fs::file_size(sources.back().path, gone);
+      if (gone) continue;
       limits.count(file.path, size);
       largest = std::max(largest, size);
     }
@@ -116,13 +102,18 @@ std::vector<Source> read_sources(std::vector<Finding>& findings, const fs::path&
   const SecretFinder secrets(current_environment());
   const auto spool = std::make_shared<Spool>();
   ByteProgress progress("reading the caches", limits.bytes());
-  parallel_for(sources.size(), packing_jobs(jobs, largest), [&](size_t i) {
+  parallel_for(sources.size(), packing_jobs(options.jobs, largest), [&](size_t i) {
     throw_if_interrupted();
-    read_source(sources[i], root, secrets, spool);
+    try {
+      read_source(sources[i], root, secrets, spool, options.is_running);
+    } catch (const std::runtime_error&) {
+      if (!options.is_running || fs::exists(sources[i].path)) throw;
+      sources[i].fault = "the command has removed it";
+    }
     for (const Module& module : sources[i].modules) progress.add(module.size);
   });
   for (const Source& source : sources) {
-    if (!source.secret.empty()) source.finding->unusable = "it holds the value of " + source.secret;
+    if (!source.fault.empty()) source.finding->unusable = source.fault;
   }
   std::erase_if(sources, [](const Source& source) { return !source.finding->unusable.empty(); });
   return sources;
@@ -131,8 +122,7 @@ std::vector<Source> read_sources(std::vector<Finding>& findings, const fs::path&
 // Files of equal times get equal ranks, since a build tool tells "older" from "no newer".
 void rank_times(std::vector<Source>& sources) {
   std::map<const Jit*, std::map<fs::file_time_type, std::vector<RecordedFile*>>> times;
-  for (Source& source : sources)
-    times[source.finding->jit][fs::last_write_time(source.path)].push_back(source.file);
+  for (Source& source : sources) times[source.finding->jit][source.time].push_back(source.file);
   for (const auto& [jit, ranks] : times) {
     for (uint32_t order = 0; const auto& [time, files] : ranks) {
       ++order;
@@ -142,25 +132,46 @@ void rank_times(std::vector<Source>& sources) {
 }
 
 // The command was given a base's answers, so its new entries were keyed by those.
-std::vector<Answer> answers_of(const Jit& jit, const Fit& bases) {
+std::vector<Answer> answers_of(const Jit& jit, const Fit& bases, const std::vector<Answer>& own) {
+  std::vector<Answer> answers;
   for (const FittingPart& base : bases.parts) {
-    if (label_of(*base.part) == jit.label()) return base.part->answers;
+    if (label_of(*base.part) == jit.label()) add_new_answers(base.part->answers, answers);
   }
-  return {};
+  add_new_answers(own, answers);
+  return answers;
+}
+
+// Adds a JIT's findings, as one part for the GPU's model and one for its compute capability.
+void add_parts(const Jit& jit, const std::vector<Finding*>& findings, Part part, bool to_this_cpu,
+               Installation& installation, Contents& contents) {
+  if (!is_installed(jit, installation)) {
+    warn(fmt::format(
+        "{} compiled something, but {} has no {}, so a change of its version will not be "
+        "noticed. Name the command's Python with --python.",
+        jit.name, installation.interpreter().value_or("this machine").string(),
+        jit.requirements[0]));
+  }
+  for (Finding* finding : findings) to_this_cpu |= finding->needs_this_cpu;
+  for (Finding* finding : findings) {
+    const Binding binding{depends_on_gpu_model(jit, finding->entry), to_this_cpu};
+    part.requirements = requirements_for(jit, binding, installation);
+    finding->entry.part = std::ranges::find(contents.parts, part) - contents.parts.begin();
+    if (finding->entry.part == contents.parts.size()) contents.parts.push_back(part);
+    contents.cache_entries.push_back(std::move(finding->entry));
+  }
 }
 
 }  // namespace
 
-Contents capture(Replay& replay, unsigned jobs) {
+Contents capture(Replay& replay, std::vector<Finding> findings, std::vector<Work> work,
+                 const CaptureOptions& options) {
   Shortfalls shortfalls;
-  std::vector<Work> work = replay.events().read();
   const Observations& seen = replay.events().observations();
   Installation& installation = replay.installation();
   if (seen.python) installation.use_python(seen.python->first, seen.python->second);
   for (const auto& [jit, reason] : seen.bound) shortfalls.bound(jit, "module", reason);
 
-  std::vector<Finding> findings = replay.scanner().next(true);
-  std::vector<Source> sources = read_sources(findings, replay.folder().root(), jobs);
+  std::vector<Source> sources = read_sources(findings, replay.folder().root(), options);
   rank_times(sources);
   Contents contents;
   for (Source& source : sources) {
@@ -172,9 +183,7 @@ Contents capture(Replay& replay, unsigned jobs) {
 
   const std::vector<Answer> answers = ask_compilers(seen);
   for (const Jit& jit : replay.jits()) {
-    const size_t before = contents.cache_entries.size();
-    // Inductor's probes of the CPU are compiled for it too, but harm no other.
-    bool needs_this_cpu = jit.settings == nullptr && seen.native_jits.contains(jit.label());
+    std::vector<Finding*> usable;
     for (Finding& finding : findings) {
       if (finding.jit != &jit) continue;
       const std::string what = finding.entry.kind + ' ' + finding.entry.kernel;
@@ -189,20 +198,18 @@ Contents capture(Replay& replay, unsigned jobs) {
         continue;
       }
       if (!finding.bound.empty()) shortfalls.bound(jit.label(), what, finding.bound);
-      needs_this_cpu |= finding.needs_this_cpu;
-      contents.cache_entries.emplace_back(std::move(finding.entry)).part = contents.parts.size();
+      usable.push_back(&finding);
     }
-    if (contents.cache_entries.size() == before) continue;
-    Part& part = contents.parts.emplace_back(part_for(jit, needs_this_cpu, installation));
-    part.answers = answers_of(jit, replay.fit());
-    for (const Answer& answer : answers) {
-      const auto is_it = [&](const Answer& known) {
-        return known.program == answer.program && known.argument == answer.argument;
-      };
-      // A command that asked no compiler anything needs none on another machine.
-      if ((!jit.is_folder() || !seen.queries.empty()) && std::ranges::none_of(part.answers, is_it))
-        part.answers.push_back(answer);
-    }
+    if (usable.empty()) continue;
+    // A command that asked no compiler anything needs none on another machine.
+    const bool asks = !jit.is_folder() || !seen.queries.empty();
+    const Part part{jit.name,
+                    jit.variable,
+                    {},
+                    answers_of(jit, replay.fit(), asks ? answers : std::vector<Answer>())};
+    // Inductor's probes of the CPU are compiled for it too, but harm no other.
+    const bool is_native = jit.settings == nullptr && seen.native_jits.contains(jit.label());
+    add_parts(jit, usable, part, is_native, installation, contents);
   }
   for (const Work& each : work) {
     shortfalls.not_kept(each.jit, each.kind + ' ' + each.name,
@@ -227,7 +234,7 @@ void add_base(Contents base, Installation& installation, Contents& contents) {
            });
   });
   const uint32_t first_module = contents.modules.size();
-  join_recorded(base, first_module, contents);
+  RecordingJoiner(contents).add(base, first_module);
   for (Entry& entry : base.entries) entry.blob += first_module;
   contents.entries = std::move(base.entries);
   std::ranges::move(base.modules, std::back_inserter(contents.modules));

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "record/limits.hpp"
-#include "select/catalog.hpp"
+#include "record/requirements.hpp"
 
 namespace cubinet {
 namespace {
@@ -21,65 +21,6 @@ std::string difference(const Requirement& recorded, const Requirement& here) {
     return state.name == kGpu ? state.version : state.name + ' ' + state.version;
   };
   return fmt::format("recorded with {}, but this machine has {}", text(recorded), text(here));
-}
-
-// A JIT that is always given the recorded answers can be given only one part's.
-std::string clash(const Part& part, const Fit& fit) {
-  const auto jit = std::ranges::find(known_jits(), part.jit, &Jit::name);
-  if (jit == known_jits().end() || jit->nvcc_variable.empty()) return "";
-  const auto version = [](const Part& each) {
-    const auto answer = std::ranges::find(each.answers, "nvcc", &Answer::program);
-    return answer == each.answers.end() ? "" : answer->output;
-  };
-  for (const FittingPart& used : fit.parts) {
-    const std::string ours = version(part), theirs = version(*used.part);
-    if (used.part->jit != part.jit || ours.empty() || theirs.empty() || ours == theirs) continue;
-    return fmt::format(
-        "recorded with another nvcc than the part in use, from {}. Record both with one toolkit",
-        used.archive->label());
-  }
-  return "";
-}
-
-void add_archive(const std::string& path, const Trust& trust, Installation& installation,
-                 Fit& fit) {
-  std::shared_ptr<const Archive> archive;
-  std::vector<std::vector<const CacheEntry*>> entries;
-  try {
-    archive = std::make_shared<const Archive>(Storage::file(path));
-    if (const auto objection = trust.objection(*archive))
-      stop("it {}. Use one that a trusted key has signed, or sign it with `cubinet sign`",
-           *objection);
-    if (archive->parts().empty()) stop("it is not a recording. Make one with `cubinet record`");
-    if (archive->cut_short()) stop("the file is cut short. Copy it again");
-    entries.resize(archive->parts().size());
-    RecordingLimits limits;
-    for (const CacheEntry* entry : archive->cache_entries()) {
-      entries[entry->part].push_back(entry);
-      for (const RecordedFile& file : entry->files)
-        limits.count(file.path, size_of(*archive, file));
-    }
-  } catch (const Error& error) {
-    fit.skipped.push_back({path, {}, error.what()});
-    return;
-  }
-  const size_t first = fit.skipped.size();
-  for (size_t i = 0; i < entries.size(); ++i) {
-    const Part& part = archive->parts()[i];
-    if (part.jit == "folder" && folder_variable_fault(part.variable).empty()) {
-      fit.folders.push_back(part.variable);
-    }
-    std::string reason = misfit(part, installation);
-    if (reason.empty()) reason = clash(part, fit);
-    if (reason.empty()) {
-      fit.parts.push_back({archive, &part, std::move(entries[i])});
-      continue;
-    }
-    auto same =
-        std::ranges::find(fit.skipped.begin() + first, fit.skipped.end(), reason, &Skipped::reason);
-    if (same == fit.skipped.end()) same = fit.skipped.insert(same, {path, {}, reason});
-    same->jits.push_back(label_of(part));
-  }
 }
 
 }  // namespace
@@ -111,15 +52,107 @@ std::string misfit(const Part& part, Installation& installation) {
   return fmt::format("{}", fmt::join(differences, "; "));
 }
 
-Fit fit_parts(const std::vector<std::string>& paths, const Trust& trust,
-              Installation& installation) {
-  Fit fit;
-  for (const std::string& path : paths) {
-    const std::vector<std::string> files = archives_at(path);
-    if (files.empty()) fit.skipped.push_back({path, {}, "it holds no *.cubinet file"});
-    for (const std::string& file : files) add_archive(file, trust, installation, fit);
+std::vector<Skipped> Fit::surprises() const {
+  if (parts.empty()) return skipped;
+  std::set<std::string> served;
+  for (const FittingPart& each : parts) served.insert(label_of(*each.part));
+  std::vector<Skipped> surprises;
+  for (Skipped each : skipped) {
+    const bool is_whole = each.jits.empty();
+    std::erase_if(each.jits, [&](const std::string& jit) { return served.contains(jit); });
+    if (is_whole || (!each.is_foreign && !each.jits.empty())) surprises.push_back(std::move(each));
   }
-  return fit;
+  return surprises;
+}
+
+void Fitter::skip(const std::string& archive, const std::string& reason) {
+  fit_.skipped.push_back({archive, {}, reason});
+}
+
+void Fitter::skip_part(const std::string& archive, const Part& part, const std::string& reason) {
+  const auto is_own = [&](const Skipped& each) { return each.archive == archive; };
+  const auto first = std::find_if_not(fit_.skipped.rbegin(), fit_.skipped.rend(), is_own).base();
+  auto same = std::ranges::find(first, fit_.skipped.end(), reason, &Skipped::reason);
+  if (same == fit_.skipped.end()) same = fit_.skipped.insert(same, {archive, {}, reason});
+  if (std::ranges::count(same->jits, label_of(part)) == 0) same->jits.push_back(label_of(part));
+  same->is_foreign = std::ranges::any_of(part.requirements, [&](const Requirement& recorded) {
+    const Requirement& here = installation_.state(recorded.name);
+    return is_hardware(recorded) ? recorded != here
+                                 : !recorded.build.empty() && here.version.empty();
+  });
+}
+
+std::string Fitter::clash(const Part& part, const std::string& archive) {
+  const auto jit = std::ranges::find(known_jits(), part.jit, &Jit::name);
+  const auto answer = std::ranges::find(part.answers, "nvcc", &Answer::program);
+  if (jit == known_jits().end() || jit->nvcc_variable.empty() || answer == part.answers.end())
+    return "";
+  const auto& [version, source] =
+      nvcc_versions_.try_emplace(part.jit, answer->output, archive).first->second;
+  if (version == answer->output) return "";
+  return fmt::format(
+      "recorded with another nvcc than the part in use, from {}. Record both with one toolkit",
+      source);
+}
+
+void Fitter::expect_recording(const Archive& archive) const {
+  if (const auto objection = trust_.objection(archive))
+    stop("it {}. Use one that a trusted key has signed, or sign it with `cubinet sign`",
+         *objection);
+  if (archive.parts().empty()) stop("it is not a recording. Make one with `cubinet record`");
+}
+
+bool Fitter::is_worth_fetching(const Archive& head) {
+  try {
+    expect_recording(head);
+  } catch (const Error& error) {
+    skip(head.label(), error.what());
+    return false;
+  }
+  const auto fits = [&](const Part& part) { return misfit(part, installation_).empty(); };
+  if (std::ranges::any_of(head.parts(), fits)) return true;
+  for (const Part& part : head.parts()) skip_part(head.label(), part, misfit(part, installation_));
+  return false;
+}
+
+void Fitter::add(const std::string& path) {
+  std::shared_ptr<const Archive> archive;
+  try {
+    archive = std::make_shared<const Archive>(Storage::file(path));
+  } catch (const Error& error) {
+    skip(path, error.what());
+  }
+  if (archive) add(archive);
+}
+
+void Fitter::add(const std::shared_ptr<const Archive>& archive) {
+  std::vector<std::vector<const CacheEntry*>> entries(archive->parts().size());
+  try {
+    expect_recording(*archive);
+    if (archive->cut_short()) stop("the file is cut short. Copy it again");
+    RecordingLimits limits;
+    for (const CacheEntry* entry : archive->cache_entries()) {
+      entries[entry->part].push_back(entry);
+      for (const RecordedFile& file : entry->files)
+        limits.count(file.path, size_of(*archive, file));
+    }
+  } catch (const Error& error) {
+    skip(archive->label(), error.what());
+    return;
+  }
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const Part& part = archive->parts()[i];
+    if (part.jit == "folder" && !fit_.folders.contains(part.variable) &&
+        folder_variable_fault(part.variable).empty())
+      fit_.folders.insert(part.variable);
+    std::string reason = misfit(part, installation_);
+    if (reason.empty()) reason = clash(part, archive->label());
+    if (reason.empty()) {
+      fit_.parts.push_back({archive, &part, std::move(entries[i])});
+    } else {
+      skip_part(archive->label(), part, reason);
+    }
+  }
 }
 
 }  // namespace cubinet

@@ -23,7 +23,7 @@ namespace {
 constexpr const char* kHome = "recordings";
 // Its presence also shows that cubinet made the folder.
 constexpr const char* kLock = "cubinet-caches.lock";
-// What "/shared-<dependencies>/_" needs.
+// What "/shared-<dependencies>/_" needs. No other name is longer.
 constexpr size_t kLongestHome = kRootLength - 24;
 
 // Many systems give each user a group of their own, and let it write.
@@ -126,7 +126,17 @@ fs::path recordings_home(const std::string& cache_dir) {
       "write.");
 }
 
-CacheFolder::CacheFolder(fs::path path) : path_(std::move(path)), root_(root_in(path_)) {
+CacheFolder::CacheFolder(fs::path path) { claim(std::move(path), LOCK_SH); }
+
+CacheFolder::CacheFolder(const fs::path& path, Exclusive) {
+  for (int number = 0; !claim(fmt::format("{}-{}", path.native(), number), LOCK_EX | LOCK_NB);)
+    ++number;
+}
+
+// Returns false if the lock is taken, and `operation` does not wait.
+bool CacheFolder::claim(fs::path path, int operation) {
+  path_ = std::move(path);
+  root_ = root_in(path_);
   const fs::path lock = path_ / kLock;
   while (true) {
     if (mkdir(path_.c_str(), 0700) != 0 && errno != EEXIST) io_failure("create", path_);
@@ -138,12 +148,15 @@ CacheFolder::CacheFolder(fs::path path) : path_(std::move(path)), root_(root_in(
     }
     lock_.reset(open(lock.c_str(), O_CREAT | O_RDWR | O_NOFOLLOW | O_CLOEXEC, 0600));
     if (!lock_ && errno == ENOENT) continue;
-    if (!lock_ || flock(lock_.get(), LOCK_SH) != 0 || fstat(lock_.get(), &status) != 0)
+    if (!lock_ || flock(lock_.get(), operation) != 0 || fstat(lock_.get(), &status) != 0) {
+      if (lock_ && errno == EWOULDBLOCK) return false;
       io_failure("lock", lock);
+    }
     if (status.st_nlink > 0) break;  // else it was evicted while this waited
   }
   futimens(lock_.get(), nullptr);
   if (mkdir(root_.c_str(), 0700) != 0 && errno != EEXIST) io_failure("create", root_);
+  return true;
 }
 
 fs::path CacheFolder::unique_path(const fs::path& home, std::string_view purpose) {

@@ -3,6 +3,10 @@
 //   recordings/shared-<dependencies>/    the lasting caches, which all plain runs share
 //   recordings/strict-<random>/          the caches of one strict run
 //   recordings/record-<random>/          those of one `record`, kept if it could not pack them
+//   recordings/learn-<place>-<n>/        lasting caches that one learning run has to itself
+//   recordings/mirror-<source>/          the copy of what was fetched from a source
+//   recordings/fetch-<random>/           what is being fetched
+//   recordings/outbox-<place>/           what was learned, until the store has it
 #pragma once
 
 #include <vector>
@@ -22,6 +26,9 @@ class CacheFolder {
  public:
   // Creates the folder if it is missing, and empties one that another user could have changed.
   explicit CacheFolder(fs::path path);
+  // The first of PATH-0, PATH-1 and so on that no other command uses, or will while this one does.
+  struct Exclusive {};
+  CacheFolder(const fs::path& path, Exclusive);
   // A path in the home that no command has had, or will have again.
   static fs::path unique_path(const fs::path& home, std::string_view purpose);
 
@@ -33,6 +40,8 @@ class CacheFolder {
   void remove() const;
 
  private:
+  bool claim(fs::path path, int operation);
+
   fs::path path_;
   fs::path root_;
   Descriptor lock_;

@@ -164,6 +164,8 @@ const Requirement& Installation::state(const std::string& name) {
   Requirement found{name};
   if (name == kGpu) {
     found.version = gpu_model();
+  } else if (name == kCapability) {
+    found.version = compute_capability(store_);
   } else if (name == kPython) {
     found.version = python().abi;
   } else if (name == kProcessor) {

@@ -19,7 +19,8 @@ struct Package {
 };
 
 // The requirements that are not packages.
-inline constexpr const char* kGpu = "GPU";
+inline constexpr const char* kGpu = "GPU";  // its model
+inline constexpr const char* kCapability = "compute capability";
 inline constexpr const char* kPython = "Python";
 inline constexpr const char* kProcessor = "processor";       // its architecture
 inline constexpr const char* kCpuFeatures = "CPU features";  // its instruction sets

@@ -60,6 +60,9 @@ struct Jit {
   std::vector<Param> (*settings)(const std::string& content) = nullptr;
   // If its keys hold nvcc's version: the variable by which it is always given the recorded one.
   std::string nvcc_variable;
+  // Whether its kernels, and not only its tuning, can differ between GPUs of one compute
+  // capability.
+  bool depends_on_gpu_model = false;
 
   // The name of its cache's folder, and its name in messages.
   const std::string& label() const { return is_folder() ? variable : name; }

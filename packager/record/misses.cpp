@@ -61,8 +61,17 @@ std::string MissFinder::explain(const Finding& finding) const {
       if (!nearest || found.size() < nearest->size()) nearest = std::move(found);
     }
   }
-  if (!has_part) return "no part for this JIT is in use";
-  if (!nearest) return "none of that name was recorded";
+  if (!nearest) {
+    std::string reason =
+        has_part ? "none of that name was recorded" : "no part for this JIT is in use";
+    const std::vector<Skipped>& skipped = replay_.fit().skipped;
+    const auto own = std::ranges::find_if(skipped, [&](const Skipped& each) {
+      return std::ranges::count(each.jits, jit.label()) > 0;
+    });
+    return own == skipped.end()
+               ? reason
+               : fmt::format("{}; a part that was skipped was {}", reason, own->reason);
+  }
   if (nearest->empty()) {
     return traits.empty() ? "it differs from those recorded under that name"
                           : "it differs from a recorded one in its source or its constants";
@@ -83,9 +92,9 @@ Miss MissFinder::of_refusal(const Work& work) const {
           explain(finding) + ", and there is no compiler"};
 }
 
-std::vector<Miss> MissFinder::next(bool has_ended) {
+std::vector<Miss> MissFinder::next(const std::vector<Finding>& findings, bool has_ended) {
   std::vector<Miss> misses;
-  for (const Finding& finding : replay_.scanner().next(has_ended)) {
+  for (const Finding& finding : findings) {
     if (finding.entry.kind == kData) continue;
     misses.push_back(
         {finding.jit->label(), finding.entry.kind, finding.entry.kernel, explain(finding)});

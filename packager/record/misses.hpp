@@ -18,8 +18,8 @@ class MissFinder {
  public:
   explicit MissFinder(Replay& replay) : replay_(replay) {}
 
-  // The misses since the last call.
-  std::vector<Miss> next(bool has_ended);
+  // The misses among the scanner's latest findings, and in the events since the last call.
+  std::vector<Miss> next(const std::vector<Finding>& findings, bool has_ended);
 
  private:
   std::string explain(const Finding& finding) const;

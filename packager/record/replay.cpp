@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/system/failure.hpp"
+#include "record/fleet/sources.hpp"
 #include "record/tools.hpp"
 
 namespace cubinet {
@@ -11,7 +12,7 @@ namespace {
 // A cache that a recording holds as a folder stays one, even if cubinet knows its JIT by now.
 std::vector<Jit> jits_for(const ReplayOptions& options, const Fit& fit) {
   std::vector<Jit> jits = known_jits();
-  std::set<std::string> folders(fit.folders.begin(), fit.folders.end());
+  std::set<std::string> folders = fit.folders;
   for (const std::string& name : options.folders) {
     if (std::ranges::count(jits, name, &Jit::variable) == 0) folders.insert(name);
   }
@@ -20,14 +21,22 @@ std::vector<Jit> jits_for(const ReplayOptions& options, const Fit& fit) {
 }
 
 // Runs that trust different keys share nothing, since one may hold what the other would refuse.
-fs::path folder_for(const ReplayOptions& options, const fs::path& home,
-                    Installation& installation) {
-  if (options.mode != ReplayMode::shared)
-    return CacheFolder::unique_path(home, options.mode == ReplayMode::strict ? "strict" : "record");
+CacheFolder folder_for(const ReplayOptions& options, const fs::path& home,
+                       Installation& installation) {
+  if (options.mode != ReplayMode::shared) {
+    return CacheFolder(
+        CacheFolder::unique_path(home, options.mode == ReplayMode::strict ? "strict" : "record"));
+  }
   Hasher dependencies;
   dependencies.add(installation.digest());
   for (const std::string& demand : options.trust.demands()) dependencies.add(demand);
-  return home / ("shared-" + to_hex(dependencies.finish()).substr(0, 12));
+  if (options.learns_into.empty())
+    return CacheFolder(home / ("shared-" + to_hex(dependencies.finish()).substr(0, 12)));
+  // A run must send all that it needs, and no file of another command, whose secrets it cannot
+  // know.
+  dependencies.add(options.learns_into);
+  return {home / ("learn-" + to_hex(dependencies.finish()).substr(0, 10)),
+          CacheFolder::Exclusive()};
 }
 
 std::vector<std::string> policy_of(const ReplayOptions& options) {
@@ -57,7 +66,7 @@ Replay::Replay(const ReplayOptions& options)
     : home_(recordings_home(options.cache_dir)),
       store_(home_.parent_path()),
       installation_(options.interpreter, known_packages(), store_),
-      fit_(fit_parts(options.archives, options.trust, installation_)),
+      fit_(fit_sources(options.archives, {home_, options.trust, options.timeout}, installation_)),
       jits_(jits_for(options, fit_)),
       folder_(folder_for(options, home_, installation_)),
       is_kept_(options.mode == ReplayMode::shared) {
@@ -89,7 +98,7 @@ void Replay::fill() {
 
 void Replay::prepare(const ReplayOptions& options) {
   const fs::path& root = folder_.root();
-  const bool is_shared = options.mode == ReplayMode::shared;
+  const bool is_shared = options.mode == ReplayMode::shared && options.learns_into.empty();
   fill();
   events_.emplace(folder_.path(), root, policy_of(options));
   environment_ = {{"CUBINET_CACHES", root}, {kEventsVariable, events_->path()}};

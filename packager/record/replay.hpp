@@ -15,12 +15,14 @@ enum class ReplayMode : uint8_t {
 };
 
 struct ReplayOptions {
-  std::vector<std::string> archives;
-  std::vector<std::string> folders;  // variables of further caches
+  std::vector<std::string> archives;  // files, folders or addresses
+  std::vector<std::string> folders;   // variables of further caches
   std::optional<fs::path> interpreter;
   std::string cache_dir;
   Trust trust;
   ReplayMode mode = ReplayMode::shared;
+  std::chrono::seconds timeout{};  // for fetching from one source
+  std::string learns_into;         // the label of a store, if the run learns
 };
 
 // Whether this process runs under a replay that ensures all that `options` ask for.
@@ -34,11 +36,12 @@ class Replay {
   fs::path cache_folder() const { return home_.parent_path(); }
   const CacheFolder& folder() const { return folder_; }
   // Whether filling the caches has added to the cache folder for good.
-  bool has_grown() const { return has_grown_; }
+  bool has_grown() const { return has_grown_ || fit_.has_grown; }
   const Fit& fit() const { return fit_; }
   const std::vector<Jit>& jits() const { return jits_; }
   const Environment& environment() const { return environment_; }
   Installation& installation() { return installation_; }
+  const Supply& supply() const { return *supply_; }
   Scanner& scanner() { return *scanner_; }
   EventLog& events() { return *events_; }
 

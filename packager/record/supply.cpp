@@ -139,10 +139,13 @@ void Supply::write(std::vector<const Planned*> files, const Tree& tree) const {
   uint64_t total = 0;
   for (const Planned* file : files) total += size_of(file->second);
   ByteProgress progress("filling the caches", total);
-  for (const Planned* file : files) {
+  for (size_t i = 0; i < files.size(); ++i) {
     throw_if_interrupted();
-    stage(file->second, staged(file));
-    progress.add(size_of(file->second));
+    const File& file = files[i]->second;
+    stage(file, staged(files[i]));
+    progress.add(size_of(file));
+    if (i + 1 == files.size() || files[i + 1]->second.archive != file.archive)
+      file.archive->forget_contents();
   }
 
   std::ranges::sort(files, {}, [](const Planned* each) {
@@ -152,7 +155,6 @@ void Supply::write(std::vector<const Planned*> files, const Tree& tree) const {
   });
   std::set<std::string> folders;
   for (const Planned* file : files) {
-    file->second.archive->forget_contents();
     const std::string& path = file->first;
     // What a command has left in the way goes, and no link is followed.
     for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {

@@ -186,6 +186,15 @@ std::vector<Answer> ask_compilers(const Observations& seen) {
   return answers;
 }
 
+void add_new_answers(const std::vector<Answer>& from, std::vector<Answer>& into) {
+  for (const Answer& answer : from) {
+    const auto is_it = [&](const Answer& known) {
+      return known.program == answer.program && known.argument == answer.argument;
+    };
+    if (std::ranges::none_of(into, is_it)) into.push_back(answer);
+  }
+}
+
 void install_tools(const fs::path& root, const std::vector<Jit>& jits, const Fit& fit,
                    const ToolOptions& options, Installation& installation,
                    Environment& environment) {
@@ -198,9 +207,10 @@ void install_tools(const fs::path& root, const std::vector<Jit>& jits, const Fit
   std::map<std::string, std::string> scripts;  // by the variable that names them
   for (const FittingPart& each : fit.parts) {
     const Part& part = *each.part;
-    answers.insert(answers.end(), part.answers.begin(), part.answers.end());
+    add_new_answers(part.answers, answers);
     const Jit& jit = *std::ranges::find(jits, label_of(part), &Jit::label);
-    if (jit.nvcc_variable.empty() || !has_nvcc(part.answers)) continue;
+    if (jit.nvcc_variable.empty() || !has_nvcc(part.answers) || scripts.contains(jit.nvcc_variable))
+      continue;
     const auto chosen = real_program(variable(jit.nvcc_variable));
     scripts[jit.nvcc_variable] = jit.name + "/nvcc";
     layout.files.emplace(jit.name + "/nvcc",

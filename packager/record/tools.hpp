@@ -12,6 +12,9 @@ namespace cubinet {
 // JIT may ask only on another machine.
 std::vector<Answer> ask_compilers(const Observations& seen);
 
+// Adds those answers whose questions have none yet.
+void add_new_answers(const std::vector<Answer>& from, std::vector<Answer>& into);
+
 struct ToolOptions {
   bool watches_compilers = false;
   bool is_recording = false;

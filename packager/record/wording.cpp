@@ -1,5 +1,6 @@
 #include "record/wording.hpp"
 
+#include <fmt/chrono.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -11,8 +12,11 @@
 namespace cubinet {
 
 std::string gpu_of(const Part& part) {
-  const auto gpu = std::ranges::find(part.requirements, kGpu, &Requirement::name);
-  return gpu == part.requirements.end() ? "" : gpu->version;
+  for (const Requirement& each : part.requirements) {
+    if (each.name == kGpu) return each.version;
+    if (each.name == kCapability) return each.name + ' ' + each.version;
+  }
+  return "";
 }
 
 std::string requirements_text(const Part& part) {
@@ -23,6 +27,12 @@ std::string requirements_text(const Part& part) {
     words.push_back(plain ? each.version : each.name + ' ' + each.version);
   }
   return fmt::format("{}", fmt::join(words, ", "));
+}
+
+std::string time_text(const Origin& origin) {
+  constexpr uint64_t kLastTime = 253'402'300'799;  // in the year 9999
+  return fmt::format("{:%Y-%m-%d %H:%M} UTC",
+                     fmt::gmtime(static_cast<time_t>(std::min(origin.time, kLastTime))));
 }
 
 size_t count_compiled(std::span<const CacheEntry> entries) {

@@ -97,6 +97,7 @@ void Archive::read_directory(std::string_view directory) {
       case SectionTag::shard: shard_ = decode<Shard>(section.payload); break;
       case SectionTag::parts: parts_ = decode<std::vector<Part>>(section.payload); break;
       case SectionTag::cache_entries: cache_entries_.assign(section.payload); break;
+      case SectionTag::origins: origins_ = decode<std::vector<Origin>>(section.payload); break;
       case SectionTag::signatures: is_signed_ = true; break;
       case SectionTag::launch_rules: break;
       default:

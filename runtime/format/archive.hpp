@@ -43,6 +43,7 @@ class Archive {
   // its paths stay inside its cache.
   const std::vector<Part>& parts() const { return parts_; }
   std::vector<const CacheEntry*> cache_entries() const;
+  const std::vector<Origin>& origins() const { return origins_; }
 
   uint32_t blob_count() const { return blobs_.starts.back(); }
   uint32_t block_count() const { return blocks_.starts.back(); }
@@ -87,6 +88,7 @@ class Archive {
   SetInfo set_;
   std::optional<Shard> shard_;
   std::vector<Part> parts_;
+  std::vector<Origin> origins_;
   std::string directory_;
   Digest digest_{};
   bool is_signed_ = false;

@@ -38,6 +38,13 @@ struct Part {
   static void fields(auto& s, auto& io) { io(s.jit, s.variable, s.requirements, s.answers); }
 };
 
+// A command that was recorded. A recording lists them from the latest on.
+struct Origin {
+  std::string command;  // its program and its model
+  uint64_t time = 0;    // in seconds since 1970
+  static void fields(auto& s, auto& io) { io(s.command, s.time); }
+};
+
 struct RecordedFile {
   std::string path;             // within the JIT's cache
   std::vector<uint32_t> blobs;  // its content, in order

@@ -46,6 +46,7 @@ enum class SectionTag : uint32_t {
   parts = 6,  // this and the next are in recordings alone
   cache_entries = 7,
   signatures = 8,  // optional, and the last; see signature.hpp
+  origins = 9,     // optional, in recordings
   // Empty. It keeps out the first release, which would launch entries wrongly if they have a
   // `module` or `hidden_arguments`.
   launch_rules = 16,

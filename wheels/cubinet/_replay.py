@@ -67,13 +67,14 @@ def fill_caches(archives: list[str], strict: bool, keys: Sequence[str] = ()) -> 
     words += [f"--trust={key}" for key in keys]
     words += ["--strict"] if strict or mode() == "strict" else []
     words += ["--allow-cold"] if mode() == "allow-cold" else []
+    search_path = os.pathsep.join(map(os.path.abspath, sys.path))
     # The holder keeps the caches from eviction and reports misses, until this process ends. In a
     # session of its own, it outlasts the Ctrl-C that ends this one.
     holder = subprocess.Popen(
         words,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        env={"CUBINET_PYTHON": sys.executable, **os.environ, "PYTHONPATH": search_path},
         start_new_session=True,
     )
     assert holder.stdout is not None
@@ -117,7 +118,7 @@ def replay(
     this machine. With `strict`, the process exits with status 1 if it has compiled anything.
     `trust` is the path of a public key, or several; recordings then need a signature by one.
     """
-    paths = [os.path.abspath(archive) for archive in archives]
+    paths = [path if "://" in path else os.path.abspath(path) for path in map(os.fspath, archives)]
     if name is not None or not paths:
         paths += map(str, installed_recordings(name))
     if not paths:

@@ -53,6 +53,7 @@ Contents read_contents(const std::shared_ptr<const Archive>& archive,
   }
   if (!keep) {
     contents.parts = archive->parts();
+    contents.origins = archive->origins();
     for (const CacheEntry* entry : archive->cache_entries())
       contents.cache_entries.push_back(*entry);
     for_each_blob(contents.cache_entries, [&](uint32_t blob) { module_of_blob[blob]; });

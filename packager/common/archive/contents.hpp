@@ -27,6 +27,7 @@ struct Contents {
   std::vector<Module> modules;
   std::vector<Part> parts;
   std::vector<CacheEntry> cache_entries;  // in any order; their `blobs` index `modules` too
+  std::vector<Origin> origins;
 };
 
 template <typename Visit>

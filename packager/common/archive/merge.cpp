@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "common/archive/recording.hpp"
 #include "common/system/failure.hpp"
 #include "common/system/text.hpp"
 #include "format/wire.hpp"
@@ -14,15 +15,15 @@
 namespace cubinet {
 namespace {
 
-void expect_whole_builds(const std::vector<std::string>& paths) {
+void expect_whole_builds(const std::vector<std::shared_ptr<const Archive>>& inputs) {
   struct Build {
     uint32_t count = 0;
     std::map<uint32_t, std::string> shards;
   };
   std::map<Digest, Build> builds;
   std::shared_ptr<const Archive> first;
-  for (const std::string& path : paths) {
-    const auto archive = open_archive(path);
+  for (const auto& archive : inputs) {
+    const std::string& path = archive->label();
     // No lock names a recording, so recordings of any name may be joined.
     if (!archive->parts().empty() && archive->entries().empty()) continue;
     if (!first) first = archive;
@@ -53,53 +54,26 @@ void expect_whole_builds(const std::vector<std::string>& paths) {
   }
 }
 
-uint64_t unpacked_size(const std::string& path) {
-  const Archive archive(Storage::file(path));
+uint64_t unpacked_size(const Archive& archive) {
   uint64_t size = 0;
   for (uint32_t blob = 0; blob < archive.blob_count(); ++blob) size += archive.blob(blob).size;
   return size;
 }
 
-// Two parts are one if they have the same requirements, and no compiler gave them two answers.
-bool absorb(Part& into, const Part& part) {
-  if (into.jit != part.jit || into.variable != part.variable ||
-      into.requirements != part.requirements)
-    return false;
-  std::vector<Answer> answers = into.answers;
-  for (const Answer& answer : part.answers) {
-    if (std::ranges::count(answers, answer) > 0) continue;
-    const auto is_asked = [&](const Answer& each) {
-      return each.program == answer.program && each.argument == answer.argument;
-    };
-    if (std::ranges::any_of(into.answers, is_asked)) return false;
-    answers.push_back(answer);
-  }
-  into.answers = std::move(answers);
-  return true;
-}
-
-Digest content_digest(const CacheEntry& entry, const Contents& contents) {
-  Hasher hasher;
-  for (const RecordedFile& file : entry.files) {
-    for (const uint32_t blob : file.blobs) hasher.add(contents.modules[blob].digest);
-  }
-  return hasher.finish();
-}
-
 class Merger {
  public:
-  void add(const std::string& path, ByteProgress& progress) {
-    Contents part = read_contents(open_archive(path, Trust::of_environment()), {}, &progress);
+  void add(const std::shared_ptr<const Archive>& archive, ByteProgress& progress) {
+    const std::string& path = archive->label();
+    Contents part = read_contents(archive, {}, &progress);
     if (merged.entries.empty()) {
       const bool both_recordings = !merged.parts.empty() && part.entries.empty();
       merged.name = both_recordings && merged.name != part.name ? "" : part.name;
       merged.version = both_recordings && merged.version != part.version ? "" : part.version;
     }
     const uint32_t first_module = merged.modules.size();
-    if (const size_t dropped = join_recorded(part, first_module, merged)) {
-      warn(fmt::format(
-          "{} of {} left out, since an earlier recording has other content under the same key",
-          counted(dropped, "entry", "entries"), path + (dropped == 1 ? " is" : " are")));
+    if (const size_t dropped = recordings_.add(part, first_module)) {
+      dropped_ += dropped;
+      losers_.push_back(path);
     }
     for (Module& module : part.modules) {
       if (!module.path.empty() && !agrees(files_, module.path, module.digest, path)) {
@@ -131,6 +105,16 @@ class Merger {
     }
   }
 
+  void warn_of_dropped_entries() const {
+    if (losers_.empty()) return;
+    warn(fmt::format(
+        "{} of {} {} left out, since an earlier recording has other content under the same key",
+        counted(dropped_, "entry", "entries"),
+        losers_.size() <= 3 ? fmt::format("{}", fmt::join(losers_, ", "))
+                            : counted(losers_.size(), "recording"),
+        dropped_ == 1 ? "is" : "are"));
+  }
+
   Contents merged;
 
  private:
@@ -145,6 +129,9 @@ class Merger {
     return record.try_emplace(key, Seen{digest, archive}).first->second.digest == digest;
   }
 
+  RecordingJoiner recordings_{merged};
+  size_t dropped_ = 0;
+  std::vector<std::string> losers_;
   Record files_;
   Record sources_;
   Record artifacts_;
@@ -152,38 +139,16 @@ class Merger {
 
 }  // namespace
 
-size_t join_recorded(const Contents& from, uint32_t first_module, Contents& into) {
-  std::vector<uint32_t> places;
-  for (const Part& part : from.parts) {
-    const auto same =
-        std::ranges::find_if(into.parts, [&](Part& each) { return absorb(each, part); });
-    places.push_back(same - into.parts.begin());
-    if (places.back() == into.parts.size()) into.parts.push_back(part);
-  }
-  std::map<std::pair<uint32_t, std::string_view>, const CacheEntry*> held;
-  for (const CacheEntry& entry : into.cache_entries) held[{entry.part, entry.identity()}] = &entry;
-  std::vector<CacheEntry> added;
-  size_t dropped = 0;
-  for (const CacheEntry& entry : from.cache_entries) {
-    const auto rival = held.find({places[entry.part], entry.identity()});
-    if (rival == held.end()) {
-      added.emplace_back(entry).part = places[entry.part];
-    } else if (content_digest(*rival->second, into) != content_digest(entry, from)) {
-      ++dropped;
-    }
-  }
-  for_each_blob(added, [&](uint32_t& blob) { blob += first_module; });
-  std::ranges::move(added, std::back_inserter(into.cache_entries));
-  return dropped;
-}
-
-Contents merge_archives(const std::vector<std::string>& paths) {
-  expect_whole_builds(paths);
+Contents merge_archives(const std::vector<std::shared_ptr<const Archive>>& inputs) {
+  expect_whole_builds(inputs);
   uint64_t total = 0;
-  for (const std::string& path : paths) total += naming(path, [&] { return unpacked_size(path); });
+  for (const auto& archive : inputs) {
+    total += naming(archive->label(), [&] { return unpacked_size(*archive); });
+  }
   ByteProgress progress("reading", total);
   Merger merger;
-  for (const std::string& path : paths) merger.add(path, progress);
+  for (const auto& archive : inputs) merger.add(archive, progress);
+  merger.warn_of_dropped_entries();
   return std::move(merger.merged);
 }
 

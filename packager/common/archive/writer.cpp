@@ -143,6 +143,8 @@ PackedArchive::PackedArchive(const Contents& contents, unsigned jobs, const Stor
     // Not optional: an earlier release would take a recording for an empty archive.
     sections.push_back(index.add(SectionTag::cache_entries, layout.cache_entries));
     sections.push_back({SectionTag::parts, false, encode(layout.parts)});
+    if (!contents.origins.empty())
+      sections.push_back({SectionTag::origins, true, encode(contents.origins)});
   }
   if (std::ranges::any_of(layout.entries, [](const Entry& entry) {
         return !entry.module.empty() || entry.compiled.hidden_arguments > 0;

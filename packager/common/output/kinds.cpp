@@ -57,6 +57,10 @@ bool is_misses(const fs::path& /*path*/, std::string_view start) {
   return resembles(start, "{\n  \"misses\": [");
 }
 
+bool is_metrics(const fs::path& /*path*/, std::string_view start) {
+  return resembles(start, "# HELP cubinet_entries_supplied");
+}
+
 // A zip file whose first member is the package of a kernel wheel. Its name follows a 30-byte
 // header.
 bool is_wheel(const fs::path& /*path*/, std::string_view start) {
@@ -80,6 +84,7 @@ const OutputKind kLockOutput{"a lock", is_lock, true};
 const OutputKind kReportOutput{"a report", is_report};
 const OutputKind kHeaderOutput{"a header of launchers", is_header};
 const OutputKind kMissesOutput{"a list of misses", is_misses};
+const OutputKind kMetricsOutput{"a file of metrics", is_metrics};
 const OutputKind kWheelOutput{"a kernel wheel", is_wheel, true};
 const OutputKind kSecretKeyOutput{"a secret key", is_secret_key, true, true};
 const OutputKind kPublicKeyOutput{"a public key", is_public_key, true};
@@ -89,7 +94,7 @@ const OutputKind* kind_of(const fs::path& path, std::string_view start) {
   // An archive comes last, as it may be known by its name alone.
   for (const OutputKind* kind :
        {&kWheelOutput, &kLockOutput, &kReportOutput, &kHeaderOutput, &kMissesOutput,
-        &kSecretKeyOutput, &kPublicKeyOutput, &kArchiveOutput}) {
+        &kMetricsOutput, &kSecretKeyOutput, &kPublicKeyOutput, &kArchiveOutput}) {
     if (kind->recognises(path, start)) return kind;
   }
   return nullptr;

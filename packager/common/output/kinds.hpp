@@ -25,6 +25,7 @@ extern const OutputKind kLockOutput;
 extern const OutputKind kReportOutput;
 extern const OutputKind kHeaderOutput;
 extern const OutputKind kMissesOutput;
+extern const OutputKind kMetricsOutput;
 extern const OutputKind kWheelOutput;
 extern const OutputKind kSecretKeyOutput;
 extern const OutputKind kPublicKeyOutput;

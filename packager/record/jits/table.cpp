@@ -117,15 +117,17 @@ Jit jax_jit() {
     finding.needs_this_cpu = true;  // any of them may be compiled for the CPU
     return true;
   };
-  return {"jax",
-          "JAX_COMPILATION_CACHE_DIR",
-          {"jax", "jaxlib"},
-          {{"*-cache", "kernel", describe}, {"*-atime", kData}, {"*.lockfile", kLocal}},
-          [](Environment& environment, Installation&) {
-            // Otherwise it keeps only slow compiles, under keys that hold the cache's path.
-            set_default(environment, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0");
-            set_default(environment, "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES", "none");
-          }};
+  return {.name = "jax",
+          .variable = "JAX_COMPILATION_CACHE_DIR",
+          .requirements = {"jax", "jaxlib"},
+          .rules = {{"*-cache", "kernel", describe}, {"*-atime", kData}, {"*.lockfile", kLocal}},
+          .configure =
+              [](Environment& environment, Installation&) {
+                // Otherwise it keeps only slow compiles, under keys that hold the cache's path.
+                set_default(environment, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0");
+                set_default(environment, "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES", "none");
+              },
+          .depends_on_gpu_model = true};
 }
 
 // What the driver compiles from PTX, and what NVRTC compiles. Their keys hold their versions.
@@ -186,7 +188,10 @@ const std::vector<Jit>& known_jits() {
 }
 
 Jit folder_jit(const std::string& variable) {
-  return {"folder", variable, {}, with_common_rules({}, {})};
+  return {.name = "folder",
+          .variable = variable,
+          .rules = with_common_rules({}, {}),
+          .depends_on_gpu_model = true};
 }
 
 std::string folder_variable_fault(const std::string& variable) {

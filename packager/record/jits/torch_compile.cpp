@@ -177,7 +177,8 @@ Jit inductor_jit() {
           .variable = "TORCHINDUCTOR_CACHE_DIR",
           .requirements = {"torch", "triton", kPython},
           .rules = inductor_rules(),
-          .settings = graph_settings};
+          .settings = graph_settings,
+          .depends_on_gpu_model = true};
 }
 
 Jit vllm_jit() {
@@ -195,7 +196,8 @@ Jit vllm_jit() {
           .requirements = {"vllm", "torch", "triton", kPython},
           .rules = rules,
           .configure = ask_for_one_file,
-          .settings = graph_settings};
+          .settings = graph_settings,
+          .depends_on_gpu_model = true};
 }
 
 }  // namespace cubinet
