@@ -8,6 +8,8 @@ the work folder, so the stages may be run one at a time:
   warm     starts the stock server again
   replay   starts from the recording alone
   wheel    starts the plain command, with the recording's wheel installed
+  learn    starts cold, and learns into the store
+  fleet    starts from the store alone
 
 Stages that are joined by "+" run at the same time, and so meet the same load. Words after "--" go
 to the server.
@@ -53,6 +55,7 @@ class Trial:
         self.recorder = [given.recorder] if given.recorder else CUBINET
         self.archive, self.home = self.folder / "model.cubinet", self.folder / "home"
         self.stock_home: Path = given.work / self.framework / "stock"
+        self.store: str = given.store or f"{self.folder}/store"
         self.folder.mkdir(exist_ok=True)
 
     def _start(self, stage: str, home: Path, wrap: Callable[[Node, int], Node]) -> None:
@@ -124,15 +127,27 @@ class Trial:
             lambda node, _: self._elsewhere(node.words, node.variables | installed),
         )
 
+    def learn(self) -> None:
+        run = [*CUBINET, "run", self.store, "--learn", self.store, "--"]
+        self._start("learn", self.home, lambda node, _: Node(run + node.words, node.variables))
+
+    def fleet(self) -> None:
+        run = [*CUBINET, "run", self.store, "--strict", "--metrics=/dev/stderr", "--"]
+        self._start(
+            "fleet", self.home, lambda node, _: self._elsewhere(run + node.words, node.variables)
+        )
+
     def report(self) -> bool:
         """Prints a table. False if a start from the recording compiled, or gave other results."""
-        if not self.archive.exists():
+        colds = self.results("record") + self.results("learn")
+        if not colds:
             return True
-        cold = self.results("record")[0]
-        print(f"\n{self.folder.name}: the recording has {self.archive.stat().st_size} bytes")
+        cold = colds[0]
+        if self.archive.exists():
+            print(f"\n{self.folder.name}: the recording has {self.archive.stat().st_size} bytes")
         print("| Start | First token | Each | Compilers | Misses | The cold scores |")
         is_right = True
-        for stage in "record", "warm", "replay", "wheel":
+        for stage in "record", "learn", "warm", "replay", "wheel", "fleet":
             if not (runs := self.results(stage)):
                 continue
             times = [run.get("seconds", float("nan")) for run in runs]
@@ -140,7 +155,7 @@ class Trial:
             same = "scores" in cold and all(run.get("scores") == cold["scores"] for run in runs)
             cells = stage, f"{statistics.median(times)} s", times, compilers, misses, same
             print("|", " | ".join(map(str, cells)), "|")
-            is_right &= stage in ("record", "warm") or (same and compilers == misses == 0)
+            is_right &= stage in ("record", "learn", "warm") or (same and compilers == misses == 0)
         return is_right
 
 
@@ -151,6 +166,7 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="a short absolute path, such as /tmp/start")
     parser.add_argument("--stages", nargs="+", default=["record+prime", *["warm+replay"] * 3])
     parser.add_argument("--recorder", help="another cubinet command, such as an earlier release")
+    parser.add_argument("--store", help="a folder or an s3:// prefix. Default: in the work folder")
     words = sys.argv[1:] + ["--"]
     given = parser.parse_args(words[: words.index("--")])
     trial = Trial(given, words[words.index("--") + 1 : -1])

@@ -72,7 +72,9 @@ int pack_recording(Replay& replay, const RecordOptions& options, const Packing& 
   std::vector<Work> work = replay.events().read();
   Contents contents =
       capture(replay, replay.scanner().next(true), std::move(work), {packing.jobs()});
-  contents.origins = {origin_of(options.command.words)};
+  const std::string fixed = variable("SOURCE_DATE_EPOCH");
+  const uint64_t date = fixed.empty() ? time(nullptr) : std::strtoull(fixed.c_str(), nullptr, 10);
+  contents.origins = {{describe_command(options.command.words), date}};
   const size_t compiled = count_compiled(contents.cache_entries);
   if (compiled == 0 && !base) {
     say(

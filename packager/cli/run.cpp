@@ -24,7 +24,7 @@ struct RunOptions {
   }
 };
 
-ReportOptions report_options(const RunOptions& options) {
+RunReportOptions report_options(const RunOptions& options) {
   const ReplayingOptions& replaying = options.replaying;
   std::vector<fs::path> inputs(replaying.trust.begin(), replaying.trust.end());
   for (const std::string& path : replaying.archives)
@@ -44,7 +44,7 @@ ReportOptions report_options(const RunOptions& options) {
 struct PreparedRun {
   explicit PreparedRun(const RunOptions& options) {
     const ReplayingOptions& replaying = options.replaying;
-    ReportOptions reporting = report_options(options);
+    RunReportOptions reporting = report_options(options);
     replay = start_replay(replaying, "give --allow-cold");
     for (const Skipped& skipped : replay->fit().surprises()) warn(skipped.text());
     if (!replaying.learn.empty()) {

@@ -10,7 +10,7 @@ namespace cubinet {
 
 using std::chrono::milliseconds;
 
-RunReport::RunReport(Replay& replay, ReportOptions options)
+RunReport::RunReport(Replay& replay, RunReportOptions options)
     : replay_(replay), options_(std::move(options)), finder_(replay) {
   if (options_.misses || options_.metrics) usage_.emplace(replay.supply(), replay.folder().root());
   write_files(false);

@@ -12,7 +12,7 @@
 
 namespace cubinet {
 
-struct ReportOptions {
+struct RunReportOptions {
   bool strict = false;
   std::optional<Output> misses;   // JSON
   std::optional<Output> metrics;  // Prometheus's text format
@@ -21,7 +21,7 @@ struct ReportOptions {
 
 class RunReport {
  public:
-  RunReport(Replay& replay, ReportOptions options);
+  RunReport(Replay& replay, RunReportOptions options);
 
   // Returns when to look again, so that looking takes a small share of one core.
   std::chrono::milliseconds update();
@@ -38,7 +38,7 @@ class RunReport {
   std::string metrics_text() const;
 
   Replay& replay_;
-  ReportOptions options_;
+  RunReportOptions options_;
   MissFinder finder_;
   std::optional<UsageWatcher> usage_;
   std::vector<Miss> misses_;

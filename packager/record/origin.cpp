@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <ctime>
 
 #include "common/system/child.hpp"
 #include "common/system/files.hpp"
@@ -37,10 +36,6 @@ std::string describe_command(const std::vector<std::string>& words) {
            !secrets.find_in(word).empty();
   });
   return fmt::format("{}", fmt::join(kept, " "));
-}
-
-Origin origin_of(const std::vector<std::string>& words) {
-  return {describe_command(words), static_cast<uint64_t>(std::time(nullptr))};
 }
 
 }  // namespace cubinet

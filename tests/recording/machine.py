@@ -83,6 +83,12 @@ class Machine:
         path.write_text(text)
         return path
 
+    def online(self, variables=()):
+        """With the Python that moves recordings. No test may reach a cloud's metadata service."""
+        own = {"CUBINET_PYTHON": sys.executable, "PYTHONPATH": os.environ["PYTHONPATH"]}
+        self.env |= own | {"AWS_EC2_METADATA_DISABLED": "true"} | dict(variables)
+        return self
+
     def without_compilers(self):
         self.env["PATH"] = self.env["CUDA_HOME"] = str(self.home / "empty")
         return self

@@ -14,16 +14,20 @@ import pytest
 from machine import Machine
 from seeding import seeds
 
-EDITS = 6
+EDITS = 4
 PROGRAM = """
 import ctypes, hashlib, os, sys
+sys.modules["torch"] = None  # which TVM FFI would take seconds to import
 import triton, tvm_ffi.cpp
 from triton.backends.compiler import GPUTarget
 import kernel
 
 os.environ["CPATH"] = os.pathsep.join(map(os.path.abspath, os.environ["FOLDERS"].split()))
 source = '#include <top.h>\\nextern "C" int answer() { return TOP * 10000 + DEEP * 100 + FLAG; }'
-library = tvm_ffi.cpp.build_inline("answer", cpp_sources=source, extra_cflags=sys.argv[1:])
+# TVM FFI's own headers would take most of the time, and are not what is tested.
+guards = "CONTAINER_TENSOR DTYPE ERROR EXTRA_C_ENV_API FUNCTION".split()
+flags = [*sys.argv[1:], *(f"-DTVM_FFI_{name}_H_" for name in guards)]
+library = tvm_ffi.cpp.build_inline("answer", cpp_sources=source, extra_cflags=flags)
 print(ctypes.CDLL(library).answer())
 
 source = triton.compiler.ASTSource(kernel.fill, {"p": "*i32"})

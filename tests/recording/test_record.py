@@ -185,6 +185,7 @@ def test_commands_that_extend_one_recording_at_once_lose_nothing(recorder, recor
 
 def test_equal_caches_give_equal_archives_on_any_machine(recorder, server):
     script = "echo $CACHE >paths; seq 1000 >numbers; touch -d yesterday paths"
+    recorder.env["SOURCE_DATE_EPOCH"] = server.env["SOURCE_DATE_EPOCH"] = "1700000000"
     recorder.record_folder(script, "--name", "n", "--version", "2.0")
     first = recorder.archive.read_bytes()
     server.record_folder(script, "--name", "n", "--version", "2.0")

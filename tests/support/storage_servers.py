@@ -1,4 +1,4 @@
-"""Real storage for sccache, on loopback: Redis, and SeaweedFS for S3."""
+"""Real storage on loopback: Redis, SeaweedFS for S3, and a container registry."""
 
 import hashlib
 import json
@@ -13,14 +13,15 @@ from pathlib import Path
 from typing import Any
 
 HOST = "127.0.0.1"
-_USER, _PASSWORD, _BUCKET = "builder", "loopback-only", "compiles"
+_USER, _PASSWORD, BUCKET = "builder", "loopback-only", "compiles"
+READER = "reader"  # a user of S3 with the same password, who may not write
 
 
 @dataclass(frozen=True)
 class Storage:
     server: "subprocess.Popen[bytes]"
     port: int
-    variables: dict[str, str]  # that point sccache at it
+    variables: dict[str, str]  # that point a client at it
 
 
 def free_ports(count: int) -> list[int]:
@@ -59,9 +60,12 @@ def redis(folder: Path) -> Iterator[Storage]:
 
 @contextmanager
 def s3(folder: Path) -> Iterator[Storage]:
-    identity = {"name": _USER, "credentials": [{"accessKey": _USER, "secretKey": _PASSWORD}]}
-    identities = {"identities": [identity | {"actions": ["Admin", "Read", "Write", "List"]}]}
-    (folder / "s3.json").write_text(json.dumps(identities))
+    users = {_USER: ["Admin", "Read", "Write", "List"], READER: ["Read", "List"]}
+    identities = [
+        {"name": name, "credentials": [{"accessKey": name, "secretKey": _PASSWORD}], "actions": may}
+        for name, may in users.items()
+    ]
+    (folder / "s3.json").write_text(json.dumps({"identities": identities}))
     roles = "s3", "master", "volume", "filer"
     options = [f"-{role}.port{kind}" for role in roles for kind in ("", ".grpc")]
     ports = free_ports(len(options))
@@ -82,15 +86,16 @@ def s3(folder: Path) -> Iterator[Storage]:
         """A new master grants one write, and then refuses the rest of its first 15 seconds."""
         signing = "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"{_USER}:{_PASSWORD}"
         no_body = "--header", f"x-amz-content-sha256: {hashlib.sha256().hexdigest()}"
-        write = f"http://{HOST}:{ports[2]}/dir/assign?collection={_BUCKET}"
-        bucket = *signing, *no_body, "--request", "PUT", f"{endpoint}/{_BUCKET}"
+        write = f"http://{HOST}:{ports[2]}/dir/assign?collection={BUCKET}"
+        bucket = *signing, *no_body, "--request", "PUT", f"{endpoint}/{BUCKET}"
         return succeeds(write) and succeeds(write) and succeeds(*bucket)
 
     variables = {
-        "SCCACHE_BUCKET": _BUCKET,
+        "SCCACHE_BUCKET": BUCKET,
         "SCCACHE_ENDPOINT": endpoint,
         "SCCACHE_REGION": "us-east-1",
         "SCCACHE_S3_USE_SSL": "false",
+        "AWS_ENDPOINT_URL": endpoint,
         "AWS_ACCESS_KEY_ID": _USER,
         "AWS_SECRET_ACCESS_KEY": _PASSWORD,
         "AWS_EC2_METADATA_DISABLED": "true",
@@ -101,6 +106,20 @@ def s3(folder: Path) -> Iterator[Storage]:
     finally:
         for role, port in zip(roles, ports[1::2], strict=True):
             Path(f"/tmp/seaweedfs-{role}-grpc-{port}.sock").unlink(missing_ok=True)
+
+
+@contextmanager
+def registry(folder: Path, auth: dict[str, Any] | None = None) -> Iterator[Storage]:
+    (port,) = free_ports(1)
+    settings = {
+        "version": "0.1",
+        "storage": {"filesystem": {"rootdirectory": str(folder)}},
+        "http": {"addr": f"{HOST}:{port}"},
+    }
+    (folder / "config.yml").write_text(json.dumps(settings | ({"auth": auth} if auth else {})))
+    words, log = ["docker-registry", "serve", "config.yml"], folder / "server.log"
+    with _serving(words, folder, lambda: "listening on" in log.read_text()) as server:
+        yield Storage(server, port, {})
 
 
 class Sccache:

@@ -54,7 +54,7 @@ void Learner::pack_batch() {
     Contents one = batch;
     keep_recorded(one, [&](const CacheEntry& entry) { return entry.part == part; });
     one.name = "learned";
-    one.origins = {origin_of(command_)};
+    one.origins = {{describe_command(command_), static_cast<uint64_t>(time(nullptr))}};
     const fs::path packed = outbox_.path() / fmt::format("packed-{}", getpid());
     PackedArchive(one, 1, nullptr).write(packed);
     const fs::path named = outbox_.root() / learned_name(Archive(Storage::file(packed)));

@@ -25,6 +25,8 @@ Config config_from_environment() {
       config.devices.clear();
     } else if (word.starts_with("driver=") && value >> major >> mark >> minor) {
       config.driver = 1000 * major + 10 * minor;
+    } else if (word.starts_with("model=")) {
+      value >> config.model;
     } else if (word.starts_with("cc=")) {
       config.devices.clear();
       for (; value >> major >> mark >> minor; value >> mark) {

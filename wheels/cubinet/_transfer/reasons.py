@@ -4,12 +4,13 @@ import re
 
 from cubinet._transfer.base import Refusal
 
-_DENIED = "access is denied. Check the credentials, and what they may do"
 _REASONS = {
     r"certificate|SSLError": "its certificate is not trusted. Name your CA's file in SSL_CERT_FILE",
     r"NoSuchBucket": "there is no such bucket. Check the address",
     r"without LOCATION|PermanentRedirect": "the bucket is in another region. Set AWS_REGION",
-    r"\b40[13] (Client|Forbidden|Unauthorized)|PermissionDenied|request for authentication": _DENIED,
+    r"\b40[13] (Client|Forbidden|Unauthorized)|PermissionDenied|request for authentication": (
+        "access is denied. Check the credentials, and what they may do"
+    ),
     r"\b404 (Client|Not Found)|NotFound": "there is nothing at that address. Check it",
     r"\b5\d\d (Server|[A-Z][a-z]+ [A-Z])": "the server has failed. Try again later",
     r"timed? ?out": "the server does not answer. Try again later",
