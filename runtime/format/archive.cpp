@@ -3,6 +3,7 @@
 #include <zstd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <utility>
 
@@ -22,13 +23,25 @@ bool has_base(const Block& block) {
   return block.codec == Codec::zstd_prefix || block.codec == Codec::zstd_dictionary;
 }
 
+// A new context asks the CPU for its features, which in a virtual machine takes longer than
+// decompressing a page. So the last one is kept.
+auto borrow_context() {
+  static std::atomic<ZSTD_DCtx*> spare = nullptr;
+  const auto give_back = [](ZSTD_DCtx* used) {
+    ZSTD_DCtx_reset(used, ZSTD_reset_session_and_parameters);
+    ZSTD_freeDCtx(spare.exchange(used));
+  };
+  ZSTD_DCtx* context = spare.exchange(nullptr);
+  if (context == nullptr) context = ZSTD_createDCtx();
+  if (context == nullptr) throw std::bad_alloc();
+  return std::unique_ptr<ZSTD_DCtx, decltype(give_back)>(context, give_back);
+}
+
 std::string decompress(const Block& block, std::string_view stored, std::string_view base) {
   if (ZSTD_getFrameContentSize(stored.data(), stored.size()) != block.size) {
     fail(CUBINET_DAMAGED, "a block's size is not the one in the index");
   }
-  const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(),
-                                                                   ZSTD_freeDCtx);
-  if (!context) throw std::bad_alloc();
+  const auto context = borrow_context();
   if (block.codec == Codec::zstd_prefix) {
     ZSTD_DCtx_refPrefix(context.get(), base.data(), base.size());
   } else if (block.codec == Codec::zstd_dictionary) {

@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <future>
 
+#include "common/archive/contents.hpp"
 #include "common/system/child.hpp"
 #include "common/system/failure.hpp"
 #include "common/system/process.hpp"
@@ -50,18 +52,19 @@ fs::path mirror_path(const Address& address, const FetchOptions& options) {
 class Mirror {
  public:
   Mirror(const Address& address, const FetchOptions& options)
-      : address_(address), options_(options), folder_(mirror_path(address, options)) {
-    open_copies("");
-  }
+      : address_(address), options_(options), folder_(mirror_path(address, options)) {}
 
   void update() {
     // It is in the home, so that a file is renamed from it, and is evicted if this is killed.
     const CacheFolder staging(CacheFolder::unique_path(options_.home, "fetch"));
+    const auto storage =
+        open_storage(address_, std::chrono::steady_clock::now() + options_.timeout);
+    auto listing = std::async(std::launch::async,
+                              [&] { return storage->list(options_.requirements, staging.root()); });
+    open_copies("");
     std::vector<std::string> wanted;
     try {
-      const auto storage =
-          open_storage(address_, std::chrono::steady_clock::now() + options_.timeout);
-      wanted = compare(storage->list(options_.requirements, staging.root()), staging.root());
+      wanted = compare(listing.get(), staging.root());
       if (!wanted.empty()) storage->get(wanted, staging.root());
     } catch (const std::runtime_error& error) {
       fetched_.failures.emplace_back(address_.label(), error.what());
@@ -107,6 +110,8 @@ class Mirror {
       try {
         ArchivePointer copy = map_archive(entry.path(), label_of(name));
         if (copy->cut_short()) stop("it is cut short");
+        // This reads its index now, while the listing is under way.
+        for (const CacheEntry* each : copy->cache_entries()) size_of(*copy, *each);
         copies_[name] = std::move(copy);
       } catch (const Error&) {
         unlink(entry.path().c_str());  // a power cut has damaged it, so it is fetched again
