@@ -21,7 +21,7 @@ STOCK = {
     "vllm": {
         "fp8": ("", "--moe-backend=deep_gemm"),
         "bf16": ("--moe-backend=triton", "--moe-backend=triton --attention-backend=TRITON_ATTN"),
-        "mxfp4": ("", "--moe-backend=marlin"),
+        "mxfp4": ("", "--moe-backend=humming"),
         "int4": ("", "--moe-backend=triton"),
     },
     "sglang": {
