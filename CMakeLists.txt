@@ -3,6 +3,9 @@ project(cubinet VERSION 0.1.0 LANGUAGES CXX)
 
 option(CUBINET_TESTS "Build the examples, benchmarks and tests (needs nvcc)" ON)
 option(CUBINET_BLACKWELL "Let libcubinet_ops launch the Blackwell kernels (needs CUTLASS)" ON)
+include(CMakeDependentOption)
+cmake_dependent_option(CUBINET_PYTHON_BINDINGS "Build the Python package's extension module" OFF
+  "NOT CUBINET_TESTS;NOT SKBUILD" ON)
 option(CUBINET_STATIC_LIBSTDCXX "Put GCC's C++ library inside each binary, for older systems" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -48,6 +51,9 @@ include(cmake/toolkit.cmake)
 add_subdirectory(runtime)
 add_subdirectory(packager)
 add_subdirectory(kernels)
+if(CUBINET_PYTHON_BINDINGS)
+  add_subdirectory(wheels/native)
+endif()
 include(cmake/install.cmake)
 
 if(CUBINET_TESTS)

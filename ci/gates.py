@@ -17,7 +17,7 @@ ARCHIVE_BUDGET = 4_000_000
 HOPPER_BUDGET = 3_000_000
 WHEEL_BUDGET = 7_000_000
 
-BINARIES = "bin/cubinet", "lib/libcubinet.so.1", "lib/libcubinet_ops.so.1"
+BINARIES = "bin/cubinet", "lib/libcubinet.so.1", "lib/libcubinet_ops.so.1", "_native.abi3.so"
 
 Version = tuple[int, ...]
 

@@ -15,10 +15,9 @@ import cubinet
 
 SCRIPTS = Path(sys.executable).parent
 OPERATORS = """
-from cubinet._engine import Engine
-engine = Engine(lambda device: 0)
-engine.preload(0)
-print(engine.implementation(0))
+from cubinet._loader import operators
+operators.preload(0)
+print(operators.implementation(0))
 """
 
 

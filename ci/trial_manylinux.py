@@ -1,4 +1,4 @@
-"""Runs a manylinux wheel's command and libraries on glibc 2.28, under qemu-user if it is for Arm.
+"""Runs a manylinux wheel's command, libraries and bindings on glibc 2.28, under qemu-user for Arm.
 
 Usage: trial_manylinux.py WHEEL TOOLCHAIN ARCHIVE NVCC, with this machine's `cubinet` on PATH.
 TOOLCHAIN is the CPU's folder from ci/manylinux, and the stand-in driver lies beside the wheel.
@@ -13,6 +13,17 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 NO_KERNEL = 7  # the status, which the probe exits with
+BINDINGS = """
+import os, sys
+sys.path.insert(0, os.getcwd())
+import cubinet
+kernel = cubinet.KernelSet(sys.argv[1]).find("saxpy", {"items": 4})
+kernel.launch(1, None, 2.0, None, None, 0)
+try:
+    kernel.launch(1, None, None, None, None, 0)
+except TypeError as error:
+    print(error)
+"""
 
 
 def require(condition: bool, claim: str) -> None:
@@ -59,6 +70,9 @@ def main(wheel: Path, toolchain: Path, archive: Path, nvcc: Path) -> None:
     print(f"{wheel.name}, on glibc 2.28 and the stand-in driver, which runs no kernel:")
     example = ROOT / "examples/saxpy/manifest.json"
     require(writes_the_same("build", example, "--nvcc", nvcc), "build writes the same bytes")
+    printed = run(toolchain / "python/bin/python3.10", "-Ic", BINDINGS, "theirs.cubinet")
+    require("saxpy" in Path("launches-9.0").read_text(), "Python 3.10 launches a kernel")
+    require(printed.startswith("argument 1 of saxpy"), "the bindings report an error")
     require(
         writes_the_same("filter", archive, "--targets", "sm_90a,compute_80"),
         "repacking the shipped kernels writes the same bytes",

@@ -9,6 +9,7 @@ set(CMAKE_C_COMPILER ${manylinux}/compilers/bin/${cpu}-conda-linux-gnu-gcc)
 set(CMAKE_CXX_COMPILER ${manylinux}/compilers/bin/${cpu}-conda-linux-gnu-g++)
 set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
 set(CUBINET_STATIC_LIBSTDCXX ON CACHE BOOL "")
+set(CUBINET_PYTHON_INCLUDE ${manylinux}/${cpu}/python/include/python3.10 CACHE PATH "")
 
 # This machine's own libraries need a newer glibc, so they are kept out.
 list(PREPEND CMAKE_PREFIX_PATH ${manylinux}/${cpu} ${manylinux}/headers)

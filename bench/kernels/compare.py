@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from cubinet import _ops_abi as abi
-from cubinet._suite.library import Ops
+from cubinet._check.suite import abi
+from cubinet._check.suite.library import Ops
 from models import model_cases
 from timing import Graph
 from work import Case, GemmWork, built_ops

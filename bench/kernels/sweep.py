@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
-from cubinet._suite.library import Ops
+from cubinet._check.suite.library import Ops
 from timing import microseconds
 from work import Case, GemmWork, built_ops
 

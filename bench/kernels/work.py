@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from cubinet import _ops_abi as abi
-from cubinet._suite.experts import choices
-from cubinet._suite.library import FP8, Ops
-from cubinet._suite.problems import Gemm, blocks
+from cubinet._check.suite import abi
+from cubinet._check.suite.experts import choices
+from cubinet._check.suite.library import FP8, Ops
+from cubinet._check.suite.problems import Gemm, blocks
 from timing import Call, copies_of
 
 BUILD = Path(os.environ.get("CUBINET_BUILD_DIR", Path(__file__).parents[2] / "build"))

@@ -115,7 +115,7 @@ class Trial:
         self._start("replay", self.home, wrap)
 
     def wheel(self) -> None:
-        packing = [sys.executable, "-m", "cubinet._wheel", str(self.archive), "-o"]
+        packing = [sys.executable, "-m", "cubinet._packaging.command", str(self.archive), "-o"]
         built = subprocess.check_output([*packing, self.folder], text=True)
         with zipfile.ZipFile(built.strip()) as wheel:
             wheel.extractall(self.folder / "site")

@@ -31,7 +31,7 @@ def python(machine, code, status=0, **variables):
 
 
 def install(machine):
-    words = sys.executable, "-m", "cubinet._wheel", machine.archive, "-o", machine.home
+    words = sys.executable, "-m", "cubinet._packaging.command", machine.archive, "-o", machine.home
     wheel = subprocess.check_output(words, text=True).strip()
     assert wheel.endswith("/r_recording-0-py3-none-any.whl")
     zipfile.ZipFile(wheel).extractall(machine.home / "site")

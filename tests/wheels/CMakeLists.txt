@@ -27,3 +27,7 @@ target_include_directories(stand_in_record PRIVATE ..)
 target_compile_options(stand_in_record PRIVATE -O0)
 target_link_libraries(stand_in_record PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(stand_in_record PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CUBINET_STAND_IN_DIR})
+
+add_library(torch_stand_in MODULE torch_stand_in.cpp)
+target_link_libraries(torch_stand_in PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(torch_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CUBINET_STAND_IN_DIR})

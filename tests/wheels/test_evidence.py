@@ -5,7 +5,7 @@ import json
 import sys
 
 import pytest
-from cubinet._files import SUITE
+from cubinet._loader.files import SUITE
 from running import ROOT, build_altered, python, run
 
 # In place of the numeric suite, which needs a GPU.
@@ -34,7 +34,7 @@ def check(saxpy, stand_in, tmp_path):
     (tmp_path / "suite/test_more.py").write_text("def test_more(): pass")
 
     def check(*options, name="report.json", cc="9.0", **variables):
-        code = "from cubinet._check import *; "
+        code = "from cubinet._check.command import *; "
         code += f"sys.exit(run_and_report(Path.cwd() / 'suite', {[*options]}, Path({name!r})))"
         variables |= {"CUBINET_STAND_IN": f"cc={cc} driver=13.1", "LD_LIBRARY_PATH": stand_in}
         python(code, cwd=tmp_path, ARCHIVE=saxpy, PYTEST_DISABLE_PLUGIN_AUTOLOAD=1, **variables)
@@ -85,14 +85,16 @@ def test_a_report_replaces_only_a_report(check, saxpy):
     words = "cubinet-check", "--report"
     assert "is not a report" in run(*words, saxpy, status=1).stderr
     assert "cannot be written" in run(*words, saxpy.parent, status=1).stderr
-    python(f"from cubinet._evidence import *; claim(Path({str(check())!r}))")
+    python(f"from cubinet._check.evidence import *; claim(Path({str(check())!r}))")
     refusal = run(sys.executable, ROOT / "ci/evidence.py", saxpy, saxpy, status=1).stderr
     assert "cubinet-check --report" in refusal
 
 
 def test_the_check_collects_every_module_of_the_suite():
-    code = "from cubinet._check import *; sys.exit(run_suite(SUITE, ['--collect-only'])[0])"
+    code = "from cubinet._check.command import *; sys.exit(run_suite(SUITE, ['--collect-only'])[0])"
     lines = python(code).stdout.splitlines()
     collected = {line.partition("::")[0] for line in lines if "::" in line}
-    assert collected == {path.name for path in (ROOT / "wheels/cubinet/_suite").glob("test_*.py")}
+    assert collected == {
+        path.name for path in (ROOT / "wheels/cubinet/_check/suite").glob("test_*.py")
+    }
     assert (SUITE / "test_layer.py").exists()

@@ -14,7 +14,7 @@ import cubinet
 kernels = cubinet.KernelSet(name="saxpy")
 print(*(kernels.find("saxpy", {"items": 1}, device=device).target for device in (0, 1)))
 """
-OPERATORS = "from cubinet._engine import Engine; Engine(int).preload(0)"
+OPERATORS = "from cubinet._loader import operators; operators.preload(0)"
 
 
 def test_a_whole_wheel_is_found_by_its_sets_name(saxpy, stand_in, tmp_path):

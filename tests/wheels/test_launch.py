@@ -11,7 +11,6 @@ from types import SimpleNamespace
 import cubinet
 import numpy as np
 import pytest
-from cubinet import _dlpack
 from running import ROOT, run
 
 new_capsule = ctypes.PYFUNCTYPE(
@@ -21,12 +20,21 @@ CAPSULE_NAME = b"dltensor"
 FLOAT32, INT32 = 0x1_20_02, 0x1_20_00  # lanes, bits and kind
 
 
+class DlTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_uint64),
+        *((name, ctypes.c_int32) for name in ("device_type", "device_id", "ndim", "dtype")),
+        *((name, ctypes.POINTER(ctypes.c_int64)) for name in ("shape", "strides")),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
 class Exported:
     """A 2x3 tensor that offers DLPack and nothing else."""
 
     def __init__(self, address=0x1000, offset=0, device=(2, 0), strides=(3, 1), dtype=FLOAT32):
         shape, strides = (ctypes.c_int64 * 2)(2, 3), strides and (ctypes.c_int64 * 2)(*strides)
-        self.tensor = _dlpack.Tensor(address, *device, 2, dtype, shape, strides, offset)
+        self.tensor = DlTensor(address, *device, 2, dtype, shape, strides, offset)
         self.device = device
 
     def __dlpack_device__(self):
@@ -196,6 +204,16 @@ def test_narrow_floats_enums_and_structs(varied, launches):
     ]:
         with pytest.raises(kind, match=message):
             mix.launch(1, 1, None, *arguments)
+
+
+def test_every_half_and_the_midpoints_between_them_round_as_ieee_754_says(varied, launches):
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float64)
+    values = [*halves[::7], *-(halves[1:] + halves[:-1])[::5] / 2, 65519.9, 1e-30, -0.0, np.inf]
+    mix = varied.find("mix")
+    for value in values:
+        mix.launch(1, 1, None, value, 0, 0, 0, bytes(8), 0)
+    got = [launch["arguments"][16:20] for launch in launches()]
+    assert got == [struct.pack("=e", value).hex() for value in values]
 
 
 def test_the_kernels_of_a_module_share_its_variables_and_no_others_do(varied):

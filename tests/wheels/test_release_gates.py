@@ -4,10 +4,11 @@ import runpy
 import zipfile
 
 import pytest
-from cubinet._files import OPS_LIBRARY
+from cubinet._loader.files import OPS_LIBRARY
 from running import ROOT, build_altered, run
 
 gates = runpy.run_path(str(ROOT / "ci/gates.py"))
+NATIVE = "_native.abi3.so"
 RELEASE_TARGETS = "--targets", "sm_80,sm_90a,sm_100f,sm_120,compute_80"
 
 
@@ -18,7 +19,7 @@ def faults(gate, *arguments):
 def wheel_of(folder, binary, version="1.0.0"):
     path = folder / f"cubinet-{version}-py3-none-any.whl"
     with zipfile.ZipFile(path, "w") as wheel:
-        for name in "bin/cubinet", "lib/libcubinet.so.1", "lib/libcubinet_ops.so.1":
+        for name in "bin/cubinet", "lib/libcubinet.so.1", "lib/libcubinet_ops.so.1", NATIVE:
             wheel.writestr(f"cubinet/{name}", binary)
     return path
 

@@ -48,7 +48,7 @@ def test_what_a_miss_compiles_needs_the_signature_too(saxpy, stand_in, key, tmp_
 
 def test_the_operators_obey_the_variable(stand_in, key, tmp_path):
     archive = build_altered(tmp_path, name="cubinet", kernel={"name": "moe_sort"})
-    code = "from cubinet._engine import Engine; Engine(int).preload(0)"
+    code = "from cubinet._loader import operators; operators.preload(0)"
     env = {"CUBINET_PATH": archive, "CUBINET_TRUST": key.with_suffix(".pub")}
     assert "is not signed" in python(code, status=1, LD_LIBRARY_PATH=stand_in, **env).stderr
     run("cubinet", "sign", archive, "--key", key)

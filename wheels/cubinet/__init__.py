@@ -4,12 +4,12 @@
 # imported when it is first used. Even `typing` would take too long.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from cubinet._archives import Artifact, inspect, installed_archives
-    from cubinet._files import SHIPPED_MANIFEST
-    from cubinet._kernel import Kernel, Variable
-    from cubinet._native import Error
-    from cubinet._replay import replay
-    from cubinet._set import KernelSet, Profile
+    from cubinet._loader.archives import Artifact, inspect, installed_archives
+    from cubinet._loader.errors import Error
+    from cubinet._loader.files import SHIPPED_MANIFEST
+    from cubinet._loader.kernel import Kernel, Variable
+    from cubinet._loader.kernel_set import KernelSet, Profile
+    from cubinet._loader.replay import replay
 else:
 
     def __getattr__(name: str) -> object:
@@ -17,7 +17,7 @@ else:
 
         if name not in _MODULES:
             raise AttributeError(f"module 'cubinet' has no attribute '{name}'")
-        value = globals()[name] = getattr(import_module(f"cubinet.{_MODULES[name]}"), name)
+        value = globals()[name] = getattr(import_module(f"cubinet._loader.{_MODULES[name]}"), name)
         return value
 
     def __dir__() -> list[str]:
@@ -25,16 +25,16 @@ else:
 
 
 _MODULES = {
-    "SHIPPED_MANIFEST": "_files",
-    "Artifact": "_archives",
-    "Error": "_native",
-    "Kernel": "_kernel",
-    "KernelSet": "_set",
-    "Profile": "_set",
-    "Variable": "_kernel",
-    "inspect": "_archives",
-    "installed_archives": "_archives",
-    "replay": "_replay",
+    "SHIPPED_MANIFEST": "files",
+    "Artifact": "archives",
+    "Error": "errors",
+    "Kernel": "kernel",
+    "KernelSet": "kernel_set",
+    "Profile": "kernel_set",
+    "Variable": "kernel",
+    "inspect": "archives",
+    "installed_archives": "archives",
+    "replay": "replay",
 }
 
 __all__ = [

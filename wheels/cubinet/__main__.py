@@ -10,7 +10,7 @@ def main() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     os.environ.setdefault("CUBINET_PYTHON", sys.executable)
-    # Not through _files, because importing pathlib would double the time that this takes.
+    # Not through _loader.files, because importing pathlib would double the time that this takes.
     os.execv(os.path.dirname(__file__) + "/bin/cubinet", ["cubinet", *sys.argv[1:]])
 
 

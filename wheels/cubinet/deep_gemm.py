@@ -13,11 +13,10 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from cubinet import _ops_abi as abi
+from cubinet import _native
 from cubinet.torch import gemm, gemm_fp8, grouped_gemm, grouped_gemm_fp8, set_max_sms
-from cubinet.torch._backend import engine
+from cubinet.torch._fakes import blocks
 from cubinet.torch._gemm import Layout
-from cubinet.torch._tensors import blocks
 
 __all__ = [
     "bf16_gemm_nt",
@@ -290,7 +289,7 @@ def transform_sf_into_required_layout(
 def get_num_sms() -> int:
     device = torch.cuda.get_device_properties(torch.cuda.current_device())
     present: int = device.multi_processor_count
-    return min(engine.max_sms or present, present)
+    return min(_native.get_max_sms() or present, present)
 
 
 def set_num_sms(new_num_sms: int) -> None:
@@ -298,12 +297,12 @@ def set_num_sms(new_num_sms: int) -> None:
 
 
 def get_pdl() -> bool:
-    return not engine.flags & abi.NO_OVERLAP
+    return _native.get_overlap()
 
 
 def set_pdl(new_enable_pdl: bool) -> None:
     """For all of cubinet's operators in this process. Unlike DeepGEMM's, they start with it on."""
-    engine.flags = 0 if new_enable_pdl else abi.NO_OVERLAP
+    _native.set_overlap(new_enable_pdl)
 
 
 fp8_fp4_gemm_nt = _for_fp8_alone(fp8_gemm_nt)

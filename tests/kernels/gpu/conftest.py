@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 sys.path.insert(0, str(Path(__file__).parents[3] / "wheels"))
-pytest.register_assert_rewrite("cubinet._suite")
+pytest.register_assert_rewrite("cubinet._check.suite")
 
 BUILD = Path(os.environ.get("CUBINET_BUILD_DIR", Path(__file__).parents[3] / "build"))
 # Each archive with its library.
@@ -42,7 +42,7 @@ def command():
 def open_built():
     """A function from the names of an archive and a library to the operators."""
     import torch
-    from cubinet._suite.library import Ops
+    from cubinet._check.suite.library import Ops
 
     def open_built(archive, library):
         file = BUILD / f"lib/lib{library}.so.1"

@@ -4,9 +4,9 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from cubinet import _ops_abi as abi  # noqa: E402
-from cubinet._suite.library import FP8  # noqa: E402
-from cubinet._suite.problems import Gemm, worst_error  # noqa: E402
+from cubinet._check.suite import abi  # noqa: E402
+from cubinet._check.suite.library import FP8  # noqa: E402
+from cubinet._check.suite.problems import Gemm, worst_error  # noqa: E402
 
 
 @pytest.fixture

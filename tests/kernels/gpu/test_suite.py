@@ -4,6 +4,6 @@ import pytest
 
 pytest.importorskip("torch")
 
-from cubinet._suite.test_gemm import *  # noqa: E402, F403
-from cubinet._suite.test_layer import *  # noqa: E402, F403
-from cubinet._suite.test_moe import *  # noqa: E402, F403
+from cubinet._check.suite.test_gemm import *  # noqa: E402, F403
+from cubinet._check.suite.test_layer import *  # noqa: E402, F403
+from cubinet._check.suite.test_moe import *  # noqa: E402, F403

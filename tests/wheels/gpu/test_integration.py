@@ -29,6 +29,7 @@ SAMPLES = {
     "moe_permute": lambda: (normal(24, 64), choices()[0], 4),
     "moe_combine": lambda: (normal(48, 64), choices()[0].int(), choices()[1]),
     "moe": lambda: (normal(24, 64), *choices(), normal(4, 64, 64), normal(4, 64, 32)),
+    "_moe_into": lambda: (normal(24, 64), *SAMPLES["moe"]()),
     "_gemm_into": lambda: (
         *(normal(24, 64), normal(32, 64), normal(24, 32)),
         *(None, None, None, None, "", 0, False, None),

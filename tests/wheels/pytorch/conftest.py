@@ -5,10 +5,7 @@ import pytest
 
 @pytest.fixture
 def cpu_kernels():
-    """A function that gives a registered operator a kernel for the CPU, for one test.
-
-    A call that skips the dispatcher does not get it, and refuses CPU tensors.
-    """
+    """A function that gives a registered operator a kernel for the CPU, for one test."""
     torch = pytest.importorskip("torch")
     with torch.library._scoped_library("cubinet", "IMPL") as library:
         yield lambda name, kernel: library.impl(name, kernel, "CPU")

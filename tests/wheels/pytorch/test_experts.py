@@ -49,7 +49,7 @@ def expanded(matrices, scales):
 
 @pytest.fixture(autouse=True)
 def cpu_moe(cpu_kernels):
-    """What the operator is documented to compute. Weights that need a gradient lead calls here."""
+    """What the operator is documented to compute."""
 
     def moe(x, ids, weights, gate_up, down, *given):
         defaults = *[None] * 5, "silu", "stacked", 0
@@ -76,7 +76,7 @@ def cpu_moe(cpu_kernels):
 def assert_as_eager(experts):
     arguments = choices()
     ours = experts(*arguments)
-    assert "cubinet_moe" in ours.grad_fn.name()
+    assert "cubinet__no_gradient" in ours.grad_fn.name()
     experts.config._experts_implementation = "eager"
     torch.testing.assert_close(ours, experts(*arguments), rtol=1e-4, atol=1e-3)
 
@@ -179,7 +179,7 @@ def test_a_whole_model_as_it_is_loaded(tmp_path):
     tokens = torch.randint(32, (1, 7))
     logits = ours(tokens).logits
     torch.testing.assert_close(logits, eager(tokens).logits)
-    with pytest.raises(RuntimeError, match="backward through cubinet.moe"):
+    with pytest.raises(RuntimeError, match="cubinet's operators have no autograd"):
         logits.sum().backward()
 
 

@@ -5,7 +5,8 @@ import pytest
 torch = pytest.importorskip("torch")
 
 import cubinet.torch as ops  # noqa: E402
-from cubinet import _arguments, deep_gemm  # noqa: E402
+from cubinet import deep_gemm  # noqa: E402
+from cubinet._loader.arguments import ordinal_of  # noqa: E402
 from samples import FP32, INT32, RESULTS, converted, labelled, meta, on_cpu, operands  # noqa: E402
 
 A, ENDS = meta(64, 64), meta(1, dtype=INT32)
@@ -32,12 +33,20 @@ def test_tensors_on_the_cpu(name):
         ("grouped_gemm", (A, A[None], None), "index is None"),
         ("grouped_gemm", (A, A[None], ENDS.long()), "index is torch.int64"),
         ("grouped_gemm", (A, A[None], ENDS, "ragged"), "layout is 'ragged'"),
-        ("grouped_gemm", (A, A[None], ENDS, "offsets", None, 1 << 64), "expected_rows is"),
+        ("grouped_gemm", (A, A[None], ENDS, "offsets", None, -1), "expected_rows is -1"),
     ],
 )
 def test_wrong_operands_of_a_gemm(name, arguments, message):
     with pytest.raises(ValueError, match=message):
         getattr(ops, name)(*converted(labelled, arguments), out=labelled(A))
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_none_and_sparse_tensors():
+    with pytest.raises(ValueError, match="b is None or not dense"):
+        ops.gemm(labelled(A), None)
+    with pytest.raises(ValueError, match="x is None or not dense"):
+        ops.quantize_fp8(torch.zeros(4, 4).to_sparse_csr())
 
 
 def test_operands_on_two_devices():
@@ -53,7 +62,9 @@ def test_a_scale_that_no_float_holds(scale):
 
 @pytest.mark.parametrize("name", ["top_k", "groups", "top_groups"])
 def test_a_count_that_no_integer_holds(name):
-    with pytest.raises(ValueError, match=f"{name} is {1 << 64}"):
+    with pytest.raises(ValueError, match=f"{name} is -1"):
+        ops.moe_route(labelled(A), **{"top_k": 2, name: -1})
+    with pytest.raises(TypeError, match=f"'{name}'"):
         ops.moe_route(labelled(A), **{"top_k": 2, name: 1 << 64})
 
 
@@ -64,7 +75,7 @@ def test_a_device_that_is_none(device):
 
 
 def test_a_pytorch_device_is_understood():
-    assert _arguments.ordinal_of(torch.device("cuda", 3)) == 3
+    assert ordinal_of(torch.device("cuda", 3)) == 3
 
 
 def test_deep_gemm_options_that_cannot_be_honoured():

@@ -1,16 +1,14 @@
 """Which kernels the frameworks' plug-ins accept. tests/serving has the frameworks themselves."""
 
 import pytest
-from running import python
+from stand_in_process import run_on_stand_in
 
 pytest.importorskip("torch")
 
-# In a process of its own, where no real driver can have been loaded first.
 LOAD = """
-import os, torch, cubinet
-from cubinet._integrations.serving.decisions import engine, load_kernels
+import os
+from cubinet._integrations.serving.decisions import load_kernels
 
-engine._current_stream = lambda device: 0  # PyTorch has no streams without a real driver
 for setting, device in ("1", "cuda:0"), ("1", "cuda:1"), ("all", "cuda:1"), ("1", "cpu"):
     os.environ["CUBINET_SERVE"] = setting
     try:
@@ -20,16 +18,16 @@ for setting, device in ("1", "cuda:0"), ("1", "cuda:1"), ("all", "cuda:1"), ("1"
 """
 
 
-def test_the_portable_kernels_serve_only_if_asked(stand_in):
-    hopper, ampere, asked, cpu = python(LOAD, LD_LIBRARY_PATH=stand_in).stdout.splitlines()
+def test_the_portable_kernels_serve_only_if_asked():
+    hopper, ampere, asked, cpu = run_on_stand_in(LOAD).stdout.splitlines()
     assert (hopper, asked) == ("None", "None")
     assert ampere == "the portable kernels are slower; CUBINET_SERVE=all uses them"
     assert "the model is not on an NVIDIA GPU" in cpu
 
 
-def test_with_no_usable_kernel_the_error_has_the_loaders_reasons(stand_in, tmp_path):
+def test_with_no_usable_kernel_the_error_has_the_loaders_reasons(tmp_path):
     damaged = tmp_path / "kernels.cubinet"
     damaged.write_bytes(b"not an archive" * 9)
-    error = python(LOAD, LD_LIBRARY_PATH=stand_in, CUBINET_PATH=damaged).stdout.splitlines()[0]
+    error = run_on_stand_in(LOAD, CUBINET_PATH=damaged).stdout.splitlines()[0]
     assert "CUBINET_SERVE is set, but no kernel of cubinet is usable" in error
     assert str(damaged) in error

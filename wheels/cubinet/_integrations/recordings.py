@@ -2,8 +2,8 @@
 
 import logging
 
-from cubinet._native import Error
-from cubinet._replay import fill_caches, installed_recordings, is_filled, mode
+from cubinet._loader.errors import Error
+from cubinet._loader.replay import fill_caches, installed_recordings, is_filled, mode
 
 
 def _replay_installed(logger: logging.Logger) -> None:

@@ -1,147 +1,98 @@
-"""Registers operators with torch.library, and skips its dispatcher where that changes nothing."""
+"""Calls the operators that C++ registers, and keeps autograd from taking them for differentiable.
 
-import functools
-from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+For an operator with no derivative, PyTorch itself warns and drops the gradient. Refusing that
+inside the dispatcher would take a Python kernel, which costs more than the rest of a call.
+"""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch._C import (
-    DispatchKey,
-    _any_requires_grad,
-    _are_functorch_transforms_active,
-    _increment_version,
-    _is_tracing,
-    _len_torch_dispatch_stack,
-    _len_torch_function_stack,
-    is_grad_enabled,
-)
-from torch.autograd import forward_ad
-from torch.compiler import is_dynamo_compiling
+from torch.autograd.forward_ad import unpack_dual
+from torch.autograd.graph import increment_version
+from torch.compiler import is_compiling
 
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
+import cubinet._loader.operators  # noqa: F401 (it tells the operators where their kernels are)
+from cubinet import _native
+from cubinet._loader.errors import Error
 
-_CUDA = torch._C.DispatchKeySet(DispatchKey.CUDA)
-_shortcuts = torch.library.Library("cubinet", "IMPL")
-# Not None below torch.compile, where Dynamo would try to compile a kernel's own Python.
-_watching_frames = torch._C._dynamo.eval_frame.get_eval_frame_callback
+_native.register_operators()
+operators = torch.ops.cubinet
 
 
-def _refuse_tangents(*values: object) -> None:
-    """PyTorch would take the tangent of a custom operator's result for zero."""
-    for value in values:
-        if isinstance(value, Tensor) and forward_ad.unpack_dual(value).tangent is not None:
+def _copy(result: Tensor) -> Tensor:
+    return result.clone()
+
+
+def _refuse_backward(*_: object) -> NoReturn:
+    raise RuntimeError(
+        "cubinet's operators have no autograd formula. Call and compile them under "
+        "torch.no_grad(), or detach their results."
+    )
+
+
+# A copy whose `backward` raises. As an operator, it stays in any trace or compiled graph.
+_no_gradient = torch.library.custom_op("cubinet::_no_gradient", _copy, mutates_args=())
+_no_gradient.register_fake(lambda result: torch.empty_like(result))
+_no_gradient.register_autograd(_refuse_backward)
+
+
+def _guarded(result: Any) -> Any:
+    if isinstance(result, Tensor) and result.requires_grad:
+        return operators._no_gradient.default(result)
+    return result
+
+
+def _refuse_tangents(arguments: tuple[object, ...]) -> None:
+    for value in arguments:
+        if isinstance(value, Tensor) and unpack_dual(value).tangent is not None:
             raise NotImplementedError(
                 "cubinet's operators have no gradients, in forward mode either. "
                 "Detach their inputs, or use PyTorch's own operators."
             )
 
 
-def _is_tracing_before_dispatch() -> bool:
-    return bool(torch._C._dispatch_tls_is_dispatch_key_included(DispatchKey.PreDispatch))
+def _restored(error: RuntimeError) -> Exception:
+    """A C++ operator can raise only ValueError and RuntimeError, so the text tells the rest."""
+    text = str(error)
+    if text.startswith("cubinet: "):
+        return Error(text.removeprefix("cubinet: "))
+    if text.startswith("CUDA out of memory."):
+        out_of_memory: Exception = torch.OutOfMemoryError(text)
+        return out_of_memory
+    return TypeError(text) if "Expected a value of type" in text else error
 
 
-def is_direct(out: Tensor | None, first: Tensor, *others: object) -> bool:
-    """Whether no compiler, tracer, transform, tensor subclass or autograd needs to see the call.
-
-    If so, autograd is told that `out` is overwritten, as the dispatcher would have told it.
-    """
-    compiling = is_dynamo_compiling()
-    if not compiling and forward_ad._current_level >= 0:
-        _refuse_tangents(out, first, *others)
-    if (
-        compiling
-        or type(first) is not Tensor
-        or first.is_meta
-        or _len_torch_dispatch_stack()
-        or _is_tracing()  # torch.jit.trace
-        or _are_functorch_transforms_active()
-        or (_len_torch_function_stack() and _is_tracing_before_dispatch())  # the cheap test first
-        or (is_grad_enabled() and _any_requires_grad(out, first, *others))
-    ):
-        if out is not None and out.requires_grad and torch.is_grad_enabled():
-            # It would keep the history of values that it no longer holds.
-            raise RuntimeError(
-                "out requires a gradient, and cubinet's operators have none. "
-                "Give another tensor, or call under torch.no_grad()."
-            )
-        return False
-    if out is not None:
-        _increment_version((out,))
-    return True
+def call(operator: Callable[..., Any], *arguments: Any) -> Any:
+    if is_compiling():
+        results = operator(*arguments)
+    else:
+        first = arguments[0]
+        # Outside forward mode, a tensor is its own primal.
+        if isinstance(first, Tensor) and unpack_dual(first)[0] is not first:
+            _refuse_tangents(arguments)
+        try:
+            results = operator(*arguments)
+        except RuntimeError as error:
+            raise _restored(error) from None
+    if not torch.is_grad_enabled():
+        return results
+    if isinstance(results, tuple):
+        return tuple(_guarded(result) for result in results)
+    return _guarded(results)
 
 
-def register(name: str, schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Any:
-    """`run` and `fake` get the schema's arguments by name."""
-    arguments = torch._C.parse_schema(name + schema).arguments
-    names = [argument.name for argument in arguments]
-    written = [each.name for each in arguments if each.alias_info and each.alias_info.is_write]
-
-    def by_name(function: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *given, **named: function(**dict(zip(names, given, strict=False)), **named)
-
-    made = torch.library.custom_op(
-        f"cubinet::{name}", by_name(run), mutates_args=written, schema=schema
-    )
-    made.register_fake(by_name(fake))
-    registered = getattr(torch.ops.cubinet, name).default
-    if hasattr(torch.library, "get_kernel"):  # from PyTorch 2.9
-        _shorten(registered, _by_position(run, arguments))
-    return registered
-
-
-def _by_position(run: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
-    """Written out for each schema, since building a dictionary for each call takes 0.7 us."""
-    parameters = ", ".join(
-        f"{each.name}={each.default_value!r}" if each.has_default_value() else each.name
-        for each in arguments
-    )
-    passed = ", ".join(f"{each.name}={each.name}" for each in arguments)
-    function: Callable[..., Any] = eval(f"lambda {parameters}: run({passed})", {"run": run})
-    return function
-
-
-def _shorten(registered: Any, run: Callable[..., Any]) -> None:
-    """Lets a call on plain CUDA tensors enter Python once. Compiled code makes such calls.
-
-    `custom_op` enters it for autograd and again for the device, through several wrappers each time.
-    Its kernels still get every call in which autograd or Dynamo has something to do.
-    """
-    on_device = torch.library.get_kernel(registered, "CUDA")
-    in_autograd = torch.library.get_kernel(registered, "AutogradCUDA")
-    ends_on_device: dict[int, bool] = {}
-
-    def device_kernel(*given: Any) -> Any:
-        if _watching_frames():
-            return on_device.call_boxed(_CUDA, *given)
-        return run(*given)
-
-    def autograd_kernel(keys: Any, *given: Any) -> Any:
-        plain = ends_on_device.get(bits := keys.raw_repr())
-        if plain is None:
-            following = (keys & torch._C._after_autograd_keyset).highestPriorityTypeId()
-            plain = ends_on_device[bits] = following == DispatchKey.CUDA
-        if not plain or _watching_frames() or (is_grad_enabled() and _any_requires_grad(*given)):
-            return in_autograd.call_boxed(keys, *given)
-        return run(*given)
-
-    _shortcuts.impl(registered, device_kernel, "CUDA")
-    _shortcuts.impl(registered, autograd_kernel, "AutogradCUDA", with_keyset=True)
-
-
-def operator(fake: Callable[..., Any]) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
-    """Registers a function under its own name and signature. `fake` allocates its results."""
-
-    def decorate(run: Callable[_P, _R]) -> Callable[_P, _R]:
-        schema = torch.library.infer_schema(run, mutates_args=())
-        registered = register(run.__name__, schema, run, fake)
-
-        @functools.wraps(run)
-        def dispatch(*given: Any, **named: Any) -> Any:
-            direct = is_direct(None, *given, *named.values())
-            return (run if direct else registered)(*given, **named)
-
-        return dispatch
-
-    return decorate
+def call_into(out: Tensor, operator: Callable[..., None], *arguments: Any) -> Tensor:
+    """`out` is one of the arguments too. To autograd, the call is a write in place."""
+    is_tensor = isinstance(out, Tensor)  # and not a tracer's proxy
+    if is_tensor and out.requires_grad and torch.is_grad_enabled():
+        # It would keep the history of values that it no longer holds.
+        raise RuntimeError(
+            "out requires a gradient, and cubinet's operators have none. "
+            "Give another tensor, or call under torch.no_grad()."
+        )
+    call(operator, *arguments)
+    if is_tensor and not is_compiling():
+        increment_version((out,))
+    return out

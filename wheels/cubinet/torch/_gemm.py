@@ -3,46 +3,26 @@
 Each also writes to an FP32 `out`, and with `accumulate` adds to what that holds.
 """
 
-from typing import Any, Literal
+from typing import Literal
 
 from torch import Tensor
 
-from cubinet.torch._dispatch import is_direct, register
-from cubinet.torch._multiply import multiply, new_result
-from cubinet.torch._tensors import expect_count
+from cubinet.torch._dispatch import call, call_into, operators
+from cubinet.torch._fakes import new_product
 
 Layout = Literal["offsets", "segments", "masked"]
 
-_WIDE = "Tensor a, Tensor b"
-_FP8 = "Tensor a, Tensor a_scale, Tensor b, Tensor b_scale"
-_BIAS = "Tensor? bias=None"
-_GROUPS = f'Tensor index, str layout="offsets", {_BIAS}, SymInt expected_rows=0'
-
-
-def _functional(name: str, *arguments: str) -> Any:
-    return register(name, f"({', '.join(arguments)}) -> Tensor", multiply, new_result)
+_gemm = operators.gemm.default
+_gemm_fp8 = operators.gemm_fp8.default
+_grouped = operators.grouped_gemm.default
+_grouped_fp8 = operators.grouped_gemm_fp8.default
+# It takes a, b, out, a_scale, b_scale, bias, then these five, then accumulate and alignment.
+_into = operators._gemm_into.default
+_NO_GROUPS = None, "", 0, False, None  # index, layout, expected_rows, swiglu, saved
 
 
 def _missing(name: str) -> ValueError:
     return ValueError(f"{name} is None; it must be a tensor")
-
-
-def _write(**arguments: Any) -> None:
-    multiply(**arguments)
-
-
-_gemm = _functional("gemm", _WIDE, _BIAS)
-_gemm_fp8 = _functional("gemm_fp8", _FP8, _BIAS)
-_grouped = _functional("grouped_gemm", _WIDE, _GROUPS, "bool swiglu=False")
-_grouped_fp8 = _functional("grouped_gemm_fp8", _FP8, _GROUPS, "Tensor? saved=None")
-_into = register(
-    "_gemm_into",
-    "(Tensor a, Tensor b, Tensor(a!) out, Tensor? a_scale, Tensor? b_scale, Tensor? bias, "
-    "Tensor? index, str layout, SymInt expected_rows, bool swiglu, Tensor? saved, "
-    "bool accumulate=False, int alignment=1) -> ()",
-    _write,
-    lambda **_: None,
-)
 
 
 def gemm(
@@ -56,12 +36,9 @@ def gemm(
     """a [m, k] times b [n, k] transposed, in BF16 or FP16."""
     if accumulate and out is None:
         raise _missing("out")
-    if is_direct(out, a, b, bias):
-        return multiply(a, b, out, None, None, bias, accumulate)
     if out is None:
-        return _gemm(a, b, bias)
-    _into(a, b, out, None, None, bias, None, "", 0, False, None, accumulate)
-    return out
+        return call(_gemm, a, b, bias)
+    return call_into(out, _into, a, b, out, None, None, bias, *_NO_GROUPS, accumulate)
 
 
 def gemm_fp8(
@@ -83,12 +60,9 @@ def gemm_fp8(
         raise _missing("a_scale")
     if accumulate and out is None:
         raise _missing("out")
-    if is_direct(out, a, a_scale, b, b_scale, bias):
-        return multiply(a, b, out, a_scale, b_scale, bias, accumulate)
     if out is None:
-        return _gemm_fp8(a, a_scale, b, b_scale, bias)
-    _into(a, b, out, a_scale, b_scale, bias, None, "", 0, False, None, accumulate)
-    return out
+        return call(_gemm_fp8, a, a_scale, b, b_scale, bias)
+    return call_into(out, _into, a, b, out, a_scale, b_scale, bias, *_NO_GROUPS, accumulate)
 
 
 def grouped_gemm(
@@ -114,30 +88,12 @@ def grouped_gemm(
         raise _missing("index")
     if accumulate and out is None:
         raise _missing("out")
-    if is_direct(out, a, b, bias):
-        expect_count("expected_rows", expected_rows)
-        return multiply(
-            a,
-            b,
-            out,
-            None,
-            None,
-            bias,
-            accumulate,
-            index,
-            layout,
-            expected_rows,
-            swiglu,
-            None,
-            alignment,
-        )
     if out is None:
         if alignment == 1:
-            return _grouped(a, b, index, layout, bias, expected_rows, swiglu)
-        out = new_result(a, b, swiglu)
+            return call(_grouped, a, b, index, layout, bias, expected_rows, swiglu)
+        out = new_product(a, b, swiglu)
     groups = index, layout, expected_rows, swiglu, None
-    _into(a, b, out, None, None, bias, *groups, accumulate, alignment)
-    return out
+    return call_into(out, _into, a, b, out, None, None, bias, *groups, accumulate, alignment)
 
 
 def grouped_gemm_fp8(
@@ -160,27 +116,10 @@ def grouped_gemm_fp8(
         raise _missing("index" if index is None else "a_scale")
     if accumulate and out is None:
         raise _missing("out")
-    if is_direct(out, a, a_scale, b, b_scale, bias, saved):
-        expect_count("expected_rows", expected_rows)
-        return multiply(
-            a,
-            b,
-            out,
-            a_scale,
-            b_scale,
-            bias,
-            accumulate,
-            index,
-            layout,
-            expected_rows,
-            False,
-            saved,
-            alignment,
-        )
     if out is None:
         if alignment == 1:
-            return _grouped_fp8(a, a_scale, b, b_scale, index, layout, bias, expected_rows, saved)
-        out = new_result(a, b, False, saved)
+            operands = a, a_scale, b, b_scale
+            return call(_grouped_fp8, *operands, index, layout, bias, expected_rows, saved)
+        out = new_product(a, b, False, saved)
     groups = index, layout, expected_rows, False, saved
-    _into(a, b, out, a_scale, b_scale, bias, *groups, accumulate, alignment)
-    return out
+    return call_into(out, _into, a, b, out, a_scale, b_scale, bias, *groups, accumulate, alignment)

@@ -6,8 +6,8 @@ from collections import Counter
 import torch
 
 from cubinet._integrations.serving import VARIABLE, allows_any_kernel
-from cubinet._native import Error
-from cubinet.torch._backend import engine
+from cubinet._loader import operators
+from cubinet._loader.errors import Error
 
 
 class Declined(Exception):
@@ -53,8 +53,8 @@ def load_kernels(device: torch.device) -> str | None:
         raise Error(f"{VARIABLE} is set, but the model is not on an NVIDIA GPU. Unset it.")
     ordinal = torch.cuda.current_device() if device.index is None else device.index
     try:
-        engine.preload(ordinal)
-        implementation = engine.implementation(ordinal)
+        operators.preload(ordinal, on_torch_stream=True)
+        implementation = operators.implementation(ordinal)
     except Error as error:
         raise Error(f"{VARIABLE} is set, but no kernel of cubinet is usable: {error}") from None
     if implementation == "hopper" or allows_any_kernel():

@@ -4,19 +4,16 @@ vLLM and SGLang both keep a layer's weights as the parameters `w13_*` (gates and
 (down).
 """
 
-import ctypes
 import dataclasses
 from typing import Any, Literal
 
 import torch
 
-from cubinet import _ops_abi as abi
-from cubinet._engine import require_supported
 from cubinet._integrations.serving.decisions import Declined, decline_if
-from cubinet.torch._backend import TYPES
+from cubinet._loader.operators import Layer, require_supported
+from cubinet.torch._fakes import FP8, blocks
 from cubinet.torch._layer import Activation
-from cubinet.torch._packing import GATINGS, Checkpoint, Gating
-from cubinet.torch._tensors import FP8, blocks
+from cubinet.torch._packing import Checkpoint, Gating
 
 MATRICES = "w13_", "w2_"
 _WIDE = torch.bfloat16, torch.float16
@@ -96,19 +93,18 @@ class Problem:
         self._check_parameters(layer)
 
     def _check_limits(self) -> None:
-        kinds = {"16-bit": TYPES[self.dtype], "FP8": abi.FP8, "MXFP4": abi.MXFP4, "INT4": abi.INT4}
-        layer = abi.MoeArgs(
-            size=ctypes.sizeof(abi.MoeArgs),
-            type=kinds[self.weights.format],
+        weights, wide = self.weights, _TYPE_NAMES[self.dtype]
+        layer = Layer(
+            type=wide if weights.format == "16-bit" else weights.format,
             hidden=self.hidden,
             intermediate=self.intermediate,
             experts=self.experts,
             top_k=self.top_k,
-            gating=GATINGS[self.function.gating],
+            gating=self.function.gating,
             limit=self.function.limit,
         )
-        if self.weights.format == "INT4":
-            layer.rows_type, layer.group_size = TYPES[self.dtype], self.weights.group_size
+        if weights.format == "INT4":
+            layer = dataclasses.replace(layer, rows_type=wide, group_size=weights.group_size)
         try:
             require_supported(layer)
         except ValueError as error:

@@ -10,7 +10,7 @@ from cubinet._integrations.serving import always_compares, takeover
 from cubinet._integrations.serving.comparison import Comparisons
 from cubinet._integrations.serving.decisions import Decisions, decline_if, load_kernels, reason_for
 from cubinet._integrations.sglang import experts, linear, logger
-from cubinet._native import Error
+from cubinet._loader.errors import Error
 
 # Any release may serve. These have passed tests/serving, so they are spared the comparisons.
 TESTED = "0.5.23", "1.0.1"

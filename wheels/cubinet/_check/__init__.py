@@ -1,0 +1,1 @@
+"""The `cubinet-check` command, which tests the operators on this machine's GPU."""

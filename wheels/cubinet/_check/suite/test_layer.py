@@ -1,0 +1,240 @@
+"""Whole MoE layers, in every format and with every setting."""
+
+import pytest
+import torch
+
+from cubinet._check.suite import abi
+from cubinet._check.suite.experts import Format, Layer, choices
+from cubinet._check.suite.library import FP8, Ops
+from cubinet._check.suite.problems import normal, scaled, worst_error
+from cubinet._check.suite.test_moe import best, quantized, routing
+
+BF16, FP16 = torch.bfloat16, torch.float16
+# By the rows' type. FP8 activations are rounded to four bits, twice.
+TOLERANCE = {BF16: 0.03, FP16: 0.004, FP8: 0.3}
+
+PLAIN = {"bf16": Format(abi.BF16), "fp16": Format(abi.FP16, FP16), "fp8": Format(abi.FP8, FP8)}
+# One for each compiled format.
+KERNELS = PLAIN | {
+    "mxfp4": Format(abi.MXFP4),
+    "mxfp4-fp8": Format(abi.MXFP4, FP8),
+    "int4": Format(abi.INT4, group_size=32),
+    "int4-zeros": Format(abi.INT4, group_size=32, zero_points=True),
+    "int4-fp16-awq": Format(abi.INT4, FP16, checkpoint=abi.AWQ, group_size=64, zero_points=True),
+}
+SCALES = {
+    "fp8-ue8m0": Format(abi.FP8, FP8, scale_type=abi.UE8M0),
+    "fp8-rows": Format(abi.FP8, FP8, abi.PER_ROW),
+    "fp8-rows-ue8m0": Format(abi.FP8, FP8, abi.PER_ROW, abi.UE8M0),
+    "fp8-tensor": Format(abi.FP8, FP8, abi.PER_TENSOR),
+    "int4-rows": Format(abi.INT4, group_size=-1),
+    "int4-gptq": Format(abi.INT4, FP16, checkpoint=abi.GPTQ, group_size=128, zero_points=True),
+    "int4-gptq-v2": Format(abi.INT4, checkpoint=abi.GPTQ_V2, group_size=384, zero_points=True),
+}
+
+
+def over(formats: dict[str, Format]) -> pytest.MarkDecorator:
+    return pytest.mark.parametrize("form", formats.values(), ids=formats.keys())
+
+
+both_families = pytest.mark.parametrize("flags", [0, abi.PORTABLE])
+# With 12 experts and 4 choices, these reach the kernels for a few tokens, and tiles of any width.
+TOKENS = (1, 8, 9, 37, 70, 110, 1500)
+
+
+def check(layer: Layer, tokens: slice = slice(None)) -> None:
+    layer.run()
+    first, reference = layer.out.clone(), layer.reference(tokens)
+    tolerance = TOLERANCE[layer.format.rows]
+    assert worst_error(first[tokens], reference) < tolerance
+    assert (first[tokens] - reference).norm() <= tolerance / 4 * reference.norm()
+    assert layer.canvas[:, :, -8:].isnan().all()
+    layer.run()
+    assert torch.equal(layer.out, first)
+
+
+def check_every_size(layer: Layer, counts: tuple[int, ...] = TOKENS) -> None:
+    for tokens in counts:
+        ids, weights = choices(tokens + 1, 15, 4, skew=1)
+        ids -= 1  # some are -1, and some are not local
+        layer.feed(ids[:tokens], weights[:tokens])
+        check(layer)
+
+
+@over(KERNELS)
+@pytest.mark.parametrize("flags", [0, abi.PORTABLE, abi.NO_OVERLAP])
+def test_layer(ops: Ops, form: Format, flags: int) -> None:
+    ops.flags = flags
+    check_every_size(Layer(ops, form, 12, 576, 320), (0, *TOKENS))
+
+
+@over(SCALES)
+@both_families
+def test_layer_with_other_scales(ops: Ops, form: Format, flags: int) -> None:
+    ops.flags = flags
+    check_every_size(Layer(ops, form, 12, 1152, 384), (3, 37, 700))
+
+
+@over(KERNELS)
+@both_families
+def test_gpt_oss_layer(ops: Ops, form: Format, flags: int) -> None:
+    ops.flags = flags
+    settings = {"gating": abi.INTERLEAVED, "activation": abi.GPT_OSS, "limit": 1.5, "biased": True}
+    check_every_size(Layer(ops, form, 12, 2880, 704, **settings), (5, 37, 700))  # type: ignore[arg-type]
+
+
+@over({name: KERNELS[name] for name in ("fp16", "fp8", "mxfp4-fp8", "int4")})
+@both_families
+@pytest.mark.parametrize("gating", [abi.STACKED, abi.UNGATED])
+@pytest.mark.parametrize("activation", [abi.SILU, abi.GELU, abi.GELU_TANH, abi.RELU2])
+def test_layer_activations(
+    ops: Ops, form: Format, flags: int, gating: int, activation: int
+) -> None:
+    ops.flags = flags
+    layer = Layer(ops, form, 12, 256, 416, gating=gating, activation=activation, biased=True)
+    check_every_size(layer, (2, 300))
+
+
+@over(KERNELS)
+@pytest.mark.parametrize("tokens", [7, 60, 500])
+def test_layer_of_many_small_experts(ops: Ops, form: Format, tokens: int) -> None:
+    layer = Layer(ops, form, 200, 384, 256, biased=True)
+    layer.feed(*choices(tokens, 200, 4 if tokens > 100 else 20, skew=1))
+    check(layer)
+
+
+@over(PLAIN)
+@pytest.mark.parametrize(("hidden", "intermediate"), [(32, 16), (1056, 208), (272, 144)])
+def test_layer_of_odd_sizes(ops: Ops, form: Format, hidden: int, intermediate: int) -> None:
+    layer = Layer(ops, form, 12, hidden, intermediate)
+    ids, weights = choices(200, 12, 4)
+    for tokens in 4, 200:
+        layer.feed(ids[:tokens], weights[:tokens])
+        layer.run()
+        reference = layer.reference()
+        assert (layer.out - reference).norm() < TOLERANCE[form.rows] / 4 * reference.norm()
+
+
+@over(KERNELS)
+@both_families
+@pytest.mark.parametrize("tokens", [8, 700])
+def test_layer_with_every_choice_on_one_expert(
+    ops: Ops, form: Format, flags: int, tokens: int
+) -> None:
+    ops.flags = flags
+    layer = Layer(ops, form, 12, 256, 512)
+    layer.feed(torch.full((tokens, 2), 5, device="cuda"), torch.rand(tokens, 2, device="cuda"))
+    check(layer)
+
+
+@over(KERNELS)
+@pytest.mark.parametrize("tokens", [3, 40])
+def test_layer_with_no_local_choice(ops: Ops, form: Format, tokens: int) -> None:
+    layer = Layer(ops, form, 12, 256, 128)
+    ids = torch.full((tokens, 2), -1, device="cuda", dtype=torch.int32)
+    layer.feed(ids, torch.full((tokens, 2), torch.nan, device="cuda"))
+    layer.run()
+    assert (layer.out == 0).all()
+
+
+@over(KERNELS)
+@pytest.mark.parametrize("tokens", [6, 300])
+def test_a_token_of_nan_spoils_no_other(ops: Ops, form: Format, tokens: int) -> None:
+    layer = Layer(ops, form, 4, 576, 320)
+    layer.feed(*choices(tokens, 4, 2))
+    layer.x[0] = torch.nan
+    layer.run()
+    assert layer.out[0].isnan().all()
+    assert worst_error(layer.out[1:], layer.reference(slice(1, None))) < TOLERANCE[form.rows]
+
+
+@over({name: KERNELS[name] for name in ("fp8", "mxfp4-fp8")})
+def test_fp8_rows_of_any_size_and_with_outliers(ops: Ops, form: Format) -> None:
+    layer = Layer(ops, form, 4, 1024, 512)
+    layer.feed(*choices(300, 4, 2))
+    layer.x[::2, 77] *= 1000
+    layer.x *= torch.logspace(-4, 3, 300, device="cuda").to(BF16)[:, None]
+    layer.x[5] = 0
+    layer.run()
+    reference = layer.reference()
+    assert ((layer.out - reference).norm(dim=1) <= 0.15 * reference.norm(dim=1)).all()
+    layer.x[9, 0] = torch.inf
+    layer.run()
+    assert not layer.out[9].isfinite().any()
+
+
+@pytest.mark.parametrize("outlier", [1, 60])
+def test_fp8_rows_lose_no_more_than_with_fp32_scales(ops: Ops, outlier: int) -> None:
+    layer = Layer(ops, PLAIN["fp8"], 4, 1024, 512)
+    layer.feed(*choices(600, 4, 2))
+    layer.x[:, 77] *= outlier
+    layer.run()
+    exact = layer.reference()
+    with_fp32_scales = layer.reference(rounded=lambda rows: scaled(*quantized(rows)))
+    assert (layer.out - exact).norm() < 1.04 * (with_fp32_scales - exact).norm()
+
+
+def test_wide_fp8_experts_with_many_rows(ops: Ops) -> None:
+    layer = Layer(ops, PLAIN["fp8"], 3, 5120, 2048)
+    layer.feed(*choices(900, 3, 2))
+    check(layer)
+
+
+@over({name: KERNELS[name] for name in ("bf16", "fp8", "mxfp4")})
+@both_families
+@pytest.mark.parametrize(("tokens", "top_k"), [(8, 16), (2, 32), (3000, 10)])
+def test_layer_with_an_expert_map(
+    ops: Ops, form: Format, flags: int, tokens: int, top_k: int
+) -> None:
+    ops.flags = flags
+    layer = Layer(ops, form, 300, 128, 128)
+    expert_map = torch.randperm(600, device="cuda", dtype=torch.int32).sub(300).clamp(min=-1)
+    ids, weights = choices(tokens, 610, top_k, skew=0.5)
+    layer.feed(ids.int() - 5, weights.to(BF16), expert_map)
+    check(layer)
+
+
+@over(KERNELS)
+@pytest.mark.parametrize("cap", [1, 3])
+def test_layer_on_few_sms(ops: Ops, form: Format, cap: int) -> None:
+    ops.max_sms = cap
+    check_every_size(Layer(ops, form, 12, 576, 320), (2, 400))
+
+
+@over(KERNELS)
+@pytest.mark.parametrize("tokens", [4, 200])
+def test_layer_in_place(ops: Ops, form: Format, tokens: int) -> None:
+    layer = Layer(ops, form, 12, 576, 320)
+    layer.feed(*choices(tokens, 12, 4))
+    layer.run()
+    layer.args.out = layer.args.x
+    layer.run()
+    assert torch.equal(layer.x, layer.out)
+
+
+@over(KERNELS)
+@pytest.mark.parametrize("tokens", [5, 90])
+def test_a_graph_of_routing_and_layer_follows_new_logits(
+    ops: Ops, form: Format, tokens: int
+) -> None:
+    layer, logits = Layer(ops, form, 16, 256, 128), normal(tokens, 16)
+    route, ids, weights = routing(logits, 2)
+    layer.feed(ids, weights)
+    layer.route_by(route)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        layer.run()
+    for _ in range(3):
+        logits.normal_()
+        graph.replay()
+        assert torch.equal(ids.long(), best(logits, 2))
+        assert worst_error(layer.out, layer.reference()) < TOLERANCE[form.rows]
+
+
+@over({name: KERNELS[name] for name in ("bf16", "fp8", "mxfp4")})
+@both_families
+def test_layer_with_offsets_past_two_to_the_31(ops: Ops, form: Format, flags: int) -> None:
+    ops.flags = flags
+    layer = Layer(ops, form, 8, 7168, 128)
+    layer.feed(*choices(37_450, 8, 8))
+    check(layer, slice(-300, None))

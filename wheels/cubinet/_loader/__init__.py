@@ -1,0 +1,1 @@
+"""Finds archives and recordings, opens them, and launches their kernels."""

@@ -1,0 +1,1 @@
+"""The `cubinet-wheel` command, which packs an archive as a wheel."""
