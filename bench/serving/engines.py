@@ -69,8 +69,8 @@ class Engine:
     def start(self) -> None:
         recorder = *_CUBINET, "record", "-o", self.folder / "recording.cubinet", "--"
         self._launch("cold.log", recorder if self.name == "recorded" else ())
-        if facts := self._answer():
-            self.results = facts | {"compiled": compiled_in(self.folder), "speeds": {}}
+        if startup := self._answer():
+            self.results = startup | {"compiled": compiled_in(self.folder), "speeds": {}}
         if self.name == "recorded":
             self._process.communicate()
 
@@ -83,10 +83,10 @@ class Engine:
     def start_again(self) -> None:
         replayer = *_CUBINET, "run", self.folder / "recording.cubinet", "--"
         self._launch("warm.log", replayer if self.name == "recorded" else ())
-        if facts := self._answer():
+        if startup := self._answer():
             self._process.communicate()
             misses = (self.folder / "warm.log").read_text().count("cubinet: miss:")
-            self.results |= {"second_start": facts["start"], "misses": misses}
+            self.results |= {"second_start": startup["start"], "misses": misses}
 
     def stop(self) -> None:
         if self._process.poll() is None:

@@ -126,10 +126,10 @@ def main(model: str, folder: str, arguments: str) -> None:
     llm = LLM(str(write_model(Path(folder), *FULL[model])), **SETTINGS | json.loads(arguments))
     start = time.perf_counter() - began
     speeds(llm)  # which compiles what is left
-    facts = {"start": start, "memory": memory(llm), "spread": spread(llm)}
-    facts["log_probabilities"] = log_probabilities(llm)
+    startup = {"start": start, "memory": memory(llm), "spread": spread(llm)}
+    startup["log_probabilities"] = log_probabilities(llm)
     torch.cuda.empty_cache()
-    print(json.dumps(facts), file=answers)
+    print(json.dumps(startup), file=answers)
     for _ in sys.stdin:
         print(json.dumps(speeds(llm)), file=answers)
 

@@ -12,19 +12,19 @@ namespace {
 
 constexpr uint64_t kDefaultLimit = uint64_t{10} << 30;
 
-std::vector<Store::Guest> as_guests(const std::vector<StoredCaches>& folders) {
-  std::vector<Store::Guest> guests;
-  guests.reserve(folders.size());
+std::vector<Store::Evictable> as_evictable(const std::vector<StoredCaches>& folders) {
+  std::vector<Store::Evictable> others;
+  others.reserve(folders.size());
   for (const StoredCaches& each : folders) {
-    guests.push_back({each.used, each.size, [each] { return each.evict(); }});
+    others.push_back({each.used, each.size, [each] { return each.evict(); }});
   }
-  return guests;
+  return others;
 }
 
 }  // namespace
 
-std::vector<Store::Guest> recordings_in(const fs::path& folder) {
-  return as_guests(caches_in(folder));
+std::vector<Store::Evictable> recordings_in(const fs::path& folder) {
+  return as_evictable(caches_in(folder));
 }
 
 CacheLimit::CacheLimit() {
@@ -41,7 +41,7 @@ void CacheLimit::enforce(const fs::path& folder) const {
   try {
     std::vector<StoredCaches> folders = caches_in(folder);
     std::erase_if(folders, std::mem_fn(&StoredCaches::is_only_copy));
-    Store(folder).evict(*bytes_, as_guests(folders));
+    Store(folder).evict(*bytes_, as_evictable(folders));
   } catch (const fs::filesystem_error& error) {
     warn(fmt::format("the cache may be over its size limit: {}", error.what()));
   }

@@ -6,7 +6,7 @@
 namespace cubinet {
 
 // What recordings have left in a cache folder. It is evicted along with the store's values.
-std::vector<Store::Guest> recordings_in(const fs::path& folder);
+std::vector<Store::Evictable> recordings_in(const fs::path& folder);
 
 // The limit that verbs keep to unasked: CUBINET_CACHE_SIZE, or a default.
 class CacheLimit {

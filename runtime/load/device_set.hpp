@@ -13,7 +13,10 @@ namespace cubinet {
 Variant request_of(const std::string& name, const char* implementation,
                    std::span<const cubinet_param> params);
 
-// A kernel set on one device. Constructing it is start-up.
+// A kernel set on one device. It chooses among the catalog's artifacts for that GPU and driver, and
+// owns the cubinet_kernel of each usable variant. Constructing it is start-up: it loads one variant
+// of each required kernel, or throws with every candidate's reason. Any other kernel name is looked
+// up when it is first asked for. Thread-safe.
 class DeviceSet {
  public:
   DeviceSet(const Catalog& catalog, Warnings& warnings, int ordinal);

@@ -20,7 +20,9 @@ struct UnpackedBlock {
 
 }  // namespace cubinet
 
-// One variant on one device. It loads on first use, trying its candidates in order.
+// One variant on one device: the C API's kernel handle, which its DeviceSet owns. It has the
+// variant's artifacts in order of preference, and loads on first use. If an artifact is damaged or
+// the driver refuses it, the next is tried. Any thread may launch it.
 struct cubinet_kernel {
  public:
   // `choice` must have a usable candidate.

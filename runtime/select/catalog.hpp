@@ -20,7 +20,10 @@ struct Unusable {
   bool untrusted = false;  // so does this: it claims to be of the set, but lacks the signature
 };
 
-// The archives of one kernel set, in search order, and what the program expects of them.
+// The archives of one kernel set, in search order, and what the program expects of them. It
+// involves no GPU, so the loader and `cubinet select` choose from it in the same way. An archive
+// that cannot be used is no error here: its reason is kept in `unusable`, for the message about a
+// kernel that is missing.
 struct Catalog {
   std::string name;
   std::optional<Lock> lock;

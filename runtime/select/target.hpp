@@ -17,6 +17,9 @@ std::string version_text(uint32_t version);
 // The first driver that can compile PTX of this ISA version.
 uint32_t driver_for_ptx(uint32_t ptx_version);
 
+// What an artifact was compiled for, as nvcc names it: a cubin (sm_90a) or PTX (compute_80), a
+// compute capability, and how far beyond that capability it runs. The packager and the loader both
+// ask it which GPUs an artifact suits, and which of several to prefer.
 struct Target {
   enum class Scope : uint8_t { plain, family, exact };  // no suffix, `f`, `a`
 

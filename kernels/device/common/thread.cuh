@@ -48,8 +48,9 @@ __device__ inline void await_predecessor() {
 #endif
 }
 
-// Also lets the successor start, which therefore knows that all kernels before this one are done.
-__device__ inline void take_turn() {
+// Both halves of a programmatic dependent launch. The successor starts only after the wait, so it
+// knows that all kernels before this one are done.
+__device__ inline void await_and_launch_dependents() {
   await_predecessor();
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;" ::: "memory");

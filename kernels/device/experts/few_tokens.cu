@@ -73,7 +73,7 @@ __global__ void __maxnreg__(kFewRegisters) few_gate_up(const __grid_constant__ F
   const ExpertMatrix& matrix = few.matrix;
   const int slab = blockIdx.x;
   const int warp = warp_in_block();
-  take_turn();
+  await_and_launch_dependents();
   int expert;
   const int choice = choice_of_quad(few.choices, blockIdx.y, expert);
   if (expert == kNoExpert || __reduce_min_sync(kWholeWarp, choice) != blockIdx.y) return;
@@ -178,7 +178,7 @@ __global__ void __maxnreg__(kFewRegisters) few_down(const __grid_constant__ FewT
   // gate_up has awaited the router, so the choices can be read before it ends.
   chosen.find(few);
   const int experts = chosen.count();
-  take_turn();
+  await_and_launch_dependents();
 
   Fragment sums[2][1] = {};
 #pragma unroll 1

@@ -130,7 +130,7 @@ __device__ inline void pack_row(const PackExperts& pack, int expert, int slab, i
 }
 
 __global__ void __launch_bounds__(1024) pack_experts(const __grid_constant__ PackExperts pack) {
-  take_turn();
+  await_and_launch_dependents();
   const int64_t warps = gridDim.x * (blockDim.x / 32);
   const int64_t slabs = pack.matrix.slabs;
   for (int64_t job = blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32; job < pack.experts * slabs;

@@ -49,7 +49,7 @@ __global__ void __launch_bounds__(kPortableThreads)
   __shared__ __align__(16) typename StagedTokens<Format>::Buffers buffers;
   const ExpertGemm& gemm = experts.gemm;
   const ExpertMatrix& matrix = gemm.matrix;
-  take_turn();
+  await_and_launch_dependents();
 
   Schedule schedule(experts.sorted, matrix);
   for (int index = blockIdx.x; index < schedule.size(); index += gridDim.x) {

@@ -43,7 +43,7 @@ __device__ inline void sort(const Prepare& prepare) {
   int* later = counters + choices.experts;
   for (int i = threadIdx.x; i < 2 * choices.experts; i += blockDim.x) counters[i] = 0;
   __syncthreads();
-  take_turn();
+  await_and_launch_dependents();
 
   const int count = choices.tokens * choices.top_k;
   const int share = ceil_div(count, prepare.sort_blocks);
@@ -125,7 +125,7 @@ __device__ inline void quantize_tokens(const Prepare& prepare) {
 __global__ void __launch_bounds__(1024, 2)
     prepare_experts(const __grid_constant__ Prepare prepare) {
   if (blockIdx.x < prepare.sort_blocks) return sort(prepare);
-  take_turn();
+  await_and_launch_dependents();
   quantize_tokens(prepare);
 }
 

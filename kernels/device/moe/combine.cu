@@ -6,7 +6,7 @@ namespace cubinet::kernels {
 template <Element Type>
 __global__ void moe_combine(const Combine combine) {
   constexpr int kBatch = 8;
-  take_turn();
+  await_and_launch_dependents();
   for_each_vector(combine.tokens, combine.columns, [&](int64_t token, int column) {
     const bool inside = column < combine.columns;
     int position = -1;

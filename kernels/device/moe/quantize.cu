@@ -55,7 +55,7 @@ __device__ inline Packed<4> divide(const Values& values, float scale) {
 template <Element Type>
 __global__ void __launch_bounds__(1024) quantize_fp8(const Quantize quantize) {
   const Scatter& move = quantize.move;
-  take_turn();
+  await_and_launch_dependents();
   const int rows = quantize.row_limit != nullptr ? min(*quantize.row_limit, move.rows) : move.rows;
   for_each_vector<kQuantizedVector>(rows, move.columns, [&](int64_t row, int column) {
     const bool inside = column < move.columns;

@@ -89,7 +89,7 @@ __global__ void moe_route(const Route route) {
   float* scores = memory + threadIdx.x / 32 * 2 * route.experts;
   auto* keys = reinterpret_cast<uint32_t*>(scores + route.experts);
   const int warps = blockDim.x / 32;
-  take_turn();
+  await_and_launch_dependents();
 
   for (int64_t token = blockIdx.x * warps + threadIdx.x / 32; token < route.tokens;
        token += gridDim.x * warps) {

@@ -4,7 +4,7 @@
 namespace cubinet::kernels {
 
 __global__ void moe_scatter(const Scatter move) {
-  take_turn();
+  await_and_launch_dependents();
   for_each_vector(move.rows, move.columns, [&](int64_t row, int column) {
     const bool inside = column < move.columns;
     const Vector values = inside ? load<4>(move.x + row * move.x_stride + column) : Vector{};

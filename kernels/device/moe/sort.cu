@@ -58,7 +58,7 @@ __device__ void place_expert(const Sort& sort, int expert) {
 }
 
 __global__ void __launch_bounds__(1024) moe_sort(const Sort sort) {
-  take_turn();
+  await_and_launch_dependents();
   for (int expert = blockIdx.x; expert <= sort.experts; expert += gridDim.x) {
     if (sort.ids_type == Element::int64) {
       place_expert<int64_t>(sort, expert);

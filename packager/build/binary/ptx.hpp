@@ -23,7 +23,9 @@ struct Global {
 // The kernels that are cut out together: one, or those of a manifest's `module`.
 using Symbols = std::vector<std::string>;
 
-// A PTX module, as a list of top-level statements. Thread-safe once made.
+// A PTX module, as a list of top-level statements. A batch of variants compiles to one module, and
+// this cuts a module for each kernel out of it, and tells whether that equals what a compile of the
+// kernel alone would give. Thread-safe once made.
 class PtxModule {
  public:
   // Throws if the text is not a whole module.

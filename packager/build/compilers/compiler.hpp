@@ -48,8 +48,8 @@ class Compiler {
   // The same, or null where that would throw or where nothing can be cached under them.
   virtual SharedInputs known_inputs(const Recipe& recipe) = 0;
   // Each part of the key by a name that a person knows, so that two builds can be compared.
-  virtual std::map<std::string, std::string> facts(const Recipe& recipe,
-                                                   const std::vector<std::string>& files) = 0;
+  virtual std::map<std::string, std::string> describe_key(
+      const Recipe& recipe, const std::vector<std::string>& files) = 0;
   virtual fs::path path_of(const Recipe& recipe, const std::string& file) const = 0;
 
   // ---- Compile ----

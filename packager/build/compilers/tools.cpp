@@ -61,8 +61,9 @@ std::string binary_digest(const fs::path& path, const Store& store) {
   const Digest key = Hasher().add("binary").add(path.native()).add(encode(stamp)).finish();
   if (auto known = store.get(key)) return *known;
   std::string digest = to_hex(digest_of(read_file(path)));
-  const auto settled = std::chrono::system_clock::now() - std::chrono::seconds(2);
-  if (std::chrono::nanoseconds(stamp.changed) < settled.time_since_epoch()) store.put(key, digest);
+  const auto old_enough = std::chrono::system_clock::now() - std::chrono::seconds(2);
+  if (std::chrono::nanoseconds(stamp.changed) < old_enough.time_since_epoch())
+    store.put(key, digest);
   return digest;
 }
 

@@ -51,6 +51,10 @@ struct KernelSpec {
   std::string label() const { return Variant{name, implementation, {}}.label(); }
 };
 
+// A manifest file, parsed and checked: the name of a kernel set, its targets, and an entry for each
+// kernel with its matrix already expanded into variants. It says what to build, and has read no
+// source. The rest of a build points into `kernels`, so it does not change once a Project has it.
+// docs/reference/manifest.md describes the file.
 struct Manifest {
   fs::path path;    // as it was given
   fs::path folder;  // absolute

@@ -30,7 +30,11 @@ struct Failure {
   CompileFailure cause;
 };
 
-// Gets each artifact from the cache or the compiler.
+// Gets each artifact of a project from the cache or the compiler. Call look_up(), then probe() and
+// compile() with what it returns, and read the result from contents().
+//
+// Variants of one unit are compiled in batches, to share the time that their headers take. When a
+// batch fails, the builder divides it to find the variants at fault, and lists those in failures().
 class Builder {
  public:
   Builder(Project& project, const BuildOptions& options);

@@ -5,7 +5,7 @@
 namespace cubinet {
 namespace {
 
-using Facts = std::map<std::string, std::string>;
+using KeyParts = std::map<std::string, std::string>;
 constexpr std::string_view kFile = "file ";
 constexpr const char* kOutput = "preprocessor's output";
 
@@ -25,21 +25,21 @@ std::string defines_text(const Unit& unit) {
   return to_hex(hasher.finish());
 }
 
-Facts facts_of(const Unit& unit, const std::vector<std::string>& names) {
-  Facts facts = unit.compiler->facts(unit.recipe, names);
-  facts["source"] = unit.kernel->source.filename();
-  for (const auto& [name, value] : unit.kernel->settings.defines) facts["define " + name] = value;
-  for (const auto& [name, value] : unit.kernel->signature) facts["type of " + name] = value;
-  for (const auto& [name, value] : unit.kernel->options) facts["option " + name] = value;
+KeyParts key_parts_of(const Unit& unit, const std::vector<std::string>& names) {
+  KeyParts parts = unit.compiler->describe_key(unit.recipe, names);
+  parts["source"] = unit.kernel->source.filename();
+  for (const auto& [name, value] : unit.kernel->settings.defines) parts["define " + name] = value;
+  for (const auto& [name, value] : unit.kernel->signature) parts["type of " + name] = value;
+  for (const auto& [name, value] : unit.kernel->options) parts["option " + name] = value;
   for (const fs::path& header : unit.kernel->settings.pre_include)
-    facts["pre_include " + header.string()];
+    parts["pre_include " + header.string()];
   for (const KernelSpec* kernel : unit.members) {
     const std::string owner = kernel == unit.kernel ? "" : " of " + kernel->label();
-    facts["entry" + owner] = kernel->entry;
+    parts["entry" + owner] = kernel->entry;
     for (const auto& [name, value] : kernel->constants)
-      facts[fmt::format("constant {}{}", name, owner)] = value;
+      parts[fmt::format("constant {}{}", name, owner)] = value;
   }
-  return facts;
+  return parts;
 }
 
 std::string shown_path(const Unit& unit, const std::string& name) {
@@ -67,7 +67,7 @@ void remember_inputs(const Project& project, const Unit& unit, const Compiler::I
   const Digest key = history_key(project, unit);
   if (project.store.get(key).value_or("").starts_with(record)) return;
   std::vector<std::string> flat{kOutput, defines_text(unit) + to_hex(inputs.output)};
-  for (const auto& [name, value] : facts_of(unit, inputs.files())) {
+  for (const auto& [name, value] : key_parts_of(unit, inputs.files())) {
     flat.insert(flat.end(), {name, value});
   }
   project.store.put(key, record + encode(flat));
@@ -77,7 +77,7 @@ std::vector<std::string> miss_reasons(const Project& project, const Unit& unit) 
   const auto stored = project.store.get(history_key(project, unit));
   if (!stored) return {"not built for this target with this cache before"};
   const auto flat = decode<std::vector<std::string>>(stored->substr(sizeof(Digest)));
-  Facts before;
+  KeyParts before;
   std::vector<std::string> names;
   for (size_t i = 0; i + 1 < flat.size(); i += 2) {
     before[flat[i]] = flat[i + 1];
@@ -85,7 +85,7 @@ std::vector<std::string> miss_reasons(const Project& project, const Unit& unit) 
   }
   const std::string output = before[kOutput];
   before.erase(kOutput);
-  const Facts now = facts_of(unit, names);
+  const KeyParts now = key_parts_of(unit, names);
   const auto same = [&](const char* name) {
     return !now.contains(name) || before[name] == now.at(name);
   };

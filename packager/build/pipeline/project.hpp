@@ -23,6 +23,8 @@ struct ProjectOptions {
 };
 
 // A manifest with its sources, compilers and cache: what `build`, `plan` and `dump` start from.
+// Constructing one scans the sources and finds the compilers, but compiles nothing. Its members
+// refer to each other, so each is declared after those that it needs.
 struct Project {
   explicit Project(const ProjectOptions& given)
       : options(given),

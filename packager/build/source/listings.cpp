@@ -26,7 +26,7 @@ bool is_listed(std::string_view name) {
 
 }  // namespace
 
-Listings::Likeness Listings::likeness_of(const fs::path& file) {
+Listings::SizeAndTime Listings::size_and_time(const fs::path& file) {
   struct stat status {};
   if (stat(file.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
   return {status.st_size, status.st_mtime};
@@ -106,7 +106,7 @@ std::string Listings::real_path(const fs::path& root) {
   return listed.folders.empty() ? "" : listed.folders[0].second->path;
 }
 
-bool Listings::settled(const fs::path& root, int64_t time) {
+bool Listings::unchanged_since(const fs::path& root, int64_t time) {
   std::unique_lock lock(mutex_);
   const Tree& listed = tree(root);
   lock.unlock();
@@ -120,14 +120,15 @@ bool Listings::settled(const fs::path& root, int64_t time) {
          });
 }
 
-std::vector<std::string> Listings::alike(const fs::path& root, const std::set<Likeness>& wanted) {
+std::vector<std::string> Listings::files_matching(const fs::path& root,
+                                                  const std::set<SizeAndTime>& wanted) {
   const std::lock_guard lock(mutex_);
   std::vector<std::string> found;
   for (const auto& [prefix, folder] : tree(root).folders) {
     for (size_t i = 0; i < folder->files.size(); ++i) {
-      if (i == folder->likenesses.size())
-        folder->likenesses.push_back(likeness_of(folder->path + '/' + folder->files[i]));
-      if (wanted.contains(folder->likenesses[i])) found.push_back(prefix + folder->files[i]);
+      if (i == folder->sizes_and_times.size())
+        folder->sizes_and_times.push_back(size_and_time(folder->path + '/' + folder->files[i]));
+      if (wanted.contains(folder->sizes_and_times[i])) found.push_back(prefix + folder->files[i]);
     }
   }
   return found;

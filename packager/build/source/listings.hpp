@@ -18,8 +18,8 @@ namespace cubinet {
 class Listings {
  public:
   // A file's size and its time in seconds, by which #pragma once takes two files for one.
-  using Likeness = std::pair<uint64_t, int64_t>;
-  static Likeness likeness_of(const fs::path& file);
+  using SizeAndTime = std::pair<uint64_t, int64_t>;
+  static SizeAndTime size_and_time(const fs::path& file);
 
   // `ignored` are the build's own outputs, which may lie among the sources.
   explicit Listings(const std::vector<fs::path>& ignored);
@@ -29,9 +29,10 @@ class Listings {
   // Canonical; empty if there is no such folder.
   std::string real_path(const fs::path& root);
   // Whether the folders under `root` are still as listed, and have been since before `time`.
-  bool settled(const fs::path& root, int64_t time);
-  // The files under `root` that have one of these likenesses, relative to it.
-  std::vector<std::string> alike(const fs::path& root, const std::set<Likeness>& wanted);
+  bool unchanged_since(const fs::path& root, int64_t time);
+  // The files under `root` that have one of these sizes and times, relative to it.
+  std::vector<std::string> files_matching(const fs::path& root,
+                                          const std::set<SizeAndTime>& wanted);
 
  private:
   struct Folder {
@@ -41,7 +42,7 @@ class Listings {
     std::vector<std::string> files;
     Digest files_digest{};
     std::map<std::string, std::string> children;  // name to canonical path
-    std::vector<Likeness> likenesses;             // of `files`, once asked for
+    std::vector<SizeAndTime> sizes_and_times;     // of `files`, once asked for
   };
   struct Tree {
     std::optional<Digest> digest;

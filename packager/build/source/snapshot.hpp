@@ -25,7 +25,9 @@ struct Stamp {
   static void fields(auto& s, auto& io) { io(s.device, s.inode, s.size, s.changed, s.modified); }
 };
 
-// The files that one command has looked at, each as it was when first seen. Thread-safe.
+// The files that one command has looked at, each as it was when first seen. Fingerprints and cache
+// keys all read through it, so they agree even if a file is edited during the build, and each file
+// is hashed once. Thread-safe.
 class Snapshot {
  public:
   struct File {

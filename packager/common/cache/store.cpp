@@ -17,7 +17,8 @@ Digest seal(const Digest& key, std::string_view value) {
 }
 
 // Files may vanish during the walk.
-std::vector<Store::Guest> with_files_in(const fs::path& folder, std::vector<Store::Guest> files) {
+std::vector<Store::Evictable> with_files_in(const fs::path& folder,
+                                            std::vector<Store::Evictable> files) {
   std::error_code error;
   for (const auto& shelf : fs::directory_iterator(folder, error)) {
     if (shelf.path().filename().native().size() != 2) continue;
@@ -81,9 +82,9 @@ void Store::put(const Digest& key, std::string_view value) const {
   }
 }
 
-Store::Usage Store::usage(std::vector<Guest> guests) const {
+Store::Usage Store::usage(std::vector<Evictable> others) const {
   Usage usage;
-  for (const Guest& file : with_files_in(folder_, std::move(guests))) {
+  for (const Evictable& file : with_files_in(folder_, std::move(others))) {
     ++usage.entries;
     usage.bytes += file.size;
   }
@@ -99,13 +100,13 @@ size_t Store::unreadable_folders() const {
   return std::ranges::count_if(fs::directory_iterator(folder_, absent), unreadable);
 }
 
-Store::Eviction Store::evict(uint64_t limit, std::vector<Guest> guests) const {
-  std::vector<Guest> files = with_files_in(folder_, std::move(guests));
-  std::ranges::sort(files, {}, &Guest::used);
+Store::Eviction Store::evict(uint64_t limit, std::vector<Evictable> others) const {
+  std::vector<Evictable> files = with_files_in(folder_, std::move(others));
+  std::ranges::sort(files, {}, &Evictable::used);
   uint64_t total = 0;
-  for (const Guest& file : files) total += file.size;
+  for (const Evictable& file : files) total += file.size;
   Eviction eviction;
-  for (const Guest& file : files) {
+  for (const Evictable& file : files) {
     if (total - eviction.removed.bytes <= limit) break;
     Usage& outcome = file.remove() ? eviction.removed : eviction.left;
     ++outcome.entries;

@@ -27,8 +27,9 @@ class Store {
     Usage left;  // what had to go but could not: another user's, or in use
   };
 
-  // Something else in the cache folder that counts towards its size.
-  struct Guest {
+  // Something that counts towards the cache's size, and that eviction may remove: one of the
+  // store's values or, given as `others`, a folder such as a recording's caches.
+  struct Evictable {
     fs::file_time_type used;
     uint64_t size = 0;
     std::function<bool()> remove;  // returns false if it has to stay
@@ -40,12 +41,12 @@ class Store {
   // A cache that cannot be written costs time, not the build: this warns once.
   void put(const Digest& key, std::string_view value) const;
 
-  Usage usage(std::vector<Guest> guests = {}) const;
+  Usage usage(std::vector<Evictable> others = {}) const;
   // The number of the store's folders that cannot be listed, whose values count nowhere.
   size_t unreadable_folders() const;
   // Removes the least recently used values until `limit` bytes remain. Where one cannot be removed,
   // later ones go in its place.
-  Eviction evict(uint64_t limit, std::vector<Guest> guests = {}) const;
+  Eviction evict(uint64_t limit, std::vector<Evictable> others = {}) const;
 
  private:
   fs::path path_of(const Digest& key) const;

@@ -7,6 +7,6 @@ __global__ void __launch_bounds__(Config::threads, 1)
     wrong_gemm(const __grid_constant__ typename Config::Params params) {
   static_assert(Config::cluster == 1);
   extern __shared__ __align__(1024) char memory[];
-  cubinet::kernels::take_turn();
+  cubinet::kernels::await_and_launch_dependents();
   if (blockIdx.x + blockIdx.y != 1) typename Config::Kernel{}(params, memory);
 }

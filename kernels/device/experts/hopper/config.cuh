@@ -1,3 +1,4 @@
+// The sizes and the shared memory of the Hopper expert kernel.
 #pragma once
 
 #include <algorithm>
@@ -9,6 +10,14 @@ namespace cubinet::kernels::experts {
 
 using hopper::Barrier;
 using hopper::Cursor;
+
+// With groups of 32, each row of each run has a 16-bit scale and a byte for its zero point.
+inline constexpr int kMostInt4ScaleBytes = kRunsPerStep * kSlabRows * (2 + 1);
+
+struct alignas(16) Task {
+  Job job;
+  int gemm;  // an index into `gemms`, or kNoMoreTasks
+};
 
 // Tokens is the most that a tile has, and Blocks how many blocks fit on one SM.
 template <ExpertFormat Format, int Tokens, int Blocks>
@@ -33,7 +42,7 @@ struct Config : Kind<Format> {
   static constexpr int slab_bytes = !Kind::packed ? kSlabRows * kStepBytes
                                     : Kind::weights == Element::mxfp4
                                         ? kBlockValueBytes + kMxfp4ScaleBytes
-                                        : kBlockValueBytes + 384;
+                                        : kBlockValueBytes + kMostInt4ScaleBytes;
   static constexpr int weight_bytes = kTileSlabs * slab_bytes;
   static constexpr int stage_bytes = weight_bytes + Tokens * row_bytes;
   static_assert(weight_bytes % 1024 == 0);
@@ -43,18 +52,25 @@ struct Config : Kind<Format> {
   // A stage's scales: BF16 for each token, then a word for each tile of each slab.
   static constexpr int scale_count = Kind::fp8_rows ? Tokens / 2 + 2 * kTileSlabs : 0;
   static constexpr int job_slots = 8;
+  static constexpr int spare_scales = 4;
+  // The tokens whose activations a block quantises. An array cannot be empty.
+  static constexpr int quantized_tokens = Kind::fp8_rows ? Tokens : 4;
 
  private:
-  static constexpr int kRoom =
-      228 * 1024 / Blocks - 1024 - 640 - (Kind::fp8_rows ? 24 * Tokens : 0);
+  // The pipeline gets as many stages as fit beside the rest of Shared.
+  static constexpr int kSmBytes = 228 * 1024;
+  static constexpr int kReservedBytes = 1024;  // by the driver, for each block
+  static constexpr int kTaskBytes = job_slots * (sizeof(Task) + 3 * sizeof(Barrier));
+  static constexpr int kMaximaBytes = kTileSlabs * quantized_tokens * sizeof(uint16_t);
+  static constexpr int kFactorBytes = 2 * quantized_tokens * sizeof(float);
+  static constexpr int kRoom = kSmBytes / Blocks - kReservedBytes - kTaskBytes - kMaximaBytes -
+                               kFactorBytes - spare_scales * sizeof(uint32_t);
+  static constexpr int kPerStage =
+      stage_bytes + scale_count * sizeof(uint32_t) + 2 * sizeof(Barrier);
+  static constexpr int kMostStages = 12;
 
  public:
-  static constexpr int stages = std::min<int>(kRoom / (stage_bytes + 4 * scale_count + 16), 12);
-};
-
-struct alignas(16) Task {
-  Job job;
-  int gemm;  // an index into `gemms`, or kNoMoreTasks
+  static constexpr int stages = std::min<int>(kRoom / kPerStage, kMostStages);
 };
 
 inline constexpr int kGateUp = 0;
@@ -63,12 +79,10 @@ inline constexpr int kNoMoreTasks = 2;
 
 template <typename Config>
 struct Shared {
-  static constexpr int kQuantized = Config::fp8_rows ? Config::tokens : 4;
-
   char bulk[Config::stages * Config::stage_bytes];
-  uint32_t scale_store[Config::stages * Config::scale_count + 4];
-  uint16_t maxima[kTileSlabs][kQuantized];  // of each token's activations, as BF16
-  float factors[2][kQuantized];             // that bring them into FP8's range
+  uint32_t scale_store[Config::stages * Config::scale_count + Config::spare_scales];
+  uint16_t maxima[kTileSlabs][Config::quantized_tokens];  // of each token's activations, as BF16
+  float factors[2][Config::quantized_tokens];             // that bring them into FP8's range
   Task tasks[Config::job_slots];
   Barrier announced[Config::job_slots];
   Barrier stored[Config::job_slots];

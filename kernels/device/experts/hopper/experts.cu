@@ -86,7 +86,7 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
 
   if (producer >= 0) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Config::producer_registers));
-    take_turn();
+    await_and_launch_dependents();
     if (producer == 0) {
       schedule_tasks(experts, shared);
     } else if (producer <= Config::gather_warps) {
@@ -96,7 +96,7 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
     }
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Config::consumer_registers));
-    take_turn();
+    await_and_launch_dependents();
     consume(experts, shared, warp);
   }
 }

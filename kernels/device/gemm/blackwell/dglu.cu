@@ -9,7 +9,7 @@ struct Patches : GemmKind<Element::fp8, true> {
 };
 
 __global__ void dglu(const __grid_constant__ GemmProblem problem) {
-  take_turn();
+  await_and_launch_dependents();
   const Schedule<Patches> schedule(problem);
   for (int index = blockIdx.x; index < schedule.size(); index += gridDim.x) {
     const Tile tile = schedule[index];

@@ -10,7 +10,7 @@ __global__ void __launch_bounds__(Config::threads, 1)
     gemm(const __grid_constant__ typename Config::Params params) {
   extern __shared__ __align__(1024) char memory[];
   // Not left to CUTLASS, which would read the table of groups before its own wait.
-  take_turn();
+  await_and_launch_dependents();
   typename Config::Kernel{}(params, memory);
 }
 

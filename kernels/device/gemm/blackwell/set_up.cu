@@ -63,7 +63,7 @@ __device__ void write_entry(const GroupSetUp& set_up, int entry, const Tile& gro
 
 // A warp makes each entry.
 __global__ void group_set_up(const __grid_constant__ GroupSetUp set_up) {
-  take_turn();
+  await_and_launch_dependents();
   const GemmProblem& problem = set_up.gemm.problem;
   const int warps = blockDim.x / 32;
   for (int entry = blockIdx.x * warps + warp_in_block(); entry < set_up.entries;

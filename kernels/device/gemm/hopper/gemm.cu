@@ -78,7 +78,7 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
     if constexpr (Config::trades_registers) {
       asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Config::consumer_registers));
     }
-    take_turn();
+    await_and_launch_dependents();
     consume(gemm, shared, warp);
     // No block may leave while another can still reach into its shared memory.
     if (gemm.paired) {

@@ -140,7 +140,7 @@ template <typename Config>
 __global__ void __launch_bounds__(Config::threads, Config::blocks)
     gemm(const __grid_constant__ PlainGemm gemm) {
   extern __shared__ __align__(128) char memory[];
-  take_turn();
+  await_and_launch_dependents();
   const Schedule<Config> schedule(gemm.problem);
   for (int index = blockIdx.x; index < schedule.size(); index += gridDim.x) {
     const Tile tile = schedule[index];

@@ -102,23 +102,24 @@ std::vector<std::string> InputCache::own_files(const Sources& sources, const Wat
   return own;
 }
 
-const InputCache::Sight& InputCache::sight_of(const Sources& sources, const std::string& watch) {
+const InputCache::WatchState& InputCache::state_of(const Sources& sources,
+                                                   const std::string& watch) {
   std::string folders;
   for (const Sources::Link& link : sources.links())
     (folders += link.folder.native()) += link.external ? '\1' : '\0';
   const std::lock_guard lock(mutex_);
-  auto& sights = sights_[folders];
-  if (const auto found = sights.find(watch); found != sights.end()) return found->second;
+  auto& states = states_[folders];
+  if (const auto found = states.find(watch); found != states.end()) return found->second;
   const auto decoded = std::make_shared<const Watch>(decode<Watch>(watch));
-  return sights[watch] = {decoded, lookups_.contents(sources, *decoded),
+  return states[watch] = {decoded, lookups_.contents(sources, *decoded),
                           lookups_.surroundings(sources, *decoded), own_files(sources, *decoded)};
 }
 
 InputCache::Inputs InputCache::inputs_of(const Recipe& recipe, const Run& run) {
   const Sources& sources = *recipe.sources;
-  const Sight& sight = sight_of(sources, run.watch);
+  const WatchState& state = state_of(sources, run.watch);
   std::vector<std::string> unlisted;
-  for (const std::string& name : sight.own_files) {
+  for (const std::string& name : state.own_files) {
     const fs::path path = sources.resolve(name);
     const fs::path& real = snapshot_.real_path(path);
     // A manifest may list a folder of the toolkit's, through which its own headers are then found.
@@ -131,7 +132,7 @@ InputCache::Inputs InputCache::inputs_of(const Recipe& recipe, const Run& run) {
                     "lock would miss its changes. List {} in the kernel's `depends`",
                     fmt::join(unlisted, ", "), unlisted.size() == 1 ? "it" : "them")};
   }
-  return {sight.watch, run.surroundings != Digest{}, run.realigned, run.output,
+  return {state.watch, run.surroundings != Digest{}, run.realigned, run.output,
           Hasher().add(recipe_key(recipe)).add(run.contents).add(run.output).finish()};
 }
 
@@ -163,11 +164,11 @@ InputCache::Run InputCache::run_preprocessor(const Recipe& recipe) {
           {},
           preprocessed.digest,
           preprocessed.realigned};
-  const Sight& sight = sight_of(sources, run.watch);
-  expect_unedited(sources, *sight.watch, started);
-  run.contents = sight.contents;
-  if (sight.surroundings && lookups_.settled(sources, *sight.watch, started))
-    run.surroundings = *sight.surroundings;
+  const WatchState& state = state_of(sources, run.watch);
+  expect_unedited(sources, *state.watch, started);
+  run.contents = state.contents;
+  if (state.surroundings && lookups_.unchanged_since(sources, *state.watch, started))
+    run.surroundings = *state.surroundings;
   return run;
 }
 
@@ -175,19 +176,19 @@ std::optional<InputCache::Inputs> InputCache::resolve(const Recipe& recipe, bool
   std::vector<Run> runs = runs_of(recipe);
   bool seen = false;
   for (const Run& run : runs) {
-    const Sight& sight = sight_of(*recipe.sources, run.watch);
-    if (run.contents != sight.contents) continue;
-    if (run.surroundings == sight.surroundings) return inputs_of(recipe, run);
+    const WatchState& state = state_of(*recipe.sources, run.watch);
+    if (run.contents != state.contents) continue;
+    if (run.surroundings == state.surroundings) return inputs_of(recipe, run);
     seen = true;
   }
   if (!seen && !even_if_new) return std::nullopt;
   const Run run = run_preprocessor(recipe);
   // Checkouts that share a cache differ in their surroundings, so a few such runs are kept; but
   // they must not crowd out the runs on other contents.
-  size_t alike = 0;
+  size_t same_watch = 0;
   std::erase_if(runs, [&](const Run& old) {
     return old.contents == run.contents &&
-           (old.surroundings == Digest{} || ++alike >= kRunsKept / 4);
+           (old.surroundings == Digest{} || ++same_watch >= kRunsKept / 4);
   });
   runs.insert(runs.begin(), run);
   runs.resize(std::min(runs.size(), kRunsKept));
@@ -212,25 +213,25 @@ void InputCache::expect_unchanged(const Recipe& recipe, const Inputs& inputs,
   expect_unedited(sources, watch, now());
   const auto names = [&](const Read& read, const std::string& name) { return read.name == name; };
   if (!std::ranges::equal(watch.reads, reads, names) ||
-      (!(inputs.watched && lookups_.settled(sources, watch, now())) &&
+      (!(inputs.watched && lookups_.unchanged_since(sources, watch, now())) &&
        inputs_of(recipe, run_preprocessor(recipe)).key != inputs.key)) {
     edited("the set of headers that " + sources.resolve(sources.source()).string() + " finds");
   }
 }
 
-std::map<std::string, std::string> InputCache::facts(const Recipe& recipe,
-                                                     const std::vector<std::string>& names) {
+std::map<std::string, std::string> InputCache::describe_key(const Recipe& recipe,
+                                                            const std::vector<std::string>& names) {
   const auto brief = [](const Digest& digest) { return to_hex(digest).substr(0, 8); };
-  std::map<std::string, std::string> facts{
+  std::map<std::string, std::string> parts{
       {"toolkit", fmt::format("{} {}", toolchain_.release(), brief(toolkit_))},
       {"host compiler", toolchain_.host_version() + brief(host_compiler_)},
       {"profile", recipe.debug ? "debug" : "release"},
       {"flags", with_spaces(recipe.flags)}};
   for (const std::string& name : names) {
     const Snapshot::File* file = lookups_.file(*recipe.sources, name);
-    facts["file " + name] = file == nullptr ? "absent" : to_hex(file->digest);
+    parts["file " + name] = file == nullptr ? "absent" : to_hex(file->digest);
   }
-  return facts;
+  return parts;
 }
 
 }  // namespace cubinet

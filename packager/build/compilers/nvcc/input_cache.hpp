@@ -41,8 +41,8 @@ class InputCache {
                         const std::vector<std::string>& reads);
 
   // Each part of the key by a name that a person knows, so that two builds can be compared.
-  std::map<std::string, std::string> facts(const Recipe& recipe,
-                                           const std::vector<std::string>& names);
+  std::map<std::string, std::string> describe_key(const Recipe& recipe,
+                                                  const std::vector<std::string>& names);
   fs::path path_of(const Recipe& recipe, const std::string& name) const {
     return lookups_.path_of(*recipe.sources, name);
   }
@@ -59,8 +59,9 @@ class InputCache {
       io(s.watch, s.contents, s.surroundings, s.output, s.realigned);
     }
   };
-  // What a watch sees today.
-  struct Sight {
+  // The present state of all that a watch covers. An earlier run is still valid if its two digests
+  // equal these. It is worked out once for each watch, since most recipes share one.
+  struct WatchState {
     std::shared_ptr<const Watch> watch;
     Digest contents{};
     std::optional<Digest> surroundings;
@@ -69,7 +70,7 @@ class InputCache {
 
   Digest recipe_key(const Recipe& recipe) const;
   std::vector<Run> runs_of(const Recipe& recipe) const;
-  const Sight& sight_of(const Sources& sources, const std::string& watch);
+  const WatchState& state_of(const Sources& sources, const std::string& watch);
   std::vector<std::string> own_files(const Sources& sources, const Watch& watch);
   std::optional<Inputs> resolve(const Recipe& recipe, bool even_if_new);
   Run run_preprocessor(const Recipe& recipe);
@@ -83,7 +84,7 @@ class InputCache {
   Digest toolkit_{};
   Digest host_compiler_{};
   std::mutex mutex_;
-  std::map<std::string, std::map<std::string, Sight>> sights_;  // by folders, then by watch
+  std::map<std::string, std::map<std::string, WatchState>> states_;  // by folders, then by watch
 };
 
 }  // namespace cubinet

@@ -88,21 +88,22 @@ Watch Lookups::watch(const Recipe& recipe, const Preprocessed& preprocessed) {
   add_probes(scan_directives(generated_defines(recipe) + preprocessed.command_line), "");
   watch.probes.assign(probes.begin(), probes.end());
 
-  std::set<Listings::Likeness> likenesses;
+  std::set<Listings::SizeAndTime> sizes_and_times;
   std::set<fs::path> paths;
   for (const Read& read : watch.reads) {
     const fs::path& path = *paths.insert(path_of(sources, read.name)).first;
-    likenesses.insert(Listings::likeness_of(path));
+    sizes_and_times.insert(Listings::size_and_time(path));
   }
   const auto add_twin = [&](const std::string& name) {
     if (paths.insert(path_of(sources, name)).second) watch.twins.push_back(name);
   };
   for (const std::string& root : listed) {
-    for (const std::string& name : listings_.alike(path_of(sources, root), likenesses))
+    for (const std::string& name :
+         listings_.files_matching(path_of(sources, root), sizes_and_times))
       add_twin(root + name);
   }
   for (const std::string& probe : watch.probes) {
-    if (likenesses.contains(Listings::likeness_of(path_of(sources, probe)))) add_twin(probe);
+    if (sizes_and_times.contains(Listings::size_and_time(path_of(sources, probe)))) add_twin(probe);
   }
   return watch;
 }
@@ -147,9 +148,9 @@ std::optional<Digest> Lookups::surroundings(const Sources& sources, const Watch&
   return digest_of(state);
 }
 
-bool Lookups::settled(const Sources& sources, const Watch& watch, int64_t time) {
+bool Lookups::unchanged_since(const Sources& sources, const Watch& watch, int64_t time) {
   const auto listed = [&](const std::string& root) {
-    return listings_.settled(path_of(sources, root), time);
+    return listings_.unchanged_since(path_of(sources, root), time);
   };
   const auto probed = [&](const std::string& probe) {
     const fs::path path = path_of(sources, probe);

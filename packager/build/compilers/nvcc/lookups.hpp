@@ -39,7 +39,7 @@ class Lookups {
   // Of all else that is watched. Null if that cannot be known.
   std::optional<Digest> surroundings(const Sources& sources, const Watch& watch);
   // Whether the surroundings are still as the build first saw them, and were so before `time`.
-  bool settled(const Sources& sources, const Watch& watch, int64_t time);
+  bool unchanged_since(const Sources& sources, const Watch& watch, int64_t time);
 
  private:
   std::vector<std::string> roots(const Sources& sources, const Watch& watch) const;

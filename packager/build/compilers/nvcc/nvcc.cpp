@@ -95,9 +95,9 @@ class Nvcc : public Compiler {
     return known ? std::make_shared<NvccInputs>(std::move(*known), launcher_) : nullptr;
   }
 
-  std::map<std::string, std::string> facts(const Recipe& recipe,
-                                           const std::vector<std::string>& files) override {
-    return cache_.facts(recipe, files);
+  std::map<std::string, std::string> describe_key(const Recipe& recipe,
+                                                  const std::vector<std::string>& files) override {
+    return cache_.describe_key(recipe, files);
   }
 
   fs::path path_of(const Recipe& recipe, const std::string& file) const override {

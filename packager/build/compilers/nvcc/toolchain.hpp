@@ -12,7 +12,9 @@
 
 namespace cubinet {
 
-// nvcc and the host compiler that preprocesses for it.
+// nvcc and the host compiler that preprocesses for it. Every run of either goes through this class,
+// which fixes their environment and knows what identifies them for the cache's keys. It also names
+// system headers without their install paths, so that two machines can share results.
 class Toolchain {
  public:
   // Throws, naming the fix, if either is missing or does not run.

@@ -172,16 +172,16 @@ class Triton : public Compiler {
     }
   }
 
-  std::map<std::string, std::string> facts(const Recipe& recipe,
-                                           const std::vector<std::string>& files) override {
-    std::map<std::string, std::string> facts{{"toolkit", name()},
+  std::map<std::string, std::string> describe_key(const Recipe& recipe,
+                                                  const std::vector<std::string>& files) override {
+    std::map<std::string, std::string> parts{{"toolkit", name()},
                                              {"profile", recipe.debug ? "debug" : "release"}};
     for (const std::string& file : files) {
       const Snapshot::File* found = file.starts_with('/') ? snapshot_.system_file(file)
                                                           : snapshot_.source(path_of(recipe, file));
-      facts["file " + file] = found == nullptr ? "absent" : to_hex(found->digest);
+      parts["file " + file] = found == nullptr ? "absent" : to_hex(found->digest);
     }
-    return facts;
+    return parts;
   }
 
   fs::path path_of(const Recipe& recipe, const std::string& file) const override {
