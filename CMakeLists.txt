@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(cubinet VERSION 0.1.0 LANGUAGES CXX)
+project(cubinet VERSION 0.2.0 LANGUAGES CXX)
 
 option(CUBINET_TESTS "Build the examples, benchmarks and tests (needs nvcc)" ON)
 option(CUBINET_BLACKWELL "Let libcubinet_ops launch the Blackwell kernels (needs CUTLASS)" ON)

@@ -40,7 +40,7 @@ std::vector<std::string> differences(const Compared& before, const Compared& aft
   std::vector<std::string> found;
   if (before.module->digest != after.module->digest) found.emplace_back("code");
   if (before.entry->fingerprint != after.entry->fingerprint) found.emplace_back("sources");
-  // An archive of the first release has no types, which is no change in the kernel.
+  // An archive may have no types, which is no change in the kernel.
   const bool typed = !a.argument_types.empty() && !b.argument_types.empty();
   const bool has_fields = !a.argument_fields.empty() && !b.argument_fields.empty();
   if (a.argument_sizes != b.argument_sizes ||

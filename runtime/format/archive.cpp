@@ -19,9 +19,7 @@ void check_limit(const char* what, uint64_t size, uint64_t limit) {
   }
 }
 
-bool has_base(const Block& block) {
-  return block.codec == Codec::zstd_prefix || block.codec == Codec::zstd_dictionary;
-}
+bool has_base(const Block& block) { return block.codec == Codec::zstd_prefix; }
 
 // A new context asks the CPU for its features, which in a virtual machine takes longer than
 // decompressing a page. So the last one is kept.
@@ -42,11 +40,7 @@ std::string decompress(const Block& block, std::string_view stored, std::string_
     fail(CUBINET_DAMAGED, "a block's size is not the one in the index");
   }
   const auto context = borrow_context();
-  if (block.codec == Codec::zstd_prefix) {
-    ZSTD_DCtx_refPrefix(context.get(), base.data(), base.size());
-  } else if (block.codec == Codec::zstd_dictionary) {
-    ZSTD_DCtx_loadDictionary(context.get(), base.data(), base.size());
-  }
+  if (has_base(block)) ZSTD_DCtx_refPrefix(context.get(), base.data(), base.size());
   std::string content(block.size, '\0');
   if (ZSTD_decompressDCtx(context.get(), content.data(), content.size(), stored.data(),
                           stored.size()) != block.size) {
@@ -131,7 +125,7 @@ std::string Archive::unpack(const Block& block, uint64_t origin, uint64_t limit,
     fail(CUBINET_DAMAGED, "the block at byte ", origin + block.offset,
          " does not match its digest");
   }
-  if (block.codec > Codec::zstd_dictionary) {
+  if (block.codec > Codec::zstd_prefix) {
     fail(CUBINET_UNKNOWN_FORMAT, "uses codec ", static_cast<int>(block.codec),
          ", which this cubinet does not know; upgrade cubinet");
   }

@@ -47,7 +47,7 @@ enum class SectionTag : uint32_t {
   cache_entries = 7,
   signatures = 8,  // optional, and the last; see signature.hpp
   origins = 9,     // optional, in recordings
-  // Empty. It keeps out the first release, which would launch entries wrongly if they have a
+  // Empty. It keeps out the oldest readers, which would launch entries wrongly if they have a
   // `module` or `hidden_arguments`.
   launch_rules = 16,
 };
@@ -76,8 +76,7 @@ struct Shard {
 enum class Codec : uint8_t {
   stored = 0,
   zstd = 1,
-  zstd_prefix = 2,      // the content of block `base` precedes the data
-  zstd_dictionary = 3,  // block `base` holds a zstd dictionary
+  zstd_prefix = 2,  // the content of block `base` precedes the data
 };
 
 struct Block {

@@ -42,7 +42,7 @@ int main(int, char** argv) try {
     forge.add({{{"b", "x", {{"n", "1"}}}, "compute_80", ">=80", {}, compiled}, code},
               Codec::zstd_prefix, code);
     forge.add({{{"b", "y", {{"n", "2"}}}, "sm_90", "sm_90,sm_80", {}, compiled}, code},
-              Codec::zstd_dictionary, code);
+              Codec::zstd_prefix, code);
     forge.more_sections.push_back({SectionTag::shard, true, encode(Shard{1, 2})});
     write_file(fs::path(argv[1]) / "archive" / concat("pages-of-", records_per_page),
                forge.bytes());

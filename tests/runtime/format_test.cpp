@@ -99,12 +99,11 @@ TEST_CASE("A lookup reads only the pages that may hold its kernel") {
 TEST_CASE("Every codec decodes") {
   const std::string base = built({"compute_80"}, "staged")[0].code;
   const std::string next = base + "// and a little more";
-  for (const Codec codec : {Codec::zstd_prefix, Codec::zstd_dictionary}) {
-    const Forge forged =
-        Forge{}.add(artifact("a", base), Codec::zstd).add(artifact("b", next), codec, base);
-    REQUIRE(forged.blocks[1].stored_size < forged.blocks[0].stored_size / 4);
-    CHECK(Image(forged.bytes()).archive.read(1) == next);
-  }
+  const Forge forged = Forge{}
+                           .add(artifact("a", base), Codec::zstd)
+                           .add(artifact("b", next), Codec::zstd_prefix, base);
+  REQUIRE(forged.blocks[1].stored_size < forged.blocks[0].stored_size / 4);
+  CHECK(Image(forged.bytes()).archive.read(1) == next);
 }
 
 TEST_CASE("The limit on bases does not depend on what was read before") {
@@ -177,8 +176,8 @@ TEST_CASE("What a later writer adds is ignored, or asks for an upgrade") {
     CHECK_THAT(read_error(forged, CUBINET_UNKNOWN_FORMAT), has("section 99") && has("upgrade"));
   }
   SECTION("a codec") {
-    forged.blocks[0].codec = Codec{9};
-    CHECK_THAT(read_error(forged, CUBINET_UNKNOWN_FORMAT), has("codec 9") && has("upgrade"));
+    forged.blocks[0].codec = Codec{3};
+    CHECK_THAT(read_error(forged, CUBINET_UNKNOWN_FORMAT), has("codec 3") && has("upgrade"));
   }
 }
 

@@ -14,9 +14,6 @@ std::string compress(const std::string& content, Codec codec, const std::string&
   const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
                                                                      ZSTD_freeCCtx);
   if (codec == Codec::zstd_prefix) ZSTD_CCtx_refPrefix(context.get(), base.data(), base.size());
-  if (codec == Codec::zstd_dictionary) {
-    ZSTD_CCtx_loadDictionary(context.get(), base.data(), base.size());
-  }
   std::string stored(ZSTD_compressBound(content.size()), '\0');
   stored.resize(
       ZSTD_compress2(context.get(), stored.data(), stored.size(), content.data(), content.size()));
