@@ -4,7 +4,6 @@ A launch converts Python's own values and PyTorch's tensors in C++. It calls `st
 `memory_of` and `plain` for the rest.
 """
 
-import ctypes
 import numbers
 import operator
 import re
@@ -106,9 +105,8 @@ def memory_of(tensor: Any, device: int, stream: int) -> Memory:
 
 def plain(value: Any) -> Any:
     """A ctypes or NumPy number as Python's own, and anything else as it is."""
-    if isinstance(value, ctypes._SimpleCData) and not isinstance(
-        value, ctypes.c_char_p | ctypes.c_wchar_p
-    ):
+    is_text = _is_from("ctypes", "c_char_p", value) or _is_from("ctypes", "c_wchar_p", value)
+    if _is_from("ctypes", "_SimpleCData", value) and not is_text:
         return value.value
     if isinstance(value, numbers.Integral):
         return int(value)
