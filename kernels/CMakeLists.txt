@@ -2,7 +2,7 @@ include(operators.cmake)
 
 # Arguments, shapes and costs need no driver, so the tool that fits the costs links them too.
 add_library(cubinet_ops_model OBJECT
-  ops/core/validator.cpp ops/problem/arguments.cpp ops/problem/scales.cpp
+  ops/core/validator.cpp ops/problem/arguments.cpp ops/problem/overlap.cpp ops/problem/scales.cpp
   ops/families/plan.cpp ops/families/hopper/cost.cpp)
 target_include_directories(cubinet_ops_model PUBLIC . include)
 target_link_libraries(cubinet_ops_model PUBLIC cubinet)
@@ -20,7 +20,7 @@ add_library(cubinet_ops_objects OBJECT
 target_link_libraries(cubinet_ops_objects PUBLIC cubinet_ops_model Threads::Threads)
 # Each has a `validate` or a `Workspace` of its own.
 cubinet_compile_alone(
-  ops/problem/scales.cpp ops/moe/pack.cpp ops/moe/problem.cpp ops/moe/stepwise.cpp)
+  ops/problem/overlap.cpp ops/problem/scales.cpp ops/moe/pack.cpp ops/moe/problem.cpp ops/moe/stepwise.cpp)
 
 if(CUBINET_BLACKWELL)
   include(${PROJECT_SOURCE_DIR}/cmake/cutlass.cmake)

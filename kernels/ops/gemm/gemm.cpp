@@ -1,5 +1,7 @@
 #include "ops/gemm/gemm.hpp"
 
+#include "ops/problem/overlap.hpp"
+
 namespace cubinet::ops {
 namespace {
 
@@ -24,6 +26,7 @@ void gemm(Planner& planner, const Queue& queue, const cubinet_gemm_args& args,
   const Shape shape = shape_on(queue, args);
   if (shape.empty()) return;
   Operands operands = operands_of(args, shape);
+  refuse_overlap(operands);
   operands.only_a_is_new = writes == PredecessorWrites::only_a;
   const Plan plan = plan_at(planner, queue, shape, args.plan);
   plan.variant->launch(queue, shape, plan, operands);

@@ -58,6 +58,38 @@ TEST_CASE("a dense GEMM names the rule that an argument breaks") {
       });
 }
 
+TEST_CASE("a result may lie beside an input, but not on it") {
+  Operators ops;
+  std::mt19937 random(0);
+  int refused = 0;
+  for (int trial = 0; trial < 2000; ++trial) {
+    cubinet_gemm_args args = gemm_of(CUBINET_BF16, 1 + random() % 4, 8, 16);
+    args.a = somewhere(512);
+    args.b = somewhere(kFar);
+    args.d = somewhere(384 + 16 * (random() % 32));
+    args.a_stride = 16 + 8 * (random() % 4);
+    args.d_stride = 8 + 8 * (random() % 5);
+    bool shares_a_byte = false;
+    for (int64_t i = 0; i < args.m * args.m; ++i) {
+      const auto* a = static_cast<const uint16_t*>(args.a) + i / args.m * args.a_stride;
+      const auto* d = static_cast<const uint16_t*>(args.d) + i % args.m * args.d_stride;
+      shares_a_byte |= a < d + args.n && d < a + args.k;
+    }
+    CAPTURE(trial);
+    const cubinet_status status = cubinet_gemm(ops.handle, &ops.queue, &args);
+    REQUIRE(status == (shares_a_byte ? CUBINET_INVALID_ARGUMENT : CUBINET_OK));
+    refused += shares_a_byte ? 1 : 0;
+  }
+  CHECK(refused > 100);
+  stand_in::control().take_launches();
+
+  check_refusals(
+      cubinet_gemm, gemm_of(CUBINET_BF16, 64, 64, 64, CUBINET_OFFSETS, 8),
+      {{[](auto& g) { g.a = g.d; }, "overlaps a"},
+       {[](auto& g) { g.b = somewhere(kFar - uintptr_t{7} * 64 * 64 * 2); }, "overlaps b"},
+       {[](auto& g) { g.bias = g.d; }, "overlaps bias"}});
+}
+
 TEST_CASE("a grouped FP8 GEMM does too") {
   check_refusals(cubinet_gemm, gemm_of(CUBINET_FP8, 64, 2880, 2880, CUBINET_MASKED, 8),
                  {

@@ -19,6 +19,8 @@ template <typename T = void>
 T* somewhere(uintptr_t offset = 0) {
   return reinterpret_cast<T*>(uintptr_t{1} << 40 | offset);
 }
+// The offset of what is written, which lies beyond every input.
+inline constexpr uintptr_t kFar = uintptr_t{1} << 60;
 
 inline cubinet_gemm_args gemm_of(cubinet_type type, int64_t m, int64_t n, int64_t k,
                                  cubinet_layout layout = CUBINET_DENSE, int64_t groups = 0) {
@@ -31,7 +33,7 @@ inline cubinet_gemm_args gemm_of(cubinet_type type, int64_t m, int64_t n, int64_
           .k = k,
           .a = somewhere(),
           .b = somewhere(),
-          .d = somewhere(),
+          .d = somewhere(kFar),
           .a_scale = scale,
           .b_scale = scale,
           .groups = groups,
@@ -67,7 +69,7 @@ inline cubinet_moe_args layer_of(cubinet_type type, int64_t tokens) {
                         .gate_up_scale = scale,
                         .down_scale = scale,
                         .out = somewhere(),
-                        .workspace = somewhere(),
+                        .workspace = somewhere(kFar),
                         .group_size = type == CUBINET_INT4 ? 128 : 0};
   check(cubinet_moe_workspace(&args, &args.workspace_size));
   return args;

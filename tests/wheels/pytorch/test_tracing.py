@@ -1,5 +1,9 @@
 """Tracers, transforms and autograd see every call that they must."""
 
+import pickle
+import subprocess
+import sys
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -99,6 +103,27 @@ def test_backward_is_refused_whichever_input_needs_a_gradient(cpu_gemm, weight):
     arguments[weight].requires_grad_()
     with pytest.raises(RuntimeError, match="no autograd formula"):
         ops.gemm(*arguments).sum().backward()
+
+
+def test_backward_is_refused_after_a_direct_call_too():
+    """In a process of its own, since pytest replaces the filters of warnings."""
+    code = """
+import torch, cubinet.torch
+a, b = (torch.ones(8, 8, dtype=torch.bfloat16, device="meta", requires_grad=True) for _ in "ab")
+result = torch.ops.cubinet.gemm(a, b)
+print("called")
+result.sum().backward()"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (1, "called\n")
+    assert "autograd kernel was not registered" in done.stderr
+
+
+def test_packed_experts_of_another_release_do_not_load(monkeypatch):
+    saved = pickle.dumps(ops.PackedExperts(torch.ones(2, 4, dtype=torch.uint8), (1, 2)))
+    assert pickle.loads(saved)._packing == (1, 2)
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "99")
+    with pytest.raises(ValueError, match="Pack them again"):
+        pickle.loads(saved)
 
 
 def test_forward_mode_is_refused(cpu_gemm):

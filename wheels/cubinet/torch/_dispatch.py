@@ -1,9 +1,11 @@
 """Calls the operators that C++ registers, and keeps autograd from taking them for differentiable.
 
 For an operator with no derivative, PyTorch itself warns and drops the gradient. Refusing that
-inside the dispatcher would take a Python kernel, which costs more than the rest of a call.
+inside the dispatcher would take a Python kernel, which costs more than the rest of a call. So the
+functions guard their results, and for direct calls the warning is made an error.
 """
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -19,6 +21,7 @@ from cubinet._loader.errors import Error
 
 _native.register_operators()
 operators = torch.ops.cubinet
+warnings.filterwarnings("error", r"cubinet::\S+ an autograd kernel was not registered")
 
 
 def _copy(result: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
 """Repacks 4-bit experts from a checkpoint's layout into the one that the kernels read."""
 
 import dataclasses
-from typing import Literal
+from importlib import metadata
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -15,13 +16,21 @@ Checkpoint = Literal["compressed-tensors", "gptq", "gptq_v2", "awq"]
 
 @dataclasses.dataclass(frozen=True)
 class PackedExperts:
-    """4-bit matrices for `moe`. Their order may change between releases, so do not save them.
+    """4-bit matrices for `moe`. Their order may change between releases, so no other loads them.
 
     `data` is uint8 with a row for each expert, and those rows may be moved or selected.
     """
 
     data: Tensor
     _packing: tuple[int, ...]  # how they were packed, which only the operators read
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"release": metadata.version("cubinet")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.get("release") != metadata.version("cubinet"):
+            raise ValueError("another release of cubinet packed these experts. Pack them again.")
+        vars(self).update(data=state["data"], _packing=state["_packing"])
 
 
 def pack_mxfp4(
