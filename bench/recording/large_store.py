@@ -1,4 +1,4 @@
-"""Times `cubinet run STORE -- true` on a store of many learned recordings, all of which fit.
+"""Times `cubinet run` until its command starts, on a store of many recordings that all fit.
 
 The store is a folder, and then a prefix in SeaweedFS on loopback. It needs `cubinet[fleet]`.
 """
@@ -43,11 +43,13 @@ def fill(command: str, store: Path, count: int) -> None:
 def report(name: str, source: str, variables: dict[str, str]) -> None:
     times = []
     with tempfile.TemporaryDirectory() as cache:
-        words = [*CUBINET, "run", source, "--cache-dir", cache, "--timeout=600", "--", "true"]
+        words = [*CUBINET, "run", source, "--cache-dir", cache, "--timeout=600", "--"]
         for _ in range(10):
-            began = time.perf_counter()
-            subprocess.run(words, check=True, env=os.environ | variables)
-            times.append(time.perf_counter() - began)
+            began = time.time()
+            started = subprocess.check_output(
+                [*words, "date", "+%s.%N"], env=os.environ | variables
+            )
+            times.append(float(started) - began)
     print(f"| {name} | {times[0]:.2f} s | {statistics.median(times[1:]):.2f} s |", flush=True)
 
 

@@ -46,7 +46,7 @@ SecretFinder::SecretFinder(const std::vector<std::string>& environment) {
     if (name.empty() || value.empty()) continue;
     std::error_code absent;
     const bool is_long = value.size() >= kShortestValue;
-    if (names_a_credential(name) && !(value[0] == '/' && fs::exists(value, absent))) {
+    if (names_a_credential(name) && (value[0] != '/' || !fs::exists(value, absent))) {
       variables_.push_back({name, value, is_long});
     } else if (is_long && value[0] != '/') {
       variables_.push_back({name, value, false});

@@ -47,7 +47,7 @@ struct Config {
   bool stub = false;
   std::function<void(const Launch&)> run;  // stands for the kernels; it must not call the driver
   void* capturing = nullptr;               // a stream that is said to be under graph capture
-  std::string model = "GPU";               // in each device's name
+  char model[16] = "GPU";                  // in each device's name
 };
 
 struct Counts {

@@ -94,7 +94,7 @@ class Mirror {
 
  private:
   std::string label_of(const std::string& name) const {
-    return address_.is_store() ? address_.label() + '/' + name : address_.label();
+    return is_store_ ? address_.label() + '/' + name : address_.label();
   }
 
   // Other commands on this machine may have other packages, and so want other folders.
@@ -168,6 +168,7 @@ class Mirror {
   }
 
   const Address& address_;
+  bool is_store_ = address_.is_store();
   const FetchOptions& options_;
   CacheFolder folder_;
   std::map<std::string, ArchivePointer> copies_;

@@ -60,7 +60,7 @@ TEST_CASE("a dense GEMM names the rule that an argument breaks") {
 
 TEST_CASE("a result may lie beside an input, but not on it") {
   Operators ops;
-  std::mt19937 random(0);
+  std::mt19937 random(GENERATE(1, 2));
   int refused = 0;
   for (int trial = 0; trial < 2000; ++trial) {
     cubinet_gemm_args args = gemm_of(CUBINET_BF16, 1 + random() % 4, 8, 16);

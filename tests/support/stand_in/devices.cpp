@@ -63,7 +63,7 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
   return call(__func__, [&](Machine& machine) {
     if (!machine.has_device(device)) return CUDA_ERROR_INVALID_DEVICE;
-    std::snprintf(name, size, "Stand-in %s %d", machine.config.model.c_str(), device);
+    std::snprintf(name, size, "Stand-in %s %d", machine.config.model, device);
     return CUDA_SUCCESS;
   });
 }

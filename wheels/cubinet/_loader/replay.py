@@ -119,7 +119,7 @@ def replay(
     this machine. With `strict`, the process exits with status 1 if it has compiled anything.
     `trust` is the path of a public key, or several; recordings then need a signature by one.
     """
-    paths = [path if "://" in path else os.path.abspath(path) for path in map(os.fspath, archives)]
+    paths = [str(each) if "://" in str(each) else os.path.abspath(each) for each in archives]
     if name is not None or not paths:
         paths += map(str, installed_recordings(name))
     if not paths:
