@@ -118,7 +118,6 @@ _SHARED = _QWEN3 | {
 _GPT_OSS = GPT_OSS_20B | _ONE_LAYER | {"num_local_experts": 8}
 
 # Each is an architecture and a format. The small ones have one layer of full-sized experts.
-FULL = {"fp8": (QWEN3_30B, "fp8"), "bf16": (QWEN3_30B, "bf16"), "mxfp4": (GPT_OSS_20B, "mxfp4")}
 SMALL = {
     **{form: (_QWEN3, form) for form in FORMATS if form != "mxfp4"},
     "shared-bf16": (_SHARED, "bf16"),

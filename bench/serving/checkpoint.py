@@ -64,16 +64,14 @@ class Checkpoint:
             return self.normal(f"bias down {layer}", self.experts, self.hidden) / 4
         return self.normal(f"bias {name} {layer}", self.experts, self.intermediate) * 3
 
-    def tensors(self, layers_with_experts: int) -> Named:
+    def tensors(self) -> Named:
         vocabulary = self.config["vocab_size"], self.hidden
         yield "model.embed_tokens.weight", self.normal("embedding", *vocabulary).mul_(16)
         yield "lm_head.weight", self.normal("head", *vocabulary).div_(self.hidden**0.5)
         yield "model.norm.weight", self._ones(self.hidden)
         for layer in range(self.config["num_hidden_layers"]):
-            parts = [self._attention(layer), self._around_experts(layer)]
-            if layer < layers_with_experts:
-                parts.append(self._gpt_oss(layer) if self.is_gpt_oss else self._experts(layer))
-            for part in parts:
+            experts = self._gpt_oss(layer) if self.is_gpt_oss else self._experts(layer)
+            for part in self._attention(layer), self._around_experts(layer), experts:
                 for name, tensor in part:
                     yield f"model.layers.{layer}.{name}", tensor
 

@@ -26,7 +26,7 @@ def write_moe(folder: Path, form: str, layers: int) -> None:
     config = config | {"num_hidden_layers": layers}
     write_model(folder, config, form)
     checkpoint = Checkpoint(config, form, "cuda" if torch.cuda.is_available() else "cpu")
-    tensors, files = checkpoint.tensors(layers), dict[str, str]()
+    tensors, files = checkpoint.tensors(), dict[str, str]()
     while shard := {
         name: each.cpu().contiguous() for name, each in itertools.islice(tensors, 2400)
     }:

@@ -54,7 +54,7 @@ def loaded(
         config = ModelConfig(folder, dtype="bfloat16")
 
     def weights(self, config, model):
-        yield from checkpoint.tensors(1)
+        yield from checkpoint.tensors()
         change(model)
 
     loader_class = getattr(loader, kind) if isinstance(kind, str) else kind

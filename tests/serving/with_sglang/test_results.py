@@ -68,7 +68,7 @@ def test_the_load_balancer_can_move_experts(name):
 def update(model, checkpoint):
     """As SGLang's updater does it."""
     DefaultModelLoader.restore_weights_before_loading(model, DEVICE)
-    DefaultModelLoader.load_weights_and_postprocess(model, checkpoint.tensors(1), DEVICE)
+    DefaultModelLoader.load_weights_and_postprocess(model, checkpoint.tensors(), DEVICE)
 
 
 @pytest.mark.parametrize("name", ["bf16", "fp8"])

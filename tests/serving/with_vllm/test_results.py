@@ -131,11 +131,11 @@ def test_what_was_packed_is_freed(name):
 def reload_weights(model, config, checkpoint):
     if hasattr(reload, "start_reload"):
         reload.start_reload(model)
-        model.load_weights(checkpoint.tensors(1))
+        model.load_weights(checkpoint.tensors())
         reload.finish_reload(model, config.model_config, torch.device(machine.DEVICE))
     else:
         reload.initialize_layerwise_reload(model)
-        model.load_weights(checkpoint.tensors(1))
+        model.load_weights(checkpoint.tensors())
         reload.finalize_layerwise_reload(model, config.model_config)
 
 
