@@ -117,7 +117,7 @@ _SHARED = _QWEN3 | {
 }
 _GPT_OSS = GPT_OSS_20B | _ONE_LAYER | {"num_local_experts": 8}
 
-# Each is an architecture and a format. The small ones have one layer of full-sized experts.
+# Each is an architecture and a format, with one layer of full-sized experts.
 SMALL = {
     **{form: (_QWEN3, form) for form in FORMATS if form != "mxfp4"},
     "shared-bf16": (_SHARED, "bf16"),

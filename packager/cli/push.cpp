@@ -35,7 +35,8 @@ int push(const PushOptions& options) {
 
   // The copy is what is checked and sent. It is one file, even if the archive is split.
   const Scratch scratch;
-  const std::string name = fs::path(options.archive).filename().replace_extension(".cubinet");
+  std::string name = fs::path(options.archive).filename();
+  if (!name.ends_with(".cubinet")) name += ".cubinet";
   NewFile copy(scratch.path() / name);
   constexpr uint64_t kPiece = 1 << 20;
   for (uint64_t at = 0; at < archive->file_size(); at += kPiece)

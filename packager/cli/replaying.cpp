@@ -27,7 +27,8 @@ ReplayOptions replay_options(const ReplayingOptions& options) {
   wanted.trust.demand(read_public_keys(options.trust), "the caller");
   wanted.mode = options.strict ? ReplayMode::strict : ReplayMode::shared;
   wanted.timeout = std::chrono::seconds(options.timeout);
-  wanted.learns_into = Address(options.learn).label();
+  if (!options.learn.empty()) wanted.learns_into = Address(options.learn).identity();
+  wanted.allows_absent = options.allow_cold || wanted.learns_into;
   return wanted;
 }
 
@@ -45,15 +46,10 @@ std::unique_ptr<Replay> start_replay(const ReplayingOptions& options, const char
     if (!place.is_store() && (!place.is_path() || fs::exists(place.text(), unwritable)))
       misuse("--learn takes a folder or an s3:// prefix, and not {}.", place.label());
   }
-  // A recording may then be one that has not been made yet.
-  const bool may_be_cold = options.allow_cold || !options.learn.empty();
-  for (const std::string& path : options.archives) {
-    if (Address(path).is_path() && !may_be_cold && !fs::exists(path))
-      stop("there is no recording at {}. Check the path.", path);
-  }
   const CacheLimit limit;
-  auto replay = std::make_unique<Replay>(replay_options(options));
-  if (!may_be_cold && replay->fit().parts.empty()) {
+  const ReplayOptions wanted = replay_options(options);
+  auto replay = std::make_unique<Replay>(wanted);
+  if (!wanted.allows_absent && replay->fit().parts.empty()) {
     std::string reasons;
     for (const Skipped& skipped : replay->fit().skipped) reasons += "\n  " + skipped.text();
     if (reasons.empty())

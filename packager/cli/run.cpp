@@ -32,9 +32,15 @@ RunReportOptions report_options(const RunOptions& options) {
   Outputs outputs(inputs, options.force);
   const auto claim = [&](const std::string& path, const OutputKind& kind) -> std::optional<Output> {
     if (path.empty()) return std::nullopt;
-    Output output = outputs.claim(path, kind);
-    output.expect_writable();
-    return output;
+    try {
+      Output output = outputs.claim(path, kind);
+      output.expect_writable();
+      return output;
+    } catch (const Error& error) {
+      if (!replaying.allow_cold) throw;
+      warn(error.what());
+      return std::nullopt;
+    }
   };
   return {replaying.strict, claim(options.misses, kMissesOutput),
           claim(options.metrics, kMetricsOutput)};

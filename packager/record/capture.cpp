@@ -107,8 +107,8 @@ std::vector<Source> read_sources(std::vector<Finding>& findings, const fs::path&
     try {
       read_source(sources[i], root, secrets, spool, options.is_running);
     } catch (const std::runtime_error&) {
-      if (!options.is_running || fs::exists(sources[i].path)) throw;
-      sources[i].fault = "the command has removed it";
+      if (!options.is_running) throw;
+      sources[i].fault = "it cannot be read, or the command has removed it";
     }
     for (const Module& module : sources[i].modules) progress.add(module.size);
   });

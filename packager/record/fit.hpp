@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/archive/contents.hpp"
+#include "record/home.hpp"
 #include "record/jit.hpp"
 #include "select/trust.hpp"
 
@@ -31,6 +32,8 @@ struct Fit {
   std::vector<Skipped> skipped;
   std::set<std::string> folders;  // the variables of all --folder parts, fitting or not
   bool has_grown = false;         // whether a fetch has added to the cache folder
+
+  std::vector<std::shared_ptr<const CacheFolder>> copies;  // of the sources, held against eviction
 
   // What is worth a warning. A fleet's recording also has parts for its other kinds of machine.
   std::vector<Skipped> surprises() const;

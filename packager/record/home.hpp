@@ -53,8 +53,11 @@ struct StoredCaches {
   fs::file_time_type used;
   uint64_t size = 0;
 
-  // Whether it holds what a failed `record` compiled, which no archive has.
-  bool is_only_copy() const { return folder.filename().native().starts_with("record-"); }
+  // Whether it holds what no archive or store has: the work of a failed `record`, or an outbox's.
+  bool is_only_copy() const {
+    const std::string name = folder.filename();
+    return name.starts_with("record-") || name.starts_with("outbox-");
+  }
   // Returns false if it is in use.
   bool evict() const;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/system/failure.hpp"
+#include "record/fleet/checkpoint.hpp"
 #include "record/fleet/sources.hpp"
 #include "record/tools.hpp"
 
@@ -30,11 +31,11 @@ CacheFolder folder_for(const ReplayOptions& options, const fs::path& home,
   Hasher dependencies;
   dependencies.add(installation.digest());
   for (const std::string& demand : options.trust.demands()) dependencies.add(demand);
-  if (options.learns_into.empty())
+  if (!options.learns_into)
     return CacheFolder(home / ("shared-" + to_hex(dependencies.finish()).substr(0, 12)));
   // A run must send all that it needs, and no file of another command, whose secrets it cannot
   // know.
-  dependencies.add(options.learns_into);
+  dependencies.add(*options.learns_into);
   return {home / ("learn-" + to_hex(dependencies.finish()).substr(0, 10)),
           CacheFolder::Exclusive()};
 }
@@ -66,7 +67,8 @@ Replay::Replay(const ReplayOptions& options)
     : home_(recordings_home(options.cache_dir)),
       store_(home_.parent_path()),
       installation_(options.interpreter, known_packages(), store_),
-      fit_(fit_sources(options.archives, {home_, options.trust, options.timeout}, installation_)),
+      fit_(fit_sources(options.archives, {home_, options.trust, options.timeout},
+                       options.allows_absent, installation_)),
       jits_(jits_for(options, fit_)),
       folder_(folder_for(options, home_, installation_)),
       is_kept_(options.mode == ReplayMode::shared) {
@@ -98,7 +100,8 @@ void Replay::fill() {
 
 void Replay::prepare(const ReplayOptions& options) {
   const fs::path& root = folder_.root();
-  const bool is_shared = options.mode == ReplayMode::shared && options.learns_into.empty();
+  const bool is_shared = options.mode == ReplayMode::shared && !options.learns_into;
+  if (options.learns_into) roll_back(folder_);
   fill();
   events_.emplace(folder_.path(), root, policy_of(options));
   environment_ = {{"CUBINET_CACHES", root}, {kEventsVariable, events_->path()}};

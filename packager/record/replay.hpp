@@ -21,8 +21,9 @@ struct ReplayOptions {
   std::string cache_dir;
   Trust trust;
   ReplayMode mode = ReplayMode::shared;
-  std::chrono::seconds timeout{};  // for fetching from one source
-  std::string learns_into;         // the label of a store, if the run learns
+  std::chrono::seconds timeout{};     // for fetching from one source
+  std::optional<Digest> learns_into;  // the identity of a store
+  bool allows_absent = false;  // whether a path may lead to a recording that has not been made yet
 };
 
 // Whether this process runs under a replay that ensures all that `options` ask for.

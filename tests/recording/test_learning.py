@@ -173,6 +173,54 @@ def test_a_copy_that_a_power_cut_has_emptied_is_fetched_again(recorder, server, 
     assert server.in_folder("cat a", "--strict", archive=store).stdout == "1\n"
 
 
+def test_what_a_killed_run_has_not_packed_is_learned_by_the_next(recorder, server, store):
+    learn(recorder, store, in_cache("echo 1 >a"), "--folder", "CACHE")
+    learn(recorder, store, in_cache("echo 2 >b; kill -9 $PPID"), status=-9)
+    learn(recorder, store, in_cache("[ -e b ] || echo 2 >b"))
+    assert server.in_folder("cat a b", archive=store).stdout == "1\n2\n"
+
+
+def test_what_was_learned_stays_on_a_node_that_does_not_read_the_store(recorded, store):
+    recorded.in_folder("echo own >c", "--learn", store)
+    assert recorded.in_folder("cat c", "--learn", store).stdout == "own\n"
+
+
+def test_two_stores_of_one_relative_name_both_learn(recorded):
+    for name in "ab":
+        folder = recorded.write(f"{name}/other", "").parent
+        recorded.in_folder("[ -e c ] || echo >c", "--learn", "store", cwd=folder)
+        assert list(folder.glob("store/*/*.cubinet"))
+
+
+def test_a_folder_that_is_not_mounted_is_served_from_its_copy(recorder, server, store):
+    learn(recorder, store, in_cache("echo 1 >a"), "--folder", "CACHE")
+    server.in_folder("true", archive=store)
+    shutil.rmtree(store)
+    for _ in "absent", "empty":
+        done = server.in_folder("cat a", "--strict", archive=store)
+        assert done.stdout == "1\n" and "What was fetched before is used" in done.stderr
+        store.mkdir(exist_ok=True)
+
+
+def test_all_users_of_a_folder_may_use_what_one_has_learned(recorder, store):
+    store.mkdir()
+    store.chmod(0o1777)
+    learn(recorder, store, in_cache("echo 1 >a"), "--folder", "CACHE", umask=0o077)
+    assert [path.stat().st_mode & 0o7777 for path in sorted(store.rglob("*"))] == [0o1777, 0o644]
+
+
+def test_what_waits_to_be_sent_is_not_evicted(recorded, store):
+    recorded.in_folder(f"rmdir {store}; echo own >c", "--learn", store)
+    recorded.in_folder("true", env={"CUBINET_CACHE_SIZE": "1"})
+    recorded.in_folder("true", "--learn", store)
+    assert recorded.in_folder("cat c", "--strict", archive=store).stdout == "own\n"
+
+
+def test_allow_cold_keeps_the_recordings_if_a_report_cannot_be_written(recorded):
+    done = recorded.in_folder("cat b", "--allow-cold", "--metrics", "/proc/absent/m.prom")
+    assert done.stdout == "two\n" and "/proc/absent" in done.stderr
+
+
 def test_a_store_that_cannot_be_written_stops_nothing(recorded, store):
     script = f"rmdir {store}; touch {store}; echo >c; exit 7"
     assert "cannot learn into" in recorded.in_folder(script, "--learn", store, status=7).stderr
@@ -184,7 +232,6 @@ def test_a_store_that_cannot_be_written_stops_nothing(recorded, store):
     [
         ["--python", shutil.which("false")],
         ["--trust", "absent.pub"],
-        ["--misses", "/proc/absent"],
         ["ftp://host/r.cubinet"],
     ],
 )

@@ -134,4 +134,5 @@ def test_dockers_credentials_are_used(recorder, recorded, tmp_path, method):
             recorded.online().env["DOCKER_CONFIG"] = recorded.write(
                 "own/config.json", logins
             ).parent
-            assert recorded.in_folder("cat b", archive=push[2]).stdout == "two\n"
+            recorded.write(".docker/config.json", logins.replace(LOGIN, "eDp5"))
+            assert recorded.in_folder("cat b", archive=push[2] + "/").stdout == "two\n"

@@ -2,6 +2,7 @@
 
 import functools
 import http.server
+import os
 import ssl
 import subprocess
 
@@ -70,6 +71,35 @@ def test_no_password_or_signature_is_shown_or_kept(recorded, files, login, name)
         done = recorded.online().run(["true"], *words, archive=address)
     kept = [path.read_bytes() for path in recorded.home.rglob("*") if path.is_file()]
     assert "hunter22" not in done.stderr and b"hunter22" not in b"".join(kept)
+
+
+def test_addresses_that_differ_in_their_path_or_query_share_no_copy(recorded, files, tmp_path):
+    (tmp_path / "k@v1").symlink_to(".")
+    with serving(files) as host:
+        address = f"http://{host}/k@v1/r.cubinet"
+        for query in "?model=a", "?X-Amz-Signature=1":
+            recorded.online().run(["true"], archive=address + query)
+    for query in "?model=a", "?X-Amz-Signature=2":
+        assert f"skipped {address}: " in recorded.run(["true"], archive=address + query).stderr
+    recorded.run(["true"], archive=address + "?model=b", status=1)
+
+
+def test_a_copy_outlasts_the_size_limit_and_a_successor_that_does_not_fit(
+    recorder, recorded, files
+):
+    with serving(files) as host:
+        address = f"http://{host}/r.cubinet"
+        recorded.online().run(["true"], archive=address, env={"CUBINET_CACHE_SIZE": "1"})
+        gpu = {"LD_LIBRARY_PATH": os.environ["CUBINET_STAND_IN_DIR"]}
+        recorder.record_folder("echo new >b", env=gpu)
+        done = recorded.in_folder("cat b", archive=address)
+    assert done.stdout == "two\n" and "has been replaced" in done.stderr
+
+
+def test_a_misplaced_address_is_not_repeated(server):
+    address = "https://user:hunter22@kernels.invalid/r.cubinet"
+    for words in ["ls", address], ["run", " " + address, "--", "true"]:
+        assert "hunter22" not in server.cubinet(*words, status=2).stderr
 
 
 def test_plain_http_is_only_for_loopback(recorded):

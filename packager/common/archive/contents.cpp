@@ -21,6 +21,9 @@ uint64_t size_of(const Archive& archive, const CacheEntry& entry) {
 }
 
 std::shared_ptr<const Archive> open_archive(const std::string& path, const Trust& trust) {
+  // It may hold a password, so it is not shown.
+  if (path.find("://") != std::string::npos)
+    misuse("this takes a file, and not an address. `cubinet merge ADDRESS -o FILE` fetches one.");
   return naming(path, [&] {
     auto archive = std::make_shared<const Archive>(Storage::file(path));
     if (const auto objection = trust.objection(*archive))

@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "format/digest.hpp"
+
 namespace cubinet {
 
 // Where recordings lie: a path, or an https://, s3:// or oci:// address. The text may hold a
@@ -13,6 +15,8 @@ class Address {
 
   const std::string& text() const { return text_; }
   const std::string& label() const { return label_; }
+  // Equal for all ways to name one place, from any folder and with any signature.
+  Digest identity() const;
   // Empty for a path.
   const std::string& scheme() const { return scheme_; }
   bool is_path() const { return scheme_.empty(); }

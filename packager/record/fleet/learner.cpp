@@ -10,17 +10,19 @@
 #include "common/archive/writer.hpp"
 #include "common/system/failure.hpp"
 #include "record/capture.hpp"
+#include "record/fleet/checkpoint.hpp"
 #include "record/origin.hpp"
 
 namespace cubinet {
 namespace {
 
 constexpr std::chrono::seconds kRetryPause{60};
+// A scan has reported every file that is older than this.
+constexpr std::chrono::seconds kScanLag{5};
 
 fs::path outbox_path(const Replay& replay, const Address& store) {
-  const std::string place = store.is_path() ? fs::absolute(store.text()).native() : store.label();
   return replay.folder().path().parent_path() /
-         ("outbox-" + to_hex(digest_of(place)).substr(0, 12));
+         ("outbox-" + to_hex(store.identity()).substr(0, 12));
 }
 
 }  // namespace
@@ -42,8 +44,11 @@ std::vector<std::string> Learner::unsent() const {
 }
 
 bool Learner::wait_for_batch(std::chrono::milliseconds patience) {
-  pollfd end{sender_alive_.get(), POLLIN, 0};
-  if (sender_alive_ && poll(&end, 1, static_cast<int>(patience.count())) <= 0) return false;
+  if (!sender_alive_) return true;
+  pollfd end{sender_alive_.get(), 0, 0};  // which waits for the other end to close
+  if (poll(&end, 1, static_cast<int>(patience.count())) <= 0) return false;
+  char packed = 0;
+  has_lost_work_ |= read(sender_alive_.get(), &packed, 1) != 1;
   sender_alive_.reset();
   return true;
 }
@@ -78,6 +83,7 @@ void Learner::start_batch() {
   }
   try {
     if (has_compiled_) pack_batch();
+    write_all(alive.get(), "p", "a pipe");
     if (const std::vector<std::string> names = unsent(); !names.empty())
       open_storage(store_, std::chrono::steady_clock::now() + timeout_)->put(names, outbox_.root());
   } catch (const std::exception& error) {
@@ -102,6 +108,8 @@ void Learner::update(const std::vector<Finding>& findings) {
   if (!wait_for_batch({})) return;
   const bool is_due = std::chrono::steady_clock::now() >= next_try_;
   const bool has_data = has_compiled_ && !pending_.empty();
+  if (!is_compile_pending_ && !has_lost_work_)
+    write_checkpoint(replay_.folder(), std::chrono::system_clock::now() - kScanLag);
   if (is_compile_pending_ || (is_due && (has_data || !unsent().empty()))) start_batch();
 }
 
@@ -115,9 +123,11 @@ void Learner::finish() {
   };
   const bool was_sending = static_cast<bool>(sender_alive_);
   if (!wait()) return;
-  if ((!has_compiled_ || pending_.empty()) && (was_sending || unsent().empty())) return;
-  start_batch();
-  wait();
+  if ((has_compiled_ && !pending_.empty()) || (!was_sending && !unsent().empty())) {
+    start_batch();
+    if (!wait()) return;
+  }
+  if (!has_lost_work_) write_checkpoint(replay_.folder(), std::chrono::system_clock::now());
 }
 
 }  // namespace cubinet

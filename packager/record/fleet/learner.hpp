@@ -35,9 +35,11 @@ class Learner {
   // A JIT's other data is sent only with something that was compiled, or each start would add some.
   bool has_compiled_ = false;
   bool is_compile_pending_ = false;
+  bool has_lost_work_ = false;
   Deadline next_try_;
   pid_t sender_ = 0;
-  Descriptor sender_alive_;  // a pipe that the forked process holds open
+  Descriptor
+      sender_alive_;  // a pipe that the forked process holds open, and writes once it has packed
 };
 
 }  // namespace cubinet

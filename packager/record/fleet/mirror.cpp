@@ -8,11 +8,9 @@
 #include <future>
 
 #include "common/archive/contents.hpp"
-#include "common/system/child.hpp"
 #include "common/system/failure.hpp"
 #include "common/system/process.hpp"
 #include "common/system/tree.hpp"
-#include "record/home.hpp"
 
 namespace cubinet {
 namespace {
@@ -26,7 +24,7 @@ ArchivePointer map_archive(const fs::path& path, const std::string& label) {
   struct stat status {};
   if (!file || fstat(file.get(), &status) != 0) io_failure("read", path);
   const size_t size = status.st_size;
-  if (size == 0) stop("it is empty");
+  if (size == 0) throw Error(CUBINET_DAMAGED, "it is empty");
   void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (start == MAP_FAILED) io_failure("read", path);
   const std::shared_ptr<void> mapping(start, [size](void* at) { munmap(at, size); });
@@ -42,9 +40,7 @@ bool is_recording_name(const std::string& name) {
 // Runs that trust different keys share no copy, since one may hold what the other would refuse.
 fs::path mirror_path(const Address& address, const FetchOptions& options) {
   Hasher hasher;
-  hasher.add(address.is_path() ? fs::absolute(address.text()).native() : address.label());
-  if (address.scheme() == "s3")
-    hasher.add(variable("AWS_ENDPOINT_URL")).add(variable("AWS_ENDPOINT_URL_S3"));
+  hasher.add(address.identity());
   for (const std::string& demand : options.trust.demands()) hasher.add(demand);
   return options.home / ("mirror-" + to_hex(hasher.finish()).substr(0, 12));
 }
@@ -52,7 +48,9 @@ fs::path mirror_path(const Address& address, const FetchOptions& options) {
 class Mirror {
  public:
   Mirror(const Address& address, const FetchOptions& options)
-      : address_(address), options_(options), folder_(mirror_path(address, options)) {}
+      : address_(address),
+        options_(options),
+        folder_(std::make_shared<CacheFolder>(mirror_path(address, options))) {}
 
   void update() {
     // It is in the home, so that a file is renamed from it, and is evicted if this is killed.
@@ -89,6 +87,7 @@ class Mirror {
     }
     std::ranges::stable_sort(ranked, std::greater(), [](const auto& each) { return each.first; });
     for (auto& [time, archive] : ranked) fetched_.archives.push_back(std::move(archive));
+    fetched_.copy = folder_;
     return std::move(fetched_);
   }
 
@@ -100,7 +99,7 @@ class Mirror {
   // Other commands on this machine may have other packages, and so want other folders.
   void open_copies(const std::string& below) {
     const auto& wanted = options_.requirements;
-    for (const auto& entry : fs::directory_iterator(folder_.root() / below)) {
+    for (const auto& entry : fs::directory_iterator(folder_->root() / below)) {
       const std::string name = below + entry.path().filename().native();
       if (is_learned_folder(name)) {
         if (wanted.contains(kAllFolders) || wanted.contains(name.substr(name.find('-') + 1)))
@@ -109,12 +108,13 @@ class Mirror {
       }
       try {
         ArchivePointer copy = map_archive(entry.path(), label_of(name));
-        if (copy->cut_short()) stop("it is cut short");
+        if (copy->cut_short()) throw Error(CUBINET_DAMAGED, "it is cut short");
         // This reads its index now, while the listing is under way.
         for (const CacheEntry* each : copy->cache_entries()) size_of(*copy, *each);
         copies_[name] = std::move(copy);
-      } catch (const Error&) {
-        unlink(entry.path().c_str());  // a power cut has damaged it, so it is fetched again
+      } catch (const Error& error) {
+        // After a power cut, say. It is fetched again.
+        if (error.status() == CUBINET_DAMAGED) unlink(entry.path().c_str());
       }
     }
   }
@@ -129,7 +129,7 @@ class Mirror {
     std::ranges::sort(names);
     std::erase_if(copies_, [&](const auto& copy) {
       if (std::ranges::binary_search(names, copy.first)) return false;
-      unlink((folder_.root() / copy.first).c_str());
+      unlink((folder_->root() / copy.first).c_str());
       return true;
     });
     std::erase_if(names, [&](const std::string& name) {
@@ -140,27 +140,31 @@ class Mirror {
 
   // An archive's header holds a digest that stands for all of its bytes.
   bool is_news(const std::string& name, const fs::path& head_file) {
-    const std::string head = read_file(head_file);
+    const std::string head = try_read_file(head_file).value_or("");
     fs::remove(head_file);
     const auto copy = copies_.find(name);
     if (copy != copies_.end() && head.starts_with(copy->second->storage().read(0, sizeof(Header))))
       return false;
     try {
-      return options_.is_wanted(Archive(Storage::memory(head, label_of(name))));
+      if (options_.is_wanted(Archive(Storage::memory(head, label_of(name))))) return true;
     } catch (const Error&) {
-      return true;  // its directory is longer, or the whole file will show what is wrong
+      return true;  // its directory is longer, or fetching it will show what is wrong
     }
+    if (copy != copies_.end())
+      fetched_.failures.emplace_back(label_of(name),
+                                     "it has been replaced by one that is of no use here");
+    return false;
   }
 
   void adopt(const std::string& name, const fs::path& file) {
     ArchivePointer archive = map_archive(file, label_of(name));
     if (const auto objection = options_.trust.objection(*archive)) stop("it {}", *objection);
     const std::vector<std::string> faults = archive->verify();
-    if (!faults.empty()) stop("{}", faults[0]);
+    if (!faults.empty()) stop("{}. Replace or delete it", faults[0]);
     if (is_learned_name(name) && (archive->parts().empty() || learned_name(*archive) != name))
       stop("its content is not what its name says. Delete it");
     archive->forget_contents();
-    const fs::path copy = folder_.root() / name;
+    const fs::path copy = folder_->root() / name;
     mkdir(copy.parent_path().c_str(), 0700);
     fs::rename(file, copy);
     copies_[name] = std::move(archive);
@@ -170,12 +174,16 @@ class Mirror {
   const Address& address_;
   bool is_store_ = address_.is_store();
   const FetchOptions& options_;
-  CacheFolder folder_;
+  std::shared_ptr<const CacheFolder> folder_;
   std::map<std::string, ArchivePointer> copies_;
   Fetched fetched_;
 };
 
 }  // namespace
+
+bool has_copy(const Address& address, const FetchOptions& options) {
+  return fs::exists(mirror_path(address, options));
+}
 
 Fetched fetch(const Address& address, const FetchOptions& options) {
   Mirror mirror(address, options);

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "record/fleet/storage.hpp"
+#include "record/home.hpp"
 #include "select/trust.hpp"
 
 namespace cubinet {
@@ -24,7 +25,11 @@ struct Fetched {
   // What could not be fetched, and why.
   std::vector<std::pair<std::string, std::string>> failures;
   bool has_grown = false;
+  std::shared_ptr<const CacheFolder> copy;  // which is not evicted while this exists
 };
+
+// Whether anything has been fetched from there on this machine.
+bool has_copy(const Address& address, const FetchOptions& options);
 
 // Brings the copy up to date. Any number of commands may do so at once.
 Fetched fetch(const Address& address, const FetchOptions& options);

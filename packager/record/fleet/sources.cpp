@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/system/failure.hpp"
 #include "record/requirements.hpp"
 #include "select/catalog.hpp"
 
@@ -15,29 +16,38 @@ bool is_mirrored(const Address& source) {
              [](const auto& entry) { return is_learned_folder(entry.path().filename().native()); });
 }
 
-Fit fit_sources(const std::vector<std::string>& sources, FetchOptions options,
+Fit fit_sources(const std::vector<std::string>& sources, FetchOptions options, bool allows_absent,
                 Installation& installation) {
   Fitter fitter(options.trust, installation);
   options.is_wanted = [&](const Archive& head) { return fitter.is_worth_fetching(head); };
   bool has_grown = false;
+  std::vector<std::shared_ptr<const CacheFolder>> copies;
   for (const std::string& text : sources) {
     const Address source(text);
-    const bool has_copy = is_mirrored(source);
-    if (has_copy) {
+    // A shared folder that is not mounted is absent or empty.
+    std::error_code error;
+    const bool is_down = source.is_path() && !fs::is_regular_file(text, error) &&
+                         fs::directory_iterator(text, error) == fs::directory_iterator() &&
+                         has_copy(source, options);
+    if (source.is_path() && !is_down && !allows_absent && !fs::exists(text, error))
+      stop("there is no recording at {}. Check the path.", text);
+    if (is_down || is_mirrored(source)) {
       // Nobody has signed what was learned.
-      if (source.is_store() && options.trust.demands().empty())
+      if ((is_down || source.is_store()) && options.trust.demands().empty())
         options.requirements = fitting_digests(installation);
       const Fetched fetched = fetch(source, options);
+      copies.push_back(fetched.copy);
       has_grown |= fetched.has_grown;
       const char* rest = fetched.archives.empty() ? "" : ". What was fetched before is used";
       for (const auto& [label, reason] : fetched.failures) fitter.skip(label, reason + rest);
       for (const auto& archive : fetched.archives) fitter.add(archive);
     }
-    if (!source.is_path()) continue;
+    if (!source.is_path() || is_down) continue;
     for (const std::string& file : archives_at(text)) fitter.add(file);
   }
   Fit fit = std::move(fitter).finish();
   fit.has_grown = has_grown;
+  fit.copies = std::move(copies);
   return fit;
 }
 

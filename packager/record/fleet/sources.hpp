@@ -11,7 +11,7 @@ bool is_mirrored(const Address& source);
 
 // Fetches what fits this machine. A source that fails is skipped, or its earlier copy is used.
 // `options` need only a home, a trust and a timeout.
-Fit fit_sources(const std::vector<std::string>& sources, FetchOptions options,
+Fit fit_sources(const std::vector<std::string>& sources, FetchOptions options, bool allows_absent,
                 Installation& installation);
 
 }  // namespace cubinet

@@ -1,6 +1,7 @@
 #include "record/fleet/storage.hpp"
 
 #include <fmt/ranges.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -27,6 +28,9 @@ class FolderStorage : public RemoteStorage {
 
   std::vector<std::string> list(const std::set<std::string>& requirements,
                                 const fs::path&) override {
+    std::error_code error;
+    if (fs::directory_iterator(root_, error) == fs::directory_iterator())
+      stop("it is empty or cannot be read. Check that it is mounted");
     std::vector<std::string> names;
     for (const auto& folder : fs::directory_iterator(root_)) {
       const std::string name = folder.path().filename();
@@ -34,7 +38,7 @@ class FolderStorage : public RemoteStorage {
       if (!requirements.contains(kAllFolders) &&
           !requirements.contains(name.substr(name.size() - kFolderDigits)))
         continue;
-      for (const auto& file : fs::directory_iterator(folder))
+      for (const auto& file : fs::directory_iterator(folder, error))
         names.push_back(name + '/' + file.path().filename().native());
     }
     return names;
@@ -54,12 +58,24 @@ class FolderStorage : public RemoteStorage {
   void put(const std::vector<std::string>& names, const fs::path& folder) override {
     for (const std::string& name : names) {
       // Another command on this machine may have sent it already.
-      if (const auto bytes = try_read_file(folder / name)) write_file(root_ / name, *bytes, true);
+      if (const auto bytes = try_read_file(folder / name)) publish(root_ / name, *bytes);
       fs::remove(folder / name);
     }
   }
 
  private:
+  // Whoever may use the store may use what is in it, whatever this node's user and umask.
+  void publish(const fs::path& path, const std::string& bytes) const {
+    struct stat store {};
+    if (stat(root_.c_str(), &store) != 0) io_failure("write in", root_);
+    if (mkdir(path.parent_path().c_str(), store.st_mode) == 0)
+      chmod(path.parent_path().c_str(), store.st_mode);
+    NewFile file(path);
+    file.append(bytes);
+    fchmod(file.descriptor(), (store.st_mode & 0044) | 0600);
+    file.publish(true);
+  }
+
   fs::path root_;
 };
 
@@ -87,11 +103,14 @@ class NetworkStorage : public RemoteStorage {
     const auto python = find_program(chosen.empty() ? "python3" : chosen);
     if (!python) stop("there is no Python. Name one that has 'cubinet[fleet]' in CUBINET_PYTHON");
     const fs::path request = folder / fmt::format(".request-{}", getpid());
-    write_file(request, fmt::format("{}\n{}", address_.text(), fmt::join(words, "\n")));
+    write_file(request, fmt::format("{}", fmt::join(words, "\n")));
     const auto left =
         std::chrono::ceil<std::chrono::seconds>(deadline_ - std::chrono::steady_clock::now());
     const Outcome outcome =
-        run({{*python, "-c", kStart, verb, request}, current_environment(), {}, left});
+        run({{*python, "-c", kStart, verb, address_.text(), request, std::to_string(left.count())},
+             current_environment(),
+             {},
+             left});
     const std::string answer = try_read_file(request).value_or("");
     fs::remove(request);
     if (outcome.succeeded()) return split(answer, "\n");

@@ -1,10 +1,11 @@
-"""Moves recordings over the network, for the `cubinet` command, which sets the deadline.
+"""Moves recordings over the network, for the `cubinet` command.
 
-The command passes a verb and a request file. That holds the address and then one word a line, and
-the answer replaces it. Files are read and written in the request's folder. The verbs are those of
-packager/record/fleet/storage.hpp.
+The command passes a verb, the address, a request file and the seconds that are left. The file has
+one word a line, and the answer replaces it. Recordings are read and written in the file's folder.
+The verbs are those of packager/record/fleet/storage.hpp.
 """
 
+import signal
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -16,9 +17,13 @@ _MODULES = {"http": "web", "https": "web", "oci": "registry", "s3": "bucket"}
 
 
 def main() -> None:
-    verb, request = sys.argv[1], Path(sys.argv[2])
+    verb, address, file, seconds = sys.argv[1:]
+    request = Path(file)
+    # The command enforces the deadline, unless it is killed.
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    signal.alarm(max(int(seconds), 0) + 2)
     try:
-        address, *words = request.read_text("utf-8").splitlines()
+        words = request.read_text("utf-8").splitlines()
         module = import_module(f"{__name__}.{_MODULES[address.partition(':')[0]]}")
         storage: Storage = module.connect(address)
         names = getattr(storage, verb)(words, request.parent)

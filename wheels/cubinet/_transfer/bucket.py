@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import botocore.session
+import obstore.exceptions
 from obstore.store import S3Store
 
 from cubinet._transfer.base import (
@@ -92,7 +93,9 @@ class Bucket(Storage):
         top = self._store.list_with_delimiter(self._prefix or None)
         names = [self._name(each["path"]) for each in top["objects"]]
         names = [name for name in names if name.endswith(".cubinet") and name.isprintable()]
-        _each(lambda name: save(self.read(name), heads / name, HEAD_BYTES), names)
+        # With no head, the command asks for the whole file, and so learns what is wrong with it.
+        with contextlib.suppress(obstore.exceptions.BaseError):
+            _each(lambda name: save(self.read(name), heads / name, HEAD_BYTES), names)
         folders = [
             folder
             for folder in top["common_prefixes"]

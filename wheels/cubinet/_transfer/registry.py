@@ -16,6 +16,7 @@ from typing import Any
 
 import oras.auth
 import oras.provider
+import oras.utils
 
 from cubinet._transfer.base import HEAD_BYTES, Refusal, Storage, is_loopback
 from cubinet._transfer.web import guard
@@ -54,7 +55,7 @@ class _Hashed(io.RawIOBase):
 
 class Image(Storage):
     def __init__(self, address: str) -> None:
-        host, _, name = address.removeprefix("oci://").partition("/")
+        host, _, name = address.removeprefix("oci://").rstrip("/").partition("/")
         if "@" in host or not name:
             raise Refusal("it is not oci://REGISTRY/NAME:TAG. Log in with `docker login`")
         self._client = client = _Client(host, insecure=is_loopback(f"//{host}"))
@@ -63,8 +64,10 @@ class Image(Storage):
         if challenge.get("WWW-Authenticate", "").startswith("Basic"):
             client.auth = oras.auth.get_auth_backend("basic", client.session)
             client.auth.set_basic_auth("", "")
-        chosen = os.environ.get("DOCKER_CONFIG")
-        client.auth.load_configs(self._image, [f"{chosen}/config.json"] if chosen else None)
+        if chosen := os.environ.get("DOCKER_CONFIG"):
+            # ORAS would mix this file with the default one.
+            oras.utils.find_docker_config = lambda: f"{chosen}/config.json"
+        client.auth.load_configs(self._image)
 
     def _layer(self) -> str:
         url = f"{self._client.prefix}://{self._image.manifest_url()}"
