@@ -55,37 +55,47 @@ auto cubinet_starts_with(cubinet_type*, cubinet_fields<cubinet_letters...>*)
 long cubinet_starts_with(...);
 
 // Tries each letter for the next field, by asking whether the struct can be initialised so. It
-// ends at a field that takes none, as one with a constructor does.
-template <typename cubinet_type, typename cubinet_found, typename cubinet_untried, typename = int>
-struct cubinet_field_search {
-  typedef cubinet_found cubinet_result;
+// gives 0 for a field that takes none, as one with a constructor does.
+template <typename cubinet_type, typename cubinet_found, typename = int>
+struct cubinet_next_letter {
+  static constexpr char cubinet_value = 0;
 };
-typedef cubinet_fields<'4', '8', 'f', '1', '2', 'd'> cubinet_all_letters;
-
-template <bool cubinet_fits, typename cubinet_type, char cubinet_next, typename cubinet_rest,
-          char... cubinet_letters>
-struct cubinet_field_step
-    : cubinet_field_search<cubinet_type, cubinet_fields<cubinet_letters...>, cubinet_rest> {};
-template <typename cubinet_type, char cubinet_next, typename cubinet_rest, char... cubinet_letters>
-struct cubinet_field_step<true, cubinet_type, cubinet_next, cubinet_rest, cubinet_letters...>
-    : cubinet_field_search<cubinet_type, cubinet_fields<cubinet_letters..., cubinet_next>,
-                           cubinet_all_letters> {};
-
-template <typename cubinet_type, char... cubinet_letters, char cubinet_next, char... cubinet_rest>
-struct cubinet_field_search<
-    cubinet_type, cubinet_fields<cubinet_letters...>, cubinet_fields<cubinet_next, cubinet_rest...>,
+template <typename cubinet_type, typename cubinet_tried>
+struct cubinet_fits {
+  static constexpr bool cubinet_value =
+      sizeof(::cubinet_starts_with(static_cast<cubinet_type*>(nullptr),
+                                   static_cast<cubinet_tried*>(nullptr))) == 1;
+};
+template <typename cubinet_type, char... cubinet_letters>
+struct cubinet_next_letter<
+    cubinet_type, cubinet_fields<cubinet_letters...>,
     typename cubinet_only_if<(sizeof...(cubinet_letters) < cubinet_most_fields) &&
                              __is_aggregate(cubinet_type)>::cubinet_holds> {
-  typedef typename cubinet_field_step<
-      sizeof(::cubinet_starts_with(
-          static_cast<cubinet_type*>(nullptr),
-          static_cast<cubinet_fields<cubinet_letters..., cubinet_next>*>(nullptr))) == 1,
-      cubinet_type, cubinet_next, cubinet_fields<cubinet_rest...>,
-      cubinet_letters...>::cubinet_result cubinet_result;
+  template <char cubinet_next>
+  using cubinet_is = cubinet_fits<cubinet_type, cubinet_fields<cubinet_letters..., cubinet_next>>;
+  static constexpr char cubinet_value = cubinet_is<'4'>::cubinet_value   ? '4'
+                                        : cubinet_is<'8'>::cubinet_value ? '8'
+                                        : cubinet_is<'f'>::cubinet_value ? 'f'
+                                        : cubinet_is<'1'>::cubinet_value ? '1'
+                                        : cubinet_is<'2'>::cubinet_value ? '2'
+                                        : cubinet_is<'d'>::cubinet_value ? 'd'
+                                                                         : '\0';
+};
+
+// Each field takes one level of recursion, of which compilers allow a few hundred.
+template <typename cubinet_type, typename cubinet_found,
+          char cubinet_next = cubinet_next_letter<cubinet_type, cubinet_found>::cubinet_value>
+struct cubinet_field_search;
+template <typename cubinet_type, char... cubinet_letters, char cubinet_next>
+struct cubinet_field_search<cubinet_type, cubinet_fields<cubinet_letters...>, cubinet_next>
+    : cubinet_field_search<cubinet_type, cubinet_fields<cubinet_letters..., cubinet_next>> {};
+template <typename cubinet_type, char... cubinet_letters>
+struct cubinet_field_search<cubinet_type, cubinet_fields<cubinet_letters...>, '\0'> {
+  typedef cubinet_fields<cubinet_letters...> cubinet_result;
 };
 
 template <typename cubinet_type>
-using cubinet_fields_of = typename cubinet_field_search<cubinet_type, cubinet_fields<>,
-                                                        cubinet_all_letters>::cubinet_result;
+using cubinet_fields_of =
+    typename cubinet_field_search<cubinet_type, cubinet_fields<>>::cubinet_result;
 
 #endif

@@ -66,6 +66,7 @@ class Project:
         self.env = {
             "PATH": os.environ["PATH"],
             "HOME": str(home),
+            "SOURCE_DATE_EPOCH": "1700000000",
             "CUDA_HOME": str(Path(NVCC).parents[1]),
             "CUBINET_CACHE_DIR": str(self.cache),
         }

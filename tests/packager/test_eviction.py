@@ -15,8 +15,10 @@ def test_a_build_keeps_the_cache_within_its_limit(project):
             os.utime(each, (used, used))
         return path
 
-    unpacked = sparse("recordings/0123/f0", 6 << 30, used=1)
-    kept = sparse("recordings/kept-0123/only-copy", 1 << 30, used=1)
+    unpacked = sparse("recordings/shared-0123/f0", 6 << 30, used=1)
+    kept = sparse("recordings/record-0123/only-copy", 1 << 30, used=1)
+    for each in unpacked, kept:
+        sparse(each.with_name("cubinet-caches.lock"), 0, used=1)
     old, newer = (sparse(f"v1/00/{used:064}", 6 << 30, used) for used in (2, 3))
     assert "CUBINET_CACHE_SIZE is 'big'" in project.refused(
         env={"CUBINET_CACHE_SIZE": "big"}, status=2

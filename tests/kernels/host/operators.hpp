@@ -17,7 +17,7 @@ inline const stand_in::Config kB200{{{100, 148}}};
 
 template <typename T = void>
 T* somewhere(uintptr_t offset = 0) {
-  return reinterpret_cast<T*>(uintptr_t{1} << 40 | offset);
+  return reinterpret_cast<T*>((uintptr_t{1} << 40) + offset);
 }
 // The offset of what is written, which lies beyond every input.
 inline constexpr uintptr_t kFar = uintptr_t{1} << 60;
