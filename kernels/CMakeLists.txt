@@ -9,18 +9,20 @@ target_link_libraries(cubinet_ops_model PUBLIC cubinet)
 
 add_library(cubinet_ops_objects OBJECT
   ops/core/device.cpp ops/core/queue.cpp
-  ops/families/family.cpp
-  ops/families/blackwell/family.cpp ops/families/hopper/family.cpp ops/families/portable/family.cpp
+  ops/steps/steps.cpp
+  ops/problem/expert_matrix.cpp ops/problem/layer.cpp
+  ops/families/family.cpp ops/families/sorted.cpp
+  ops/families/blackwell/family.cpp ops/families/portable/family.cpp
+  ops/families/hopper/expert_maps.cpp ops/families/hopper/experts.cpp
+  ops/families/hopper/family.cpp ops/families/hopper/few_tokens.cpp
   ops/gemm/gemm.cpp ops/gemm/planner.cpp
-  ops/moe/few_tokens.cpp ops/moe/fp8_scales.cpp ops/moe/layer.cpp ops/moe/matrix.cpp
-  ops/moe/pack.cpp ops/moe/problem.cpp ops/moe/sorted.cpp ops/moe/steps.cpp ops/moe/stepwise.cpp
-  ops/moe/variants.cpp
+  ops/moe/catalog.cpp ops/moe/fp8_scales.cpp ops/moe/layer.cpp ops/moe/pack.cpp ops/moe/stepwise.cpp
   ops/selfcheck/problems.cpp ops/selfcheck/sandbox.cpp ops/selfcheck/selfcheck.cpp
   ops/api/entry_points.cpp ops/api/handle.cpp)
 target_link_libraries(cubinet_ops_objects PUBLIC cubinet_ops_model Threads::Threads)
-# Each has a `validate` or a `Workspace` of its own.
+# Each has a `validate` of its own.
 cubinet_compile_alone(
-  ops/problem/overlap.cpp ops/problem/scales.cpp ops/moe/pack.cpp ops/moe/problem.cpp ops/moe/stepwise.cpp)
+  ops/problem/layer.cpp ops/problem/overlap.cpp ops/problem/scales.cpp ops/moe/pack.cpp)
 
 if(CUBINET_BLACKWELL)
   include(${PROJECT_SOURCE_DIR}/cmake/cutlass.cmake)

@@ -23,26 +23,44 @@ enum class ExpertFormat : int32_t {
   int4_fp16
 };
 
+// The scales that a packed matrix holds: one for each group of a row's columns.
+struct GroupScales {
+  int bytes = 0;             // of one
+  int columns = 0;           // in a group; 0 if the checkpoint says, and may choose its layout too
+  bool zero_points = false;  // a group may have one
+  bool relative = false;     // to an FP32 scale of the row
+};
+
+inline constexpr GroupScales kMxScales{.bytes = 1, .columns = 32, .relative = true};
+inline constexpr GroupScales kWideScales{.bytes = 2};
+inline constexpr GroupScales kWideScalesAndZeros{.bytes = 2, .zero_points = true};
+
+// All that the host knows about a format. Its device code is a struct in device/moe/formats.
 struct ExpertTraits {
   const char* name;
   Element weights;
-  Element rows;  // as the Hopper kernel multiplies them; the others keep them `wide`
+  Element rows;  // as the tuned kernel for sorted rows multiplies them; the others keep them `wide`
   Element wide;  // of x, the biases and the result
   int bits;      // of a weight
   int step;      // the weights of a row that are multiplied at a time
+  GroupScales groups{};
+  bool scale_arrays = false;  // the caller keeps the scales apart, as `Scaling` describes
 
-  constexpr bool packed() const { return bits == 4; }
+  constexpr bool packed() const { return groups.bytes != 0; }
+  constexpr bool takes_group_size() const { return packed() && groups.columns == 0; }
 };
 
+// In the order of ExpertFormat. The first row that fits gives an argument's default.
 inline constexpr ExpertTraits kExpertFormats[] = {
     {"bf16", Element::bf16, Element::bf16, Element::bf16, 16, 64},
     {"fp16", Element::fp16, Element::fp16, Element::fp16, 16, 64},
-    {"fp8", Element::fp8, Element::fp8, Element::bf16, 8, 128},
-    {"mxfp4_bf16", Element::mxfp4, Element::bf16, Element::bf16, 4, 128},
-    {"mxfp4_fp8", Element::mxfp4, Element::fp8, Element::bf16, 4, 128},
-    {"int4_bf16", Element::grouped_int4, Element::bf16, Element::bf16, 4, 128},
-    {"int4_zeros_bf16", Element::grouped_int4, Element::bf16, Element::bf16, 4, 128},
-    {"int4_fp16", Element::grouped_int4, Element::fp16, Element::fp16, 4, 128},
+    {"fp8", Element::fp8, Element::fp8, Element::bf16, 8, 128, {}, /*scale_arrays=*/true},
+    {"mxfp4_bf16", Element::mxfp4, Element::bf16, Element::bf16, 4, 128, kMxScales},
+    {"mxfp4_fp8", Element::mxfp4, Element::fp8, Element::bf16, 4, 128, kMxScales},
+    {"int4_bf16", Element::grouped_int4, Element::bf16, Element::bf16, 4, 128, kWideScales},
+    {"int4_zeros_bf16", Element::grouped_int4, Element::bf16, Element::bf16, 4, 128,
+     kWideScalesAndZeros},
+    {"int4_fp16", Element::grouped_int4, Element::fp16, Element::fp16, 4, 128, kWideScalesAndZeros},
 };
 
 constexpr const ExpertTraits& traits_of(ExpertFormat format) {
@@ -62,7 +80,7 @@ struct SlabOrder {
 
 // A packed matrix is a block for each slab and step. A block starts with its scales and any zero
 // points. Then come four runs of 32 columns, each with 16 bytes for each lane: a word for each of
-// its rows. After an MXFP4 matrix's blocks comes an FP32 scale for each row, in the lanes' order.
+// its rows. If the scales are relative, each row's own follows the blocks, in the lanes' order.
 //
 // Runs past the last column take no memory. The kernels read whatever follows in their place,
 // which is harmless: any bits are a finite weight, and the tokens are zeros there.
@@ -70,13 +88,12 @@ inline constexpr int kRunColumns = 32;
 inline constexpr int kRunsPerStep = 4;
 inline constexpr int kRunBytes = kSlabRows * kRunColumns / 2;
 inline constexpr int kBlockValueBytes = kRunsPerStep * kRunBytes;
-inline constexpr int kMxfp4ScaleBytes = kRunsPerStep * kSlabRows;
 
 // Places in a block count from its first run, so those of the scales are negative.
 struct Packing {
   int32_t block_bytes;
   int32_t slab_bytes;
-  int32_t group_shift;  // INT4: a run's scales are those of group `run >> group_shift`
+  int32_t group_shift;  // a run's scales are those of group `run >> group_shift`
   int32_t scales_at;
   int32_t zero_points_at;  // 0 if there are none
 };

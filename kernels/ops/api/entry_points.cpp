@@ -7,8 +7,8 @@
 #include "ops/gemm/gemm.hpp"
 #include "ops/moe/layer.hpp"
 #include "ops/moe/pack.hpp"
-#include "ops/moe/problem.hpp"
-#include "ops/moe/steps.hpp"
+#include "ops/problem/layer.hpp"
+#include "ops/steps/steps.hpp"
 
 using namespace cubinet;
 using boundary::guard;

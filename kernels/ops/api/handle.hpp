@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "ops/moe/variants.hpp"
+#include "ops/moe/catalog.hpp"
 #include "ops/selfcheck/selfcheck.hpp"
 
 struct cubinet_ops {

@@ -1,5 +1,6 @@
-// A family is the GEMM kernels of one kind of GPU, with all that the host knows about them. It
-// turns the archive's kernels into variants, and each variant proposes plans and launches them.
+// A family is the kernels of one kind of GPU, with all that the host knows about them. It turns the
+// archive's GEMMs into variants, each of which proposes plans and launches them. It may also turn
+// the archive's expert kernels into experts, which launch whole MoE layers.
 // Nothing outside a family's folder depends on which family it is, except the list in family.cpp.
 #pragma once
 
@@ -11,6 +12,7 @@
 #include "ops/core/queue.hpp"
 #include "ops/families/plan.hpp"
 #include "ops/problem/arguments.hpp"
+#include "ops/problem/layer.hpp"
 
 namespace cubinet::ops {
 
@@ -51,9 +53,30 @@ struct VariantSource {
   std::span<const Kernel> siblings;  // all that the archives list under the kernel's name
 };
 
+// A family's expert kernels for one format, on one GPU.
+class Experts {
+ public:
+  explicit Experts(const Family& family) : family(family) {}
+  Experts(const Experts&) = delete;
+  Experts& operator=(const Experts&) = delete;
+  virtual ~Experts() = default;
+
+  // Launches a fusable layer whose arrays are set. Or it launches nothing and returns false, which
+  // leaves the layer to the next family, and after the last to the steps.
+  virtual bool try_launch(const Queue& queue, const LayerProblem& layer) const = 0;
+
+  const Family& family;
+};
+
+// What a family makes its experts from.
+struct ExpertsSource {
+  const Queue& queue;
+  std::span<const Kernel> kernels;  // all that the archives list for the format, of any family
+};
+
 class Family {
  public:
-  // The `implementation` of its GEMMs in the manifest.
+  // The `implementation` of its kernels in the manifest.
   virtual std::string_view implementation() const = 0;
   // Its name in messages.
   virtual std::string_view title() const = 0;
@@ -64,6 +87,14 @@ class Family {
   // The scratch memory that its variants need. This must not depend on the GPU, since a layer's
   // workspace is sized without one.
   virtual size_t workspace_size(const Shape& /*shape*/) const { return 0; }
+
+  // Null if it has none.
+  virtual std::unique_ptr<Experts> make_experts(const ExpertsSource& /*source*/) const {
+    return nullptr;
+  }
+
+  // The scratch memory that its experts need for a fusable layer, on any GPU.
+  virtual size_t experts_workspace(const LayerProblem& /*layer*/) const { return 0; }
 
   // Whether its variants must match the portable family's results before they are used.
   virtual bool needs_selfcheck(const Device& /*device*/) const { return false; }

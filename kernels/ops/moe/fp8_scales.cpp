@@ -8,8 +8,8 @@
 namespace cubinet::ops {
 namespace {
 
-// The pack kernel has tables for this many exponents below a row's largest: its kTopFp8Scale. It
-// divides the values of a group that lies lower still.
+// The pack kernel has tables for this many exponents below a row's largest: the format's kTopScale.
+// It divides the values of a group that lies lower still.
 constexpr int kExponentsBelowTop = 11;
 constexpr int kNanExponent = 255;
 constexpr size_t kGroupBytes = kernels::kRunColumns / 2;

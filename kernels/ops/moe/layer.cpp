@@ -2,32 +2,24 @@
 
 #include <cubinet_boundary.hpp>
 
-#include "ops/moe/few_tokens.hpp"
-#include "ops/moe/sorted.hpp"
-#include "ops/moe/steps.hpp"
 #include "ops/moe/stepwise.hpp"
+#include "ops/steps/steps.hpp"
 
 namespace cubinet::ops {
 namespace {
 
 constexpr const Validator& validate = kLayerValidator;
 
-// It must serve any GPU, and biases or a map that the caller sets only later. The Hopper kernel
-// needs less than the steps do, except for FP8 experts so narrow that x outweighs their gates.
+// It must serve any GPU, and biases or a map that the caller sets only later. A layer that the
+// steps can run reserves nothing for the tuned families, which take it only if they fit.
 size_t workspace_of(const cubinet_moe_args& args, const LayerProblem& layer) {
-  const size_t portable = layer.fusable ? portable_workspace(layer) : 0;
-  return std::max(portable, layer.composable ? stepwise_workspace(args) : hopper_workspace(layer));
-}
-
-// The grouped FP8 GEMM multiplies faster than the expert kernel, since no warp of it has to gather.
-// With large experts and many rows for each, that outweighs the steps around it.
-bool steps_are_faster(const LayerProblem& layer) {
-  constexpr int kLongHidden = 5120;
-  constexpr int kWideIntermediate = 2048;
-  constexpr int64_t kManyRows = 512;
-  return layer.composable && layer.format == ExpertFormat::fp8 && layer.hidden() >= kLongHidden &&
-         layer.intermediate() >= kWideIntermediate &&
-         layer.rows() >= kManyRows * layer.choices.experts;
+  if (!layer.fusable) return stepwise_workspace(args);
+  if (layer.composable)
+    return std::max(stepwise_workspace(args), portable_family().experts_workspace(layer));
+  size_t largest = 0;
+  for (const Family* family : families())
+    largest = std::max(largest, family->experts_workspace(layer));
+  return largest;
 }
 
 // The layer then takes the choices that the router will write.
@@ -56,29 +48,22 @@ void run_layer(Planner& planner, ExpertCatalog& catalog, const Queue& queue,
                cubinet_moe_args args) {
   LayerProblem layer(args);
   if (args.tokens == 0) return;
-  const size_t workspace = workspace_of(args, layer);
-  validate.workspace(args.workspace_size, workspace, "cubinet_moe_workspace");
+  layer.workspace_size = workspace_of(args, layer);
+  validate.workspace(args.workspace_size, layer.workspace_size, "cubinet_moe_workspace");
   std::optional<cubinet_route_args> routing;
   if (args.route != nullptr) routing = take_routing(args);
   layer.set_arrays(args);
-  const ExpertVariants& variants = catalog.variants(queue, layer.format);
+  const ExpertCatalog::List& candidates = catalog.experts(queue, layer.format);
   if (routing) route(queue, *routing);
 
-  if (layer.fusable && !queue.portable_only() && !steps_are_faster(layer)) {
-    if (variants.few_tokens && suits_few_tokens(queue, layer))
-      return run_few_tokens(queue, *variants.few_tokens, layer);
-    if (!variants.hopper.empty() && hopper_workspace(layer) <= workspace) {
-      const SortedVariant& variant = best_variant(queue, variants.hopper, layer);
-      if (loads(variant.kernel)) return run_on_hopper(queue, variant, layer);
-    }
+  for (const auto& experts : candidates) {
+    if (queue.portable_only() && &experts->family != &portable_family()) continue;
+    if (layer.fusable && experts->try_launch(queue, layer)) return;
   }
   if (layer.composable) return run_stepwise(planner, queue, args);
-  if (!variants.portable) {
-    throw Error(CUBINET_NO_KERNEL, std::string("the archives hold no usable ") +
-                                       layer.traits().name + " variant of '" + kExpertsKernel +
-                                       "'. Use an archive with all of its variants.");
-  }
-  run_portably(queue, *variants.portable, layer);
+  throw Error(CUBINET_NO_KERNEL, std::string("the archives hold no usable ") + layer.traits().name +
+                                     " variant of '" + kExpertsKernel +
+                                     "'. Use an archive with all of its variants.");
 }
 
 }  // namespace cubinet::ops

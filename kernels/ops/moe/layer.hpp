@@ -1,8 +1,9 @@
-// A whole MoE layer: it checks the arguments, and picks one of the ways to run it.
+// A whole MoE layer: it checks the arguments, and offers the layer to each family, then to the
+// steps.
 #pragma once
 
 #include "ops/gemm/planner.hpp"
-#include "ops/moe/variants.hpp"
+#include "ops/moe/catalog.hpp"
 
 namespace cubinet::ops {
 

@@ -1,19 +1,32 @@
 #include "ops/moe/pack.hpp"
 
+#include <cctype>
+
 #include "ops/moe/fp8_scales.hpp"
-#include "ops/moe/problem.hpp"
+#include "ops/problem/layer.hpp"
 
 namespace cubinet::ops {
 namespace {
 
 constexpr Validator validate("moe_pack");
 
+// A format with groups of its own has only one layout of checkpoint.
+int32_t fixed_group_size(const kernels::ExpertTraits& traits, const cubinet_pack_args& args) {
+  const int columns = traits.groups.columns;
+  if (args.checkpoint != CUBINET_ROW_MAJOR || args.zero_points != nullptr ||
+      (args.group_size != 0 && args.group_size != columns)) {
+    std::string type = name_of(traits.weights);
+    for (char& letter : type) letter = static_cast<char>(std::toupper(letter));
+    validate.refuse(type + " is row-major, with groups of " + std::to_string(columns) +
+                    " and no zero points");
+  }
+  return columns;
+}
+
 // All but the arrays.
 kernels::PackExperts packing_of(const cubinet_pack_args& args) {
   kernels::PackExperts pack{};
-  const bool mxfp4 =
-      validate.type("type", args.type, {CUBINET_MXFP4, CUBINET_INT4}) == Element::mxfp4;
-  pack.format = expert_format(validate, mxfp4 ? CUBINET_MXFP4 : CUBINET_INT4, args.rows_type,
+  pack.format = expert_format(validate, Formats::packed, args.type, args.rows_type,
                               args.zero_points != nullptr);
   pack.checkpoint = kernels::Checkpoint{
       validate.within("checkpoint", args.checkpoint, CUBINET_ROW_MAJOR, CUBINET_AWQ)};
@@ -24,15 +37,11 @@ kernels::PackExperts packing_of(const cubinet_pack_args& args) {
   validate.within("n", n, 1, kMaxFusedExtent);
   validate.within("k", k, 1, kMaxFusedExtent);
 
-  if (mxfp4) {
-    if (args.checkpoint != CUBINET_ROW_MAJOR || args.zero_points != nullptr ||
-        (args.group_size != 0 && args.group_size != kernels::kRunColumns)) {
-      validate.refuse("MXFP4 is row-major, with groups of 32 and no zero points");
-    }
-    pack.group_size = kernels::kRunColumns;
-  } else {
+  if (const kernels::ExpertTraits& traits = traits_of(pack.format); traits.takes_group_size()) {
     pack.group_size = args.group_size == k ? k : checked_group_size(validate, args.group_size);
     validate.multiple("k", k, pack.group_size);
+  } else {
+    pack.group_size = fixed_group_size(traits, args);
   }
   pack.matrix =
       matrix_of({pack.format, args.gating, n, k, pack.group_size, args.zero_points != nullptr});
@@ -55,7 +64,7 @@ void pack(const Queue& queue, const cubinet_pack_args& args) {
     return static_cast<const uint32_t*>(validate.pointer(name, array, sizeof(uint32_t)));
   };
   pack.values = words("values", args.values);
-  pack.scales = validate.pointer("scales", args.scales, args.type == CUBINET_INT4 ? 2 : 1);
+  pack.scales = validate.pointer("scales", args.scales, traits_of(pack.format).groups.bytes);
   if (args.zero_points != nullptr) pack.zero_points = words("zero_points", args.zero_points);
   pack.matrix.values = static_cast<char*>(validate.pointer("packed", args.packed, kRowAlignment));
   if (pack.format == kernels::ExpertFormat::mxfp4_fp8) expect_exact_for_fp8(validate, queue, args);

@@ -1,8 +1,8 @@
 #include "ops/moe/stepwise.hpp"
 
 #include "ops/gemm/gemm.hpp"
-#include "ops/moe/problem.hpp"
-#include "ops/moe/steps.hpp"
+#include "ops/problem/layer.hpp"
+#include "ops/steps/steps.hpp"
 
 namespace cubinet::ops {
 namespace {

@@ -1,5 +1,5 @@
 // A layer of plain SwiGLU experts, made of the public steps and grouped GEMMs. It serves the GPUs
-// and the sizes that the Hopper expert kernels do not.
+// and the sizes that no tuned family's experts take.
 #pragma once
 
 #include "ops/gemm/planner.hpp"

@@ -1,6 +1,7 @@
 #include "ops/families/hopper/family.hpp"
 
 #include "ops/families/hopper/cost.hpp"
+#include "ops/families/hopper/experts.hpp"
 
 namespace cubinet::ops::hopper {
 namespace {
@@ -109,6 +110,14 @@ class HopperFamily final : public Family {
 
   std::unique_ptr<Variant> make_variant(const VariantSource& source) const override {
     return std::make_unique<HopperVariant>(*this, source.kernel);
+  }
+
+  std::unique_ptr<Experts> make_experts(const ExpertsSource& source) const override {
+    return std::make_unique<HopperExperts>(*this, source);
+  }
+
+  size_t experts_workspace(const LayerProblem& layer) const override {
+    return sorted_workspace(layer).size();
   }
 };
 

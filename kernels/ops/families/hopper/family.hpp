@@ -1,4 +1,4 @@
-// The GEMMs on TMA and wgmma, for 9.0. See device/gemm/hopper.
+// The GEMMs and experts on TMA and wgmma, for 9.0. See device/gemm/hopper and device/moe/hopper.
 #pragma once
 
 #include "ops/families/family.hpp"

@@ -1,5 +1,7 @@
 #include "ops/families/portable/family.hpp"
 
+#include "ops/families/sorted.hpp"
+
 namespace cubinet::ops::portable {
 namespace {
 
@@ -31,6 +33,31 @@ class PortableVariant final : public Variant {
   int blocks_per_sm_ = constant("blocks");
 };
 
+// The rows keep their 16 bits, whatever the format.
+SortedWorkspace sorted_workspace(const LayerProblem& layer) { return {layer, false}; }
+
+class PortableExperts final : public Experts {
+ public:
+  PortableExperts(const Family& family, const Kernel& kernel) : Experts(family), variant_(kernel) {}
+
+  // It takes only what the steps and the grouped GEMMs cannot run.
+  bool try_launch(const Queue& queue, const LayerProblem& layer) const override {
+    if (layer.composable) return false;
+    const SortedLayer sorted(queue, variant_, layer, sorted_workspace(layer));
+    const Grid grid = sorted.grid();
+    sorted.prepare();
+    queue.launch(variant_.kernel, grid,
+                 kernels::PortableExperts{sorted.gate_up(), sorted.sorted(), layer.activation, 0});
+    queue.launch(variant_.kernel, grid,
+                 kernels::PortableExperts{sorted.down(), sorted.sorted(), layer.activation, 1});
+    sorted.combine_results();
+    return true;
+  }
+
+ private:
+  SortedVariant variant_;
+};
+
 class PortableFamily final : public Family {
  public:
   std::string_view implementation() const override { return "portable"; }
@@ -38,6 +65,19 @@ class PortableFamily final : public Family {
 
   std::unique_ptr<Variant> make_variant(const VariantSource& source) const override {
     return std::make_unique<PortableVariant>(*this, source.kernel);
+  }
+
+  std::unique_ptr<Experts> make_experts(const ExpertsSource& source) const override {
+    std::unique_ptr<Experts> experts;
+    for (const Kernel& kernel : source.kernels) {
+      if (kernel.info().implementation == implementation())
+        experts = std::make_unique<PortableExperts>(*this, kernel);
+    }
+    return experts;
+  }
+
+  size_t experts_workspace(const LayerProblem& layer) const override {
+    return sorted_workspace(layer).size();
   }
 };
 

@@ -1,4 +1,5 @@
-// The GEMMs on mma.sync, for every GPU from 8.0. See device/gemm/portable.
+// The GEMMs and experts on mma.sync, for every GPU from 8.0. See device/gemm/portable and
+// device/moe/portable.cu.
 #pragma once
 
 #include "ops/families/family.hpp"

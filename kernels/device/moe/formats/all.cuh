@@ -1,0 +1,7 @@
+// Every format of experts.
+#pragma once
+
+#include "fp8.cuh"
+#include "int4.cuh"
+#include "mxfp4.cuh"
+#include "wide.cuh"

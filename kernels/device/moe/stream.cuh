@@ -1,0 +1,161 @@
+// One step of a slab on mma.sync, for any GPU from 8.0. The weights go from memory straight into
+// registers, and are widened there, so the rows keep their 16 bits whatever the format.
+//
+// K is taken in whichever order gives the widest loads of weights. The rows follow that order.
+#pragma once
+
+#include "formats/all.cuh"
+
+namespace cubinet::kernels::experts {
+
+template <Element Wide>
+__device__ void mma(Fragment& sums, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+#define CUBINET_MMA(types)                                                   \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." types                         \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (Wide == Element::fp16) {
+    CUBINET_MMA("f16.f16");
+  } else {
+    CUBINET_MMA("bf16.bf16");
+  }
+#undef CUBINET_MMA
+}
+
+// For weights that are read once.
+__device__ inline Packed<4> load_past_l1(const char* address) {
+  Packed<4> loaded;
+  asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(loaded.word[0]), "=r"(loaded.word[1]), "=r"(loaded.word[2]),
+                 "=r"(loaded.word[3])
+               : "l"(address));
+  return loaded;
+}
+
+// The weights for FP8 rows are widened to values 2^120 times too small. The rows make up half of
+// that, so that neither they nor the products leave the exponents' range.
+inline constexpr float kHalfOfFp8Shift = 0x1p60F;
+
+// A lane's part of one step of its quad's token: two words for each instruction.
+template <ExpertFormat Format>
+struct TokenStep {
+  using Kind = experts::Kind<Format>;
+  static constexpr int kWords = Kind::step / 8;
+  static_assert(Kind::adjacent <= 16, "a lane's neighbouring columns take one load, or two");
+
+  // `row` is where the step starts, and `left` how many columns follow; the rest become zeros.
+  __device__ void load(const uint16_t* row, int left) {
+    constexpr int kWidth = Kind::adjacent < 8 ? Kind::adjacent / 2 : 4;  // of a load, in words
+#pragma unroll
+    for (int i = 0; i < kWords / kWidth; ++i) {
+      const int column = Kind::adjacent == 16 ? i / 2 * 64 + 16 * in_quad() + i % 2 * 8
+                                              : (4 * i + in_quad()) * 2 * kWidth;
+      // Packed matrices end with a whole run.
+      const bool inside = (Kind::packed ? i * kWidth / 4 * kRunColumns : column) < left;
+      const Packed<kWidth> part = inside ? kernels::load<kWidth>(row + column) : Packed<kWidth>{};
+#pragma unroll
+      for (int w = 0; w < kWidth; ++w) words[i * kWidth + w] = part.word[w];
+    }
+  }
+
+  __device__ uint32_t operand(int index) const {
+    if constexpr (!Kind::fp8_rows) return words[index];
+    const auto factor = __float2bfloat162_rn(kHalfOfFp8Shift);
+    return as_word<Element::bf16>(__hmul2(as_pair<Element::bf16>(words[index]), factor));
+  }
+
+  uint32_t words[kWords];
+};
+
+// A lane's part of one step of a slab.
+template <ExpertFormat Format>
+class SlabStep {
+ public:
+  using Kind = experts::Kind<Format>;
+
+  __device__ void load(const ExpertMatrix& matrix, int expert, int slab, int step) {
+    if constexpr (Kind::packed) {
+      const char* block = block_of(matrix, expert, slab, step);
+#pragma unroll
+      for (int i = 0; i < kRunsPerStep; ++i) {
+        runs_[i].words = load_past_l1(block + words_at(i));
+        Kind::read_scales(runs_[i], matrix.packing, i, [&](auto kind, int offset) {
+          return *reinterpret_cast<const decltype(kind)*>(block + offset);
+        });
+      }
+    } else {
+      const int pitch = matrix.k * (kStepBytes / Kind::step);
+      const int offset = step * kStepBytes + 16 * in_quad();
+      const char* start = matrix.values + expert * matrix.expert_bytes + offset;
+#pragma unroll
+      for (int row = 0; row < 4; ++row) {
+        const char* chunk = start + int64_t{row_of(matrix, slab, quad(), row)} * pitch;
+#pragma unroll
+        for (int i = 0; i < 2; ++i)
+          chunks_[row][i] = offset + 64 * i < pitch ? load_past_l1(chunk + 64 * i) : Packed<4>{};
+      }
+    }
+    if constexpr (Kind::scale_arrays) {
+      if (matrix.scaling != Scaling::blocks) return;
+#pragma unroll
+      for (int tile = 0; tile < 2; ++tile)
+        scales_[tile] = Kind::scale_at(matrix, block_scales_at(matrix, expert, slab, tile) + step);
+    }
+  }
+
+  // Adds the products with `Count` fragments of tokens to `sums`.
+  template <int Count>
+  __device__ void multiply(const TokenStep<Format> (&tokens)[Count],
+                           Fragment (&sums)[2][Count]) const {
+    if constexpr (Kind::fp8_rows) {
+      Fragment products[2][Count] = {};
+      add_products(tokens, products);
+#pragma unroll
+      for (int i = 0; i < 8 * Count; ++i) {
+        const int tile = i / 4 % 2;
+        sums[tile][i / 8][i % 4] += scales_[tile] * kHalfOfFp8Shift * products[tile][i / 8][i % 4];
+      }
+    } else {
+      add_products(tokens, sums);
+    }
+  }
+
+ private:
+  // One row's operands for two instructions.
+  __device__ void widen(int part, int row, uint32_t (&pairs)[4]) const {
+    if constexpr (Kind::packed) {
+      Kind::widen(runs_[part], row, pairs);
+    } else {
+      Kind::widen(chunks_[row], part, pairs);
+    }
+  }
+
+  template <int Count>
+  __device__ void add_products(const TokenStep<Format> (&tokens)[Count],
+                               Fragment (&sums)[2][Count]) const {
+#pragma unroll
+    for (int part = 0; part < Kind::step / 32; ++part) {
+#pragma unroll
+      for (int tile = 0; tile < 2; ++tile) {
+        uint32_t upper[4];
+        uint32_t lower[4];
+        widen(part, 2 * tile, upper);
+        widen(part, 2 * tile + 1, lower);
+#pragma unroll
+        for (int i = 0; i < 2 * Count; ++i) {
+          const int p = i / Count * 2;
+          const TokenStep<Format>& token = tokens[i % Count];
+          mma<Kind::wide>(sums[tile][i % Count], {upper[p], lower[p], upper[p + 1], lower[p + 1]},
+                          token.operand(4 * part + p), token.operand(4 * part + p + 1));
+        }
+      }
+    }
+  }
+
+  Run runs_[kRunsPerStep];  // the format uses either these or the chunks
+  Packed<4> chunks_[4][2];
+  float scales_[2] = {1, 1};
+};
+
+}  // namespace cubinet::kernels::experts

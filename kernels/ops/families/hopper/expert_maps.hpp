@@ -1,0 +1,17 @@
+// How TMA copies the experts' operands into shared memory. Each function needs a context.
+// They write in place, since GCC may misalign a returned map, which the driver then refuses.
+#pragma once
+
+#include "abi/experts.hpp"
+
+namespace cubinet::ops::hopper {
+
+// One tile of every slab, as TMA lays it out for wgmma: each quad's upper row, then the lower ones.
+void encode_tile(kernels::TensorMap& map, const kernels::ExpertMatrix& matrix, int experts,
+                 int tile);
+// One step of every slab of a packed matrix.
+void encode_blocks(kernels::TensorMap& map, const kernels::ExpertMatrix& matrix, int experts);
+// One step of the second GEMM's rows.
+void encode_activations(kernels::TensorMap& map, const kernels::ExpertGemm& down, uint64_t rows);
+
+}  // namespace cubinet::ops::hopper

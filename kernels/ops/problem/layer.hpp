@@ -1,0 +1,70 @@
+// A layer's arguments, checked and put in the form that the expert kernels take.
+#pragma once
+
+#include <algorithm>
+
+#include "ops/problem/expert_matrix.hpp"
+
+namespace cubinet::ops {
+
+inline constexpr Validator kLayerValidator("moe");
+
+// The sort counts experts in shared memory, and the kernels count within a matrix in 32 bits.
+inline constexpr int64_t kMaxFusedExperts = 4096;
+inline constexpr int64_t kMaxFusedExtent = 1 << 17;
+
+struct LayerProblem {
+  // It follows no pointer, and checks none.
+  explicit LayerProblem(const cubinet_moe_args& args);
+
+  // Checks the arrays, and points the kernels' arguments at them.
+  void set_arrays(const cubinet_moe_args& args);
+
+  const kernels::ExpertTraits& traits() const { return traits_of(format); }
+  int64_t rows() const { return int64_t{choices.tokens} * choices.top_k; }
+  // How many of this GPU's experts the tokens reach at most, if they favour no GPU.
+  int64_t expected_experts() const {
+    return std::min<int64_t>(ceil_div(rows() * choices.experts, choices.id_limit), choices.experts);
+  }
+  int32_t hidden() const { return gate_up.k; }
+  int32_t intermediate() const { return down.k; }
+
+  ExpertFormat format;
+  // Whether the public steps and GEMMs can make this layer, and whether the expert kernels can.
+  // One of them always holds.
+  bool composable;
+  bool fusable;
+  ExpertMatrix gate_up{};
+  ExpertMatrix down{};
+  kernels::Activation activation;
+  kernels::Choices choices{};
+
+  const uint16_t* x = nullptr;
+  int64_t x_stride = 0;
+  uint16_t* out = nullptr;
+  int64_t out_stride = 0;
+  const void* weights = nullptr;
+  Element weights_type{};
+  char* workspace = nullptr;
+  size_t workspace_size = 0;  // that the layer asks for; the caller may have given more
+};
+
+// Throws unless the expert kernels take the layer. The arguments are cubinet_moe_supported's.
+void require_supported(cubinet_moe_args args);
+
+// Gives arrays their places in a workspace.
+class WorkspaceLayout {
+ public:
+  size_t take(int64_t count, size_t element_size) {
+    constexpr size_t kAlignment = 256;
+    const size_t start = size_;
+    size_ = (start + count * element_size + kAlignment - 1) / kAlignment * kAlignment;
+    return start;
+  }
+  size_t size() const { return size_; }
+
+ private:
+  size_t size_ = 0;
+};
+
+}  // namespace cubinet::ops

@@ -1,0 +1,155 @@
+#include "ops/steps/steps.hpp"
+
+#include "abi/moe.hpp"
+
+namespace cubinet::ops {
+namespace {
+
+using kernels::kVector;
+
+// The steps read and write rows of either 16-bit format, whose layouts are the same.
+constexpr const kernels::Format& kWide = kernels::kBf16;
+constexpr const kernels::Format& kQuantized = kernels::kFp8Rows;
+
+// A warp's scores and keys must fit in 48 KB of shared memory.
+constexpr int64_t kMaxRoutedExperts = 4096;
+constexpr int64_t kRouteMemory = 48 << 10;
+constexpr int64_t kMaxExpertGroups = 32;
+
+Grid grid_for_rows(const Queue& queue, int64_t rows, int64_t columns, int64_t width = kVector) {
+  return queue.grid_for(rows * ceil_div(columns, 32 * width));
+}
+
+const uint16_t* rows_at(const Validator& validate, const char* name, const void* data) {
+  return static_cast<const uint16_t*>(validate.pointer(name, data, kRowAlignment));
+}
+
+template <typename Args>
+kernels::Quantize quantize_of(const Validator& validate, const kernels::Scatter& move,
+                              const Args& args) {
+  return {.move = move,
+          .scale = validate.pointer("scale", args.scale, size_of(kQuantized.scale)),
+          .scale_row_stride = validate.stride("scale_row_stride", args.scale_row_stride,
+                                              ceil_div(move.columns, kQuantized.block_columns)),
+          .scale_block_stride = validate.stride("scale_block_stride", args.scale_block_stride, 1)};
+}
+
+void launch_quantize(const Queue& queue, Element type, const kernels::Quantize& quantize) {
+  queue.launch(
+      queue.device().kernel("quantize_fp8", type),
+      grid_for_rows(queue, quantize.move.rows, quantize.move.columns, kernels::kQuantizedVector),
+      quantize);
+}
+
+void launch_sort(const Queue& queue, const kernels::Sort& sort) {
+  constexpr int64_t kIdsPerWarp = 128;
+  const int64_t blocks = int64_t{sort.experts} + 1;
+  const int warps = static_cast<int>(std::clamp<int64_t>(sort.count / kIdsPerWarp, 1, 32));
+  queue.launch(queue.device().kernel("moe_sort"),
+               {queue.capped() ? std::min<int64_t>(blocks, queue.sms()) : blocks, 32 * warps},
+               sort);
+}
+
+}  // namespace
+
+void route(const Queue& queue, const cubinet_route_args& args) {
+  const Validator validate("moe_route");
+  kernels::Route route{};
+  route.logits_type = validate.type("type", args.type, {CUBINET_FP32, CUBINET_BF16, CUBINET_FP16});
+  route.sigmoid = validate.within("scoring", args.scoring, CUBINET_SOFTMAX, CUBINET_SIGMOID);
+  route.tokens = validate.within("tokens", args.tokens, 0);
+  route.experts = validate.within("experts", args.experts, 1, kMaxRoutedExperts);
+  route.groups = std::max(validate.within("groups", args.groups, 0, kMaxExpertGroups), 1);
+  route.top_groups = validate.within("top_groups", args.top_groups, route.groups > 1, route.groups);
+  validate.multiple("experts", args.experts, route.groups);
+  const int64_t eligible = args.experts / route.groups * std::max(route.top_groups, 1);
+  route.top_k = validate.within("top_k", args.top_k, 1, std::min(eligible, kMaxTopK));
+  if (args.tokens == 0) return;
+  route.logits = validate.pointer("logits", args.logits, size_of(route.logits_type));
+  route.logits_stride = validate.stride("logits_stride", args.logits_stride, args.experts);
+  if (args.bias != nullptr) route.bias = validate.pointer("bias", args.bias, 4);
+  route.normalize = args.normalize;
+  route.scale = args.scale == 0 ? 1 : args.scale;
+  route.ids = validate.pointer("ids", args.ids, 4);
+  route.weights = validate.pointer("weights", args.weights, 4);
+
+  const int64_t per_warp = 8 * args.experts;
+  Grid grid = queue.grid_for(args.tokens, static_cast<int>(kRouteMemory / per_warp));
+  grid.shared_memory = grid.threads / 32 * per_warp;
+  queue.launch(queue.device().kernel("moe_route"), grid, route);
+}
+
+void permute(const Queue& queue, const cubinet_permute_args& args) {
+  const Validator validate("moe_permute");
+  const Element type = validate.type("type", args.type, {CUBINET_BF16, CUBINET_FP16});
+  kernels::Scatter move{};
+  move.rows = validate.within("tokens", args.tokens, 0);
+  move.columns = validate.multiple("hidden", args.hidden,
+                                   args.scale != nullptr ? row_multiple(kQuantized) : kVector, 1);
+  move.copies = validate.within("top_k", args.top_k, 1, kMaxTopK);
+
+  kernels::Sort sort{};
+  sort.ids_type = validate.type("ids_type", args.ids_type, {CUBINET_INT32, CUBINET_INT64});
+  sort.count = validate.within("tokens * top_k", args.tokens * args.top_k, 0);
+  sort.experts = validate.within("experts", args.experts, 1);
+  sort.offsets = validate.pointer("offsets", args.offsets, 4);
+  if (args.tokens == 0) return launch_sort(queue, sort);
+  sort.ids = validate.pointer("ids", args.ids, size_of(sort.ids_type));
+  sort.positions = validate.pointer("positions", args.positions, 4);
+
+  move.x = rows_at(validate, "x", args.x);
+  move.x_stride = validate.row_stride("x_stride", args.x_stride, args.hidden, kWide);
+  move.positions = args.positions;
+  move.out = validate.pointer("rows", args.rows, kRowAlignment);
+  move.out_stride = args.hidden;
+
+  if (args.scale != nullptr) {
+    const kernels::Quantize quantize = quantize_of(validate, move, args);
+    launch_sort(queue, sort);
+    launch_quantize(queue, type, quantize);
+  } else {
+    launch_sort(queue, sort);
+    queue.launch(queue.device().kernel("moe_scatter"),
+                 grid_for_rows(queue, args.tokens, args.hidden), move);
+  }
+}
+
+void combine(const Queue& queue, const cubinet_combine_args& args) {
+  const Validator validate("moe_combine");
+  const Element type = validate.type("type", args.type, {CUBINET_BF16, CUBINET_FP16});
+  kernels::Combine combine{};
+  combine.weights_type =
+      validate.type("weights_type", args.weights_type, {CUBINET_FP32, CUBINET_BF16, CUBINET_FP16});
+  combine.tokens = validate.within("tokens", args.tokens, 0);
+  combine.top_k = validate.within("top_k", args.top_k, 1, kMaxTopK);
+  combine.columns = validate.multiple("hidden", args.hidden, kVector, 1);
+  if (args.tokens == 0) return;
+  combine.rows = rows_at(validate, "rows", args.rows);
+  combine.rows_stride = validate.row_stride("rows_stride", args.rows_stride, args.hidden, kWide);
+  combine.positions = validate.pointer("positions", args.positions, 4);
+  combine.weights = validate.pointer("weights", args.weights, size_of(combine.weights_type));
+  combine.out = static_cast<uint16_t*>(validate.pointer("out", args.out, kRowAlignment));
+  combine.out_stride = validate.row_stride("out_stride", args.out_stride, args.hidden, kWide);
+  queue.launch(queue.device().kernel("moe_combine", type),
+               grid_for_rows(queue, args.tokens, args.hidden), combine);
+}
+
+void quantize(const Queue& queue, const cubinet_quantize_args& args, const int32_t* row_limit) {
+  const Validator validate("quantize_fp8");
+  const Element type = validate.type("type", args.type, {CUBINET_BF16, CUBINET_FP16});
+  kernels::Scatter move{};
+  move.rows = validate.within("rows", args.rows, 0);
+  move.columns = validate.multiple("columns", args.columns, row_multiple(kQuantized), 1);
+  if (args.rows == 0) return;
+  move.x = rows_at(validate, "x", args.x);
+  move.x_stride = validate.row_stride("x_stride", args.x_stride,
+                                      args.columns * (args.swiglu != 0 ? 2 : 1), kWide);
+  move.out = validate.pointer("out", args.out, kRowAlignment);
+  move.out_stride = validate.row_stride("out_stride", args.out_stride, args.columns, kQuantized);
+  kernels::Quantize quantize = quantize_of(validate, move, args);
+  quantize.row_limit = row_limit;
+  quantize.swiglu = args.swiglu;
+  launch_quantize(queue, type, quantize);
+}
+
+}  // namespace cubinet::ops
