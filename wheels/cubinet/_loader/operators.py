@@ -6,6 +6,9 @@ from pathlib import Path
 from cubinet import _native
 from cubinet._loader.archives import search_path
 
+# The families of kernels that docs/benchmarks/serving.md compares with the frameworks' own.
+_FASTER_THAN_FRAMEWORKS = {"hopper"}
+
 
 @dataclass(frozen=True)
 class Kernels:
@@ -48,6 +51,15 @@ def preload(device: int, *, on_torch_stream: bool = False) -> None:
 def implementation(device: int) -> str:
     """Whose kernels run an ordinary GEMM on this device: "hopper", "portable" and so on."""
     return _native.gemm_implementation(device)
+
+
+def drawback(device: int) -> str | None:
+    """Why a framework's own kernels may suit this device better, or None if ours are faster."""
+    family = implementation(device)
+    if family in _FASTER_THAN_FRAMEWORKS:
+        return None
+    fault = "are slower" if family == "portable" else "have never been measured"
+    return f"the {family} kernels {fault}"
 
 
 def require_supported(layer: Layer) -> None:

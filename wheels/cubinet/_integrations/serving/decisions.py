@@ -54,10 +54,9 @@ def load_kernels(device: torch.device) -> str | None:
     ordinal = torch.cuda.current_device() if device.index is None else device.index
     try:
         operators.preload(ordinal, on_torch_stream=True)
-        implementation = operators.implementation(ordinal)
+        drawback = operators.drawback(ordinal)
     except Error as error:
         raise Error(f"{VARIABLE} is set, but no kernel of cubinet is usable: {error}") from None
-    if implementation == "hopper" or allows_any_kernel():
+    if drawback is None or allows_any_kernel():
         return None
-    fault = "are slower" if implementation == "portable" else "have never been measured"
-    return f"the {implementation} kernels {fault}; {VARIABLE}=all uses them"
+    return f"{drawback}; {VARIABLE}=all uses them"
