@@ -7,10 +7,10 @@ from machine import python
 PROGRAM = """
 import os, sys, torch
 from sglang.kernels.jit.utils import load_jit
-from sglang.kernels.jit.utils.arch import override_jit_cuda_arch
-with override_jit_cuda_arch(9, 0, "a"):
-    source = os.path.join(sys.argv[1], "answer.cuh")
-    print("RESULT", load_jit("answer", cuda_files=[source], cuda_wrappers=[("get", "get")]).get())
+torch.cuda.current_device = lambda: 0
+torch.cuda.get_device_capability = lambda device=None: (9, 0)
+source = os.path.join(sys.argv[1], "answer.cuh")
+print("RESULT", load_jit("answer", cuda_files=[source], cuda_wrappers=[("get", "get")]).get())
 """
 SOURCE = """
 #include "value.h"
