@@ -100,6 +100,10 @@ def test_tvm_ffi(server):
     prepare(server).record(program("tvm_ffi"))
     assert server.run(program("tvm_ffi"), "--strict").stdout == "42\n"
     assert server.run(program("tvm_ffi"), "--strict", env={"PATH": "/absent"}).stdout == "42\n"
+    # This hides the recorded header, through CPATH.
+    hiding = server.write("first/value.h", "#define VALUE 9\n")
+    assert server.misses(program("tvm_ffi"))[0] == "9\n"
+    hiding.unlink()
     server.write("common/deep.h", "#define VALUE 7\n")
     assert server.misses(program("tvm_ffi"))[0] == "7\n"
 

@@ -42,7 +42,10 @@ class Module:
         text = _TOOLS.sub("", os.fsdecode(build_file.read_bytes()).replace("$\n", ""))
         rules = _PATH.sub(self._take_path, text).split()
         self._flags = digest(rules, [variables.get(name, "") for name in _FLAG_VARIABLES])
-        self._search = digest([variables.get(name, "") for name in _SEARCH_VARIABLES])
+        values = [variables.get(name, "") for name in _SEARCH_VARIABLES]
+        self._search = digest(values)
+        folders = filter(None, os.pathsep.join(values).split(os.pathsep))
+        self._searched = [os.path.normpath(self.folder / folder) for folder in folders]
 
     def _take_path(self, found: re.Match[str]) -> str:
         path = os.path.normpath(re.sub(r"\$(.)", r"\1", found[2]))
@@ -63,12 +66,15 @@ class Module:
         anchor = shared.index(max(shared))
         return anchor, os.path.relpath(file, self._paths[anchor])
 
-    def _rivals(self, inputs: list[list[Any]]) -> list[list[Any]]:
+    def _rivals(self, inputs: list[list[Any]], searched: list[str]) -> list[list[Any]]:
         """The other include folders that hold a header's name. A new one might hide that header."""
         names = {name for anchor, name, _ in inputs if anchor >= 0 and name[0] != "."}
-        rivals = []
-        for anchor, path in enumerate(self._paths):
-            if os.path.isdir(path) and path not in self._paths[:anchor]:
+        for folder in searched:
+            files = (self._locate(anchor, name) for anchor, name, _ in inputs)
+            names |= {file[len(folder) + 1 :] for file in files if file.startswith(folder + "/")}
+        rivals, paths = [], self._paths + searched
+        for anchor, path in enumerate(paths):
+            if os.path.isdir(path) and path not in paths[:anchor]:
                 tops = set(os.listdir(path))
                 here = (name for name in names if name.partition("/")[0] in tops)
                 rivals += [[anchor, name] for name in here if os.path.isfile(f"{path}/{name}")]
@@ -86,12 +92,13 @@ class Module:
         except (OSError, ValueError):
             return matches_first_stamp(self.folder)
         known = set(map(tuple, stamp["rivals"]))
+        searched = self._searched if stamp["search"] == self._search else []
         return (
             stamp["flags"] == self._flags
             and (stamp["search"] == self._search or settings().lacks_compiler)
             and all(file_digest(f"{self.folder}/{name}") for name in stamp["results"])
             and not any(self._has_changed(*each) for each in stamp["inputs"])
-            and known.issuperset(map(tuple, self._rivals(stamp["inputs"])))
+            and known.issuperset(map(tuple, self._rivals(stamp["inputs"], searched)))
         )
 
     def can_build_incrementally(self) -> bool:
@@ -104,7 +111,7 @@ class Module:
             ]
             return (
                 (stamp["flags"], stamp["search"]) == (self._flags, self._search)
-                and stamp["rivals"] == self._rivals(stamp["inputs"])
+                and stamp["rivals"] == self._rivals(stamp["inputs"], self._searched)
                 and all(os.stat(file).st_mtime_ns > built for file in changed)
             )
         except (OSError, ValueError):
@@ -129,7 +136,7 @@ class Module:
             "search": self._search,
             "results": [result.removeprefix(own) for result in results if result.startswith(own)],
             "inputs": inputs,
-            "rivals": self._rivals(inputs),
+            "rivals": self._rivals(inputs, self._searched),
         }
         publish(own + STAMP, json.dumps(stamp).encode())
 
