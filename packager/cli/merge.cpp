@@ -38,7 +38,6 @@ Inputs fetch_all(const Address& source, const MergeOptions& options) {
 }
 
 int merge(const MergeOptions& options) {
-  // A store's merged recording may lie in it, and be replaced.
   const Packing packing(options.pack, {options.archives.begin(), options.archives.end()});
   Inputs inputs;
   for (const std::string& text : options.archives) {

@@ -38,9 +38,7 @@ int push(const PushOptions& options) {
   std::string name = fs::path(options.archive).filename();
   if (!name.ends_with(".cubinet")) name += ".cubinet";
   NewFile copy(scratch.path() / name);
-  constexpr uint64_t kPiece = 1 << 20;
-  for (uint64_t at = 0; at < archive->file_size(); at += kPiece)
-    copy.append(archive->storage().read(at, std::min(kPiece, archive->file_size() - at)));
+  copy_bytes(*archive, 0, [&](std::string_view bytes) { copy.append(bytes); });
   copy.publish(false);
   const auto faults = open_archive(scratch.path() / name, Trust::of_environment())->verify();
   if (!faults.empty())

@@ -1,12 +1,9 @@
 // `cubinet sign`: adds a signature to an archive.
-#include <algorithm>
-
 #include "cli/output.hpp"
 #include "cli/packing.hpp"
 #include "cli/verbs.hpp"
 #include "common/archive/contents.hpp"
 #include "common/system/failure.hpp"
-#include "common/system/process.hpp"
 #include "select/trust.hpp"
 
 namespace cubinet {
@@ -42,13 +39,8 @@ int sign(const SignOptions& options) {
   const std::string head = key->signed_head(archive->directory());
   OutputWriter file(output);
   file.append(head);
-  constexpr uint64_t kPiece = 1 << 20;
-  const uint64_t end = archive->file_size();
-  for (uint64_t at = sizeof(Header) + archive->directory().size(); at < end; at += kPiece) {
-    throw_if_interrupted();
-    file.append(
-        naming(path, [&] { return archive->storage().read(at, std::min(kPiece, end - at)); }));
-  }
+  copy_bytes(*archive, sizeof(Header) + archive->directory().size(),
+             [&](std::string_view bytes) { file.append(bytes); });
   file.publish();
 
   const std::vector<PublicKey> signers = signers_of(head.substr(sizeof(Header)));

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "common/system/failure.hpp"
+#include "common/system/process.hpp"
 
 namespace cubinet {
 
@@ -18,6 +19,17 @@ uint64_t size_of(const Archive& archive, const CacheEntry& entry) {
   uint64_t size = 0;
   for (const RecordedFile& file : entry.files) size += size_of(archive, file);
   return size;
+}
+
+void copy_bytes(const Archive& archive, uint64_t start,
+                const std::function<void(std::string_view)>& append) {
+  constexpr uint64_t kPiece = 1 << 20;
+  const uint64_t end = archive.file_size();
+  for (uint64_t at = start; at < end; at += kPiece) {
+    throw_if_interrupted();
+    append(naming(archive.label(),
+                  [&] { return archive.storage().read(at, std::min(kPiece, end - at)); }));
+  }
 }
 
 std::shared_ptr<const Archive> open_archive(const std::string& path, const Trust& trust) {

@@ -43,6 +43,10 @@ void for_each_blob(std::vector<CacheEntry>& entries, const Visit& visit) {
 uint64_t size_of(const Archive& archive, const RecordedFile& file);
 uint64_t size_of(const Archive& archive, const CacheEntry& entry);
 
+// Hands over an archive's stored bytes from `start` on, in pieces. Its errors name the file.
+void copy_bytes(const Archive& archive, uint64_t start,
+                const std::function<void(std::string_view)>& append);
+
 // Opens an archive, and refuses one that `trust` objects to. Its errors name the file.
 std::shared_ptr<const Archive> open_archive(const std::string& path, const Trust& trust = {});
 

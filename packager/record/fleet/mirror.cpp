@@ -98,12 +98,10 @@ class Mirror {
 
   // Other commands on this machine may have other packages, and so want other folders.
   void open_copies(const std::string& below) {
-    const auto& wanted = options_.requirements;
     for (const auto& entry : fs::directory_iterator(folder_->root() / below)) {
       const std::string name = below + entry.path().filename().native();
       if (is_learned_folder(name)) {
-        if (wanted.contains(kAllFolders) || wanted.contains(name.substr(name.find('-') + 1)))
-          open_copies(name + '/');
+        if (is_wanted_folder(name, options_.requirements)) open_copies(name + '/');
         continue;
       }
       try {

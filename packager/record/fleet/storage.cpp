@@ -34,10 +34,7 @@ class FolderStorage : public RemoteStorage {
     std::vector<std::string> names;
     for (const auto& folder : fs::directory_iterator(root_)) {
       const std::string name = folder.path().filename();
-      if (!is_learned_folder(name)) continue;
-      if (!requirements.contains(kAllFolders) &&
-          !requirements.contains(name.substr(name.size() - kFolderDigits)))
-        continue;
+      if (!is_learned_folder(name) || !is_wanted_folder(name, requirements)) continue;
       for (const auto& file : fs::directory_iterator(folder, error))
         names.push_back(name + '/' + file.path().filename().native());
     }
@@ -144,6 +141,11 @@ bool is_learned_folder(std::string_view name) {
   const size_t dash = name.find('-');
   return dash != std::string::npos && is_identifier(name.substr(0, dash)) &&
          name.size() == dash + 1 + kFolderDigits && is_hex(name.substr(dash + 1));
+}
+
+bool is_wanted_folder(const std::string& name, const std::set<std::string>& requirements) {
+  return requirements.contains(kAllFolders) ||
+         requirements.contains(name.substr(name.size() - kFolderDigits));
 }
 
 bool is_learned_name(std::string_view name) {

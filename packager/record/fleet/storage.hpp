@@ -30,6 +30,8 @@ std::string learned_name(const Archive& recording);
 // Whether a name, or the first step of it, has the form of those.
 bool is_learned_name(std::string_view name);
 bool is_learned_folder(std::string_view name);
+// Whether a learned folder is for one of these digests of requirements.
+bool is_wanted_folder(const std::string& name, const std::set<std::string>& requirements);
 
 // Every call throws if it cannot do all of its work by the deadline.
 class RemoteStorage {
