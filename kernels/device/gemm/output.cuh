@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../abi/format.hpp"
+#include "../common/fragment.cuh"
 #include "../common/numeric.cuh"
 #include "scales.cuh"
 #include "schedule.cuh"
@@ -19,9 +20,6 @@ struct GemmKind : GemmTraits<Type, Grouped> {
   }
 };
 
-// Both tensor-core instructions give a warp its results in fragments of 16 rows by 8 columns. A
-// lane holds two neighbours in one row, then the two that are 8 rows below.
-using Fragment = float[4];
 __device__ inline int fragment_row() { return lane() / 4; }
 __device__ inline int fragment_column() { return lane() % 4 * 2; }
 

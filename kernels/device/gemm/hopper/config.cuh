@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "../../sm90/barrier.cuh"
 #include "../output.cuh"
-#include "barrier.cuh"
 
 namespace cubinet::kernels::hopper {
 

@@ -1,9 +1,9 @@
 // Each consumer warp writes its own 16 rows, with no barrier between warps.
 #pragma once
 
+#include "../../sm90/tma.cuh"
 #include "../shared_tile.cuh"
 #include "swapped.cuh"
-#include "tma.cuh"
 
 namespace cubinet::kernels::hopper {
 

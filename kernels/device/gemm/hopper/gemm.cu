@@ -1,5 +1,6 @@
 // The persistent, warp-specialised GEMM for sm_90a: producers fill a ring of stages through TMA,
 // and one or two consumer warpgroups multiply out of it.
+#include "../../sm90/block.cuh"
 #include "epilogue.cuh"
 #include "mainloop.cuh"
 #include "producer.cuh"
@@ -36,10 +37,7 @@ __device__ void consume(const HopperGemm& gemm, Shared<Config>& shared, int warp
 template <typename Config>
 __global__ void __launch_bounds__(Config::threads, Config::blocks)
     gemm(const __grid_constant__ HopperGemm gemm) {
-  extern __shared__ __align__(1024) char memory[];
-  // Hidden from the compiler, which would otherwise work the address out again at every step.
-  auto& shared =
-      *static_cast<Shared<Config>*>(__cvta_shared_to_generic(from_lane(shared_address(memory))));
+  auto& shared = *static_cast<Shared<Config>*>(__cvta_shared_to_generic(dynamic_shared_address()));
   const int warp = warp_in_block();
   const int producer = warp - Config::consumer_warps;
 
@@ -68,7 +66,7 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
 
   if (producer >= 0) {
     if constexpr (Config::trades_registers) {
-      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Config::producer_registers));
+      release_registers<Config::producer_registers>();
     }
     if (producer < 2) load_operand(gemm, shared, producer == 0);
     if constexpr (Config::scaled) {
@@ -76,7 +74,7 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
     }
   } else {
     if constexpr (Config::trades_registers) {
-      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Config::consumer_registers));
+      acquire_registers<Config::consumer_registers>();
     }
     await_and_launch_dependents();
     consume(gemm, shared, warp);

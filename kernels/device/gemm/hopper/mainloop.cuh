@@ -1,9 +1,9 @@
 // A consumer warp's walk along K for one tile.
 #pragma once
 
+#include "../../sm90/wgmma.cuh"
 #include "../shared_tile.cuh"
 #include "config.cuh"
-#include "wgmma.cuh"
 
 namespace cubinet::kernels::hopper {
 

@@ -2,9 +2,9 @@
 // not keep up with small tiles, since it issues one dependent instruction at a time.
 #pragma once
 
+#include "../../sm90/tma.cuh"
 #include "../shared_tile.cuh"
 #include "jobs.cuh"
-#include "tma.cuh"
 
 namespace cubinet::kernels::hopper {
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "../../gemm/hopper/barrier.cuh"
+#include "../../sm90/barrier.cuh"
 #include "../formats/all.cuh"
 #include "../schedule.cuh"
 

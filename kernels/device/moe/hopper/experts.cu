@@ -1,6 +1,7 @@
 // Both of a layer's GEMMs in one persistent kernel for sm_90a. It gathers each expert's tokens as
 // it loads them, and activates and quantises the first GEMM's results as it stores them. A tile of
 // the second GEMM waits only for its own expert, so no SM idles between the two.
+#include "../../sm90/block.cuh"
 #include "epilogue.cuh"
 #include "mainloop.cuh"
 #include "producer.cuh"
@@ -61,10 +62,8 @@ __device__ __forceinline__ void consume(const HopperExperts& experts, Shared<Con
 template <typename Config>
 __global__ void __launch_bounds__(Config::threads, Config::blocks)
     hopper_experts(const __grid_constant__ HopperExperts experts) {
-  extern __shared__ __align__(1024) char memory[];
-  // Hidden from the compiler, which would otherwise work the address out again at every step.
   auto& shared =
-      *static_cast<Shared<Config>*>(__cvta_shared_to_generic(from_lane(shared_address(memory))));
+      *static_cast<Shared<Config>*>(__cvta_shared_to_generic(hopper::dynamic_shared_address()));
   const int warp = warp_in_block();
   const int producer = warp - kTileSlabs;
 
@@ -85,7 +84,7 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
   __syncthreads();
 
   if (producer >= 0) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Config::producer_registers));
+    hopper::release_registers<Config::producer_registers>();
     await_and_launch_dependents();
     if (producer == 0) {
       schedule_tasks(experts, shared);
@@ -95,7 +94,7 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
       retire_tasks(experts, shared);
     }
   } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Config::consumer_registers));
+    hopper::acquire_registers<Config::consumer_registers>();
     await_and_launch_dependents();
     consume(experts, shared, warp);
   }

@@ -2,9 +2,9 @@
 // of the instructions, so an expert with few rows costs few products.
 #pragma once
 
+#include "../../sm90/wgmma_registers.cuh"
 #include "config.cuh"
 #include "fp8_scales.cuh"
-#include "wgmma.cuh"
 
 namespace cubinet::kernels::experts {
 

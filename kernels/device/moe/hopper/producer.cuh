@@ -2,7 +2,7 @@
 // their tokens, and one tells other blocks when activations are in memory.
 #pragma once
 
-#include "../../gemm/hopper/tma.cuh"
+#include "../../sm90/tma.cuh"
 #include "config.cuh"
 
 namespace cubinet::kernels::experts {

@@ -1,7 +1,7 @@
 // Shared-memory barriers, and the cluster.
 #pragma once
 
-#include "../../common/thread.cuh"
+#include "../common/thread.cuh"
 
 namespace cubinet::kernels::hopper {
 

@@ -1,7 +1,8 @@
 // Warpgroup matrix instructions: 64 rows by any width, over 32 bytes of K.
 #pragma once
 
-#include "../output.cuh"
+#include "../../abi/gemm.hpp"
+#include "../common/fragment.cuh"
 
 namespace cubinet::kernels::hopper {
 
@@ -110,6 +111,7 @@ struct Wgmma;
     }                                                                                        \
   };
 
+CUBINET_WGMMA(2, 16, 8, 9, 10)
 CUBINET_WGMMA(4, 32, 16, 17, 18)
 CUBINET_WGMMA(6, 48, 24, 25, 26)
 CUBINET_WGMMA(8, 64, 32, 33, 34)

@@ -1,12 +1,9 @@
-// The warpgroup instructions that the dense GEMM does without: the narrowest, and those that take
-// their tall operand from registers.
+// The warpgroup matrix instructions that take their tall operand from registers.
 #pragma once
 
-#include "../../gemm/hopper/wgmma.cuh"
+#include "wgmma.cuh"
 
 namespace cubinet::kernels::hopper {
-
-CUBINET_WGMMA(2, 16, 8, 9, 10)
 
 template <Element Type, int Count>
 struct WgmmaFromRegisters;

@@ -1,7 +1,7 @@
 // The tensor memory accelerator. Coordinates go from the innermost outwards.
 #pragma once
 
-#include "../../../abi/gemm.hpp"
+#include "../../abi/gemm.hpp"
 #include "barrier.cuh"
 
 namespace cubinet::kernels::hopper {
