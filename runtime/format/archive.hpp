@@ -14,8 +14,12 @@
 
 namespace cubinet {
 
-// Reads an archive. Opening checks the directory alone; pages and blocks are checked as they are
-// first used. Thread-safe. Errors do not name the archive: callers add label().
+// Reads one archive, for the loader and every verb alike. records.hpp has the format.
+//
+// An archive may be large and a program may need one kernel of it, so this reads lazily: opening
+// reads the directory, selecting reads a kernel's pages, and loading reads one block. The file may
+// come from anywhere and change while it is open, so each piece is checked against its digest as it
+// is read. Thread-safe. Errors do not name the archive: callers add label().
 class Archive {
  public:
   explicit Archive(Storage storage);

@@ -10,7 +10,8 @@
 
 namespace cubinet {
 
-// BLAKE2b-256.
+// A BLAKE2b-256 hash. Checksums, fingerprints and cache keys are all of this type, and archives and
+// locks store them, so the function is part of the format.
 using Digest = std::array<uint8_t, 32>;
 
 Digest digest_of(std::string_view bytes);

@@ -15,6 +15,7 @@ std::string concat(const Parts&... parts) {
   return text.str();
 }
 
+// Error is the loader's only exception type. It becomes a status and a message at the C boundary.
 template <typename... Parts>
 [[noreturn]] void fail(cubinet_status status, const Parts&... parts) {
   throw Error(status, concat(parts...));

@@ -1,5 +1,5 @@
 // The records of a recording: what a program's JIT compilers left in their caches.
-// docs/reference/format.md explains them.
+// docs/reference/format.md describes the archive around them.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,10 @@
 
 namespace cubinet {
 
-// Something that a part's entries depend on: a package, or a fact of the machine such as "GPU".
+// Something that a part's entries depend on: a package, or "GPU", "compute capability", "Python",
+// "processor", "CPU features" or "nvcc flags". A package's `build` is a digest of its __init__.py,
+// its own lines in the installer's RECORD and, for some, its headers. Changing that rule would make
+// a release skip every older part.
 struct Requirement {
   std::string name;
   std::string version;
@@ -45,12 +48,14 @@ struct Origin {
   static void fields(auto& s, auto& io) { io(s.command, s.time); }
 };
 
+// A path has no empty, "." or ".." component. In a file with `has_paths`, "/@cubinet-caches@",
+// padded with "_" to 160 bytes, stands for the caches' folder. `cubinet extract` leaves it in.
 struct RecordedFile {
   std::string path;             // within the JIT's cache
   std::vector<uint32_t> blobs;  // its content, in order
   bool executable = false;
   bool has_paths = false;  // whether placeholders stand in it for paths of the recording machine
-  uint32_t order = 0;      // the rank of its time of modification within its part
+  uint32_t order = 0;      // the rank of its time of modification within its part, from 1
   static void fields(auto& s, auto& io) {
     io(s.path, s.blobs, s.executable, s.has_paths);
     io.added(s.order);

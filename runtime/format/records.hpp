@@ -4,6 +4,9 @@
 //   directory = vector<Section>
 //   page      = the stored form of vector<Entry>, vector<Blob>, vector<Block> or vector<CacheEntry>
 //   block     = the stored form of blobs laid end to end
+//
+// Blobs and blocks are numbered from 0 across their pages. A reader finds a kernel's entries by
+// binary search over the pages' first keys. Members under `io.added` are missing in older archives.
 #pragma once
 
 #include <bit>
@@ -38,11 +41,11 @@ static_assert(sizeof(Header) == 48);
 std::string head_of(const std::string& directory);
 
 enum class SectionTag : uint32_t {
-  set = 1,
-  entries = 2,
+  set = 1,      // a SetInfo
+  entries = 2,  // this, the next two and cache_entries are each a vector<Page>
   blobs = 3,
   blocks = 4,
-  shard = 5,
+  shard = 5,  // optional
   parts = 6,  // this and the next are in recordings alone
   cache_entries = 7,
   signatures = 8,  // optional, and the last; see signature.hpp
@@ -75,7 +78,7 @@ struct Shard {
 
 enum class Codec : uint8_t {
   stored = 0,
-  zstd = 1,
+  zstd = 1,         // one frame, which states its content's size
   zstd_prefix = 2,  // the content of block `base` precedes the data
 };
 
@@ -127,7 +130,8 @@ struct Variant {
   std::string implementation;
   std::vector<Param> params;  // sorted by name
 
-  // Orders the index. Every variant of a kernel starts with kernel_prefix(kernel).
+  // Orders the index, bytewise: the kernel, the implementation, and each parameter's name and
+  // value, joined by NUL. Every variant of a kernel starts with kernel_prefix(kernel).
   std::string key() const;
   // For messages: "gemm/hopper[rows=128,type=bf16]".
   std::string label() const;

@@ -1,5 +1,9 @@
 // An archive's signatures are the last section of its directory. Each signs the directory as it was
 // without that section, and so, through the digests in it, every page and block.
+//
+// The signed text is "cubinet archive 1 DIGEST", with that directory's digest in hex. The list is
+// sorted by key. A reader checks every signature, and encodes the list of sections and the
+// signatures again to compare their bytes, so that nothing can hide outside the signed data.
 #pragma once
 
 #include <string>

@@ -17,16 +17,16 @@ extern "C" {
 
 typedef enum cubinet_status {
   CUBINET_OK = 0,
-  CUBINET_INVALID_ARGUMENT = 1,
-  CUBINET_IO = 2,
-  CUBINET_DAMAGED = 3,
-  CUBINET_UNKNOWN_FORMAT = 4,
-  CUBINET_NO_DRIVER = 5,
-  CUBINET_NO_DEVICE = 6,
-  CUBINET_NO_KERNEL = 7,
-  CUBINET_FALLBACK = 8, /* a warning that CUBINET_STRICT turned into an error */
-  CUBINET_DRIVER = 9,
-  CUBINET_FAILED = 10
+  CUBINET_INVALID_ARGUMENT = 1, /* also a malformed lock or key, or an ambiguous request */
+  CUBINET_IO = 2,               /* an unreadable archive; cubinet_open skips those */
+  CUBINET_DAMAGED = 3,          /* and damaged ones, and later messages name them */
+  CUBINET_UNKNOWN_FORMAT = 4,   /* a lock from a later release */
+  CUBINET_NO_DRIVER = 5, /* no libcuda.so.1, the toolkit's stub, or one that lacks a function */
+  CUBINET_NO_DEVICE = 6, /* the driver sees no device, or not this one */
+  CUBINET_NO_KERNEL = 7, /* no usable artifact; the message has each candidate's reason */
+  CUBINET_FALLBACK = 8,  /* a warning that CUBINET_STRICT turned into an error */
+  CUBINET_DRIVER = 9,    /* the driver failed, as when it is out of memory */
+  CUBINET_FAILED = 10    /* anything else */
 } cubinet_status;
 
 /* What went wrong in this thread's last failed call, why, and what to do. */
@@ -37,15 +37,21 @@ CUBINET_API void cubinet_set_last_error(const char* message);
 
 /* ---- Kernel sets ---- */
 
+/* The archives that share one name, and the kernels that each device has loaded from them. */
 typedef struct cubinet_set cubinet_set;
 
-enum { CUBINET_STRICT = 1, CUBINET_ALLOW_DEBUG = 2 };
+enum {
+  CUBINET_STRICT = 1,     /* turns warnings into errors */
+  CUBINET_ALLOW_DEBUG = 2 /* accepts debug builds */
+};
 
 typedef struct cubinet_image {
   const void* data; /* a whole archive; must outlive the set */
   size_t size;
 } cubinet_image;
 
+/* Strings and booleans must match exactly. Any spelling of a number finds it: integers of up to 64
+ * bits compare exactly, and others as doubles. If a matrix has both 1 and 1.0, use its spelling. */
 typedef struct cubinet_param {
   const char* name; /* "axis" or "axis.field" */
   const char* value;
@@ -53,12 +59,15 @@ typedef struct cubinet_param {
 
 /* Gets the arguments of a cubinet_find that no archive can serve. It returns the path of an archive
  * that can, or NULL. The file is opened before that cubinet_find returns, and may then be removed.
+ * It must pass the set's lock and keys, and the handler is not asked for that variant again. A set
+ * with a handler needs no archive; cubinet_list and cubinet_preload cover only the set's own.
  * Several threads may be in it at once. */
 typedef const char* (*cubinet_miss_handler)(void* user, int device, const char* name,
                                             const char* implementation, const cubinet_param* params,
                                             size_t param_count);
 
-/* Archives are searched in this order: CUBINET_PATH, `paths`, `images`. */
+/* Archives are searched in this order: CUBINET_PATH, `paths`, `images`. A folder's are taken in
+ * name order, and those of other sets are ignored. */
 typedef struct cubinet_options {
   size_t size;
   const char* name;         /* default: the lock's, else that of the program's first archive */
@@ -87,7 +96,8 @@ CUBINET_API void cubinet_close(cubinet_set* set);
  * below that takes a set and a device does this first. */
 CUBINET_API cubinet_status cubinet_start(cubinet_set* set, int device);
 
-/* Loads every usable variant of `kernel`, or of all kernels if it is NULL. */
+/* Loads every usable variant of `kernel`, or of all kernels if it is NULL. If one fails, it loads
+ * the rest and then fails. */
 CUBINET_API cubinet_status cubinet_preload(cubinet_set* set, int device, const char* kernel);
 
 /* For libraries built on this one: warns once, as the set does. In strict mode it fails instead. */
@@ -112,7 +122,8 @@ CUBINET_API cubinet_status cubinet_get_profile(cubinet_set* set, int device,
 typedef struct cubinet_kernel cubinet_kernel;
 
 /* Loads the one variant that has these parameters. `implementation` may be NULL, and parameters
- * may be left out, as long as only one usable variant matches. Numbers compare by value. */
+ * may be left out, as long as only one usable variant matches. An exact match wins over variants
+ * with more parameters. */
 CUBINET_API cubinet_status cubinet_find(cubinet_set* set, int device, const char* name,
                                         const char* implementation, const cubinet_param* params,
                                         size_t param_count, cubinet_kernel** kernel);
@@ -167,10 +178,13 @@ typedef struct cubinet_tiling {
   uint32_t swizzle; /* 32, 64 or 128 bytes; default: none */
 } cubinet_tiling;
 
-/* Writes the 128 bytes of a CUtensorMap for the kernel's device to `map`. */
+/* Writes the 128 bytes of a CUtensorMap for the kernel's device to `map`. Elements outside the
+ * tensor read as zero. Use "uint8" for FP8. For interleaving or im2col, call the driver. */
 CUBINET_API cubinet_status cubinet_tensor_map(cubinet_kernel* kernel, const cubinet_tiling* tiling,
                                               void* map);
 
+/* The loader raises the kernel's limits on shared memory and cluster size as needed. It ignores
+ * `dependent` during graph capture on drivers before 12.3, whose graphs have no such edge. */
 typedef struct cubinet_launch_config {
   size_t size;
   uint32_t grid[3];  /* in each triple, y and z default to 1 */

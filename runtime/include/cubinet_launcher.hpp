@@ -1,4 +1,9 @@
 // What the launchers that `cubinet header` writes are made of. C++17. See docs/guides/launchers.md.
+//
+// A launcher's constructor takes an integer parameter as a long long, a boolean as a bool, a string
+// as an enum class of the launcher, and anything else as text. It throws if the archive has a
+// signature that the header lacks. In a call, an unsigned argument also takes a negative number of
+// its width, and struct and enum types match by name, without scopes or template arguments.
 #pragma once
 
 #include <cubinet.hpp>

@@ -6,7 +6,9 @@
 
 namespace cubinet {
 
-// One device, and a way to work in a context on it.
+// One device, and a way to work in a context on it. The loader must not leave a thread in another
+// context than it found, so each driver call that needs one runs inside a Scope. The primary
+// context is retained on first need, and released with this object. Thread-safe.
 class Gpu {
  public:
   explicit Gpu(int ordinal) : driver(Driver::get()), device(driver.describe(ordinal)) {

@@ -10,7 +10,9 @@
 
 namespace cubinet {
 
-// Gives each warning once or, in strict mode, throws it every time.
+// Where a kernel set's warnings go: to the program's callback, or else to stderr. Each topic is
+// given once or, in strict mode, thrown every time. The callback runs under this object's lock, and
+// so must not call the set. Thread-safe.
 class Warnings {
  public:
   explicit Warnings(const cubinet_options& options)

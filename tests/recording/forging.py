@@ -1,4 +1,4 @@
-"""Writes recordings from docs/reference/format.md alone, which the packager would not write."""
+"""Writes recordings from the format's definition alone, which the packager would not write."""
 
 import hashlib
 import struct

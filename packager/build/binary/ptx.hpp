@@ -41,10 +41,12 @@ class PtxModule {
 
   // Whether the kernel would have compiled the same with no others beside it. The optimiser looks
   // at all users of a function that it does not inline, and of a shared variable, and siblings
-  // decide the order of strings and of template and function-local variables.
+  // decide the order of strings and of template and function-local variables. Only a kernel for
+  // which this holds is cut from a batch; any other is compiled again by itself.
   bool is_independent(const Symbols& kernels) const;
 
-  // The `extern __shared__` arrays that it uses.
+  // The `extern __shared__` arrays that it uses. The first alignment that a batch declares for one
+  // holds for all its kernels, so one whose declarations differ forces a compile alone.
   std::vector<std::string> dynamic_shared(const Symbols& kernels) const;
   std::vector<Global> globals(const Symbols& kernels) const;
   // Whether it calls through a pointer that may lead to a function which its slice does not hold.

@@ -5,6 +5,8 @@
 
 namespace cubinet {
 
+// How the command line asks for compilers to be found and run. Every compiler gets the whole of it,
+// and reads its own fields. An empty field means the default.
 struct ToolchainOptions {
   std::string nvcc;           // default: CUDA_HOME, CUDA_PATH, PATH, /usr/local/cuda
   std::string host_compiler;  // default: gcc on PATH

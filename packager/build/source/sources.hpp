@@ -12,6 +12,9 @@ namespace cubinet {
 
 // The files of one manifest entry. The compiler sees them through links with fixed names, so that
 // no user's path reaches nvcc's shell, a cache key or an artifact.
+//
+// Constructing one follows every #include or import, ignoring #if, and computes the fingerprint.
+// That needs no compiler, so a host program can embed its lock without building a kernel.
 class Sources {
  public:
   struct Link {

@@ -13,8 +13,11 @@ namespace cubinet {
 // `given`, else CUBINET_CACHE_DIR, else cubinet in the XDG cache.
 fs::path cache_folder(const std::string& given);
 
-// A folder of values by key. Each is published whole and checked when read, so any number of
-// processes may read, write and evict at once with no lock, and a damaged value is just a miss.
+// The build cache: a folder of values by key, such as compiled artifacts and compressed blocks. A
+// key must be a digest of everything that shapes its value, because nothing is ever invalidated.
+//
+// Each value is published whole and checked when read, so any number of processes may read, write
+// and evict at once with no lock, and a damaged value is just a miss.
 class Store {
  public:
   struct Usage {

@@ -13,6 +13,7 @@ namespace fs = std::filesystem;
 // Throws "cannot <doing> <path>: <errno's text>".
 [[noreturn]] void io_failure(std::string_view doing, const fs::path& path);
 
+// Owns a file descriptor, and closes it.
 class Descriptor {
  public:
   explicit Descriptor(int value = -1) : value_(value) {}

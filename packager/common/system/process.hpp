@@ -10,6 +10,8 @@
 
 namespace cubinet {
 
+// A program to run, for run() below. It gets this environment and nothing of the caller's, so that
+// no stray variable can change what a compiler writes.
 struct Command {
   std::vector<std::string> arguments;  // the first is the program's path
   std::vector<std::string> environment;
@@ -18,6 +20,7 @@ struct Command {
   std::function<bool()> is_wanted;  // if set, it is asked often; false kills the program
 };
 
+// How a Command ended. A failure is no exception here, since only the caller knows what it means.
 struct Outcome {
   int exit_code = 0;
   int signal = 0;

@@ -1,4 +1,9 @@
 // The operators of torch.ops.cubinet. cubinet.torch has their fake implementations.
+//
+// None has an autograd kernel: the stable ABI cannot read requires_grad, and a Python kernel would
+// run in every call. They throw through PyTorch's C++ library, since a manylinux wheel has a
+// private copy of its own, and that gives only ValueError and RuntimeError.
+// cubinet/torch/_dispatch.py makes up for both.
 #pragma once
 
 #include "python/object.hpp"

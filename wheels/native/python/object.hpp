@@ -1,4 +1,7 @@
 // References to Python objects, and the interpreter's lock.
+//
+// Release that lock around each call into the loader, which holds its own locks while it logs a
+// warning or calls a miss handler.
 #pragma once
 
 #include <Python.h>
