@@ -1,4 +1,4 @@
-"""Times whole MoE layers beside the kernels that vLLM serves with. Writes a CSV."""
+"""Times whole MoE layers beside vLLM's back ends and FlashInfer's `colonels`. Writes a CSV."""
 
 import argparse
 import contextlib
@@ -41,6 +41,7 @@ PEERS = {
     "humming": ["fp8", "mxfp4", "mxfp4_fp8", "int4"],
     "humming_grouped": ["fp8", "mxfp4", "mxfp4_fp8", "int4"],
     "marlin": ["mxfp4", "int4"],
+    "colonels": ["bf16", "fp8"],
 }
 RIVALS = {"cubinet": FORMATS, **PEERS}
 # Sorting the rows costs this peer several more launches, so it is only tried on many tokens.
@@ -70,6 +71,10 @@ def cubinet_layer(experts: Experts) -> Layer:
 def layer_of(rival: str, experts: Experts, tokens: Sequence[int]) -> Layer:
     if rival == "cubinet":
         return cubinet_layer(experts)
+    if rival == "colonels":
+        from colonels import colonels_layer
+
+        return colonels_layer(experts, tokens)
     from peers import vllm_layer  # not before, since cubinet alone needs no vLLM
 
     return vllm_layer(rival, experts, tokens)
