@@ -2,10 +2,12 @@
 
 Usage: evidence.py ARCHIVE [REPORT...], with `cubinet` on PATH. The reports are cubinet-check's.
 Code is matched by its digest, so a report also holds for a signed, split or merged archive.
+The exit status is 1 if any of the archive's code was launched in a check that failed.
 """
 
 import hashlib
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,6 +15,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 # A target, and the digest of a cubin or of PTX.
 Artifact = tuple[str, str]
@@ -26,6 +29,28 @@ class Report:
     launched: frozenset[Artifact]
 
 
+def can_run(target: str, capability: str) -> bool:
+    kind, number, suffix = re.split(r"_(\d+)", target)
+    built, gpu = int(number), int(capability.replace(".", ""))
+    built, gpu = (110 if each == 101 else each for each in (built, gpu))  # its former name
+    if suffix == "a":
+        return built == gpu
+    return built <= gpu and (built // 10 == gpu // 10 or (kind, suffix) == ("compute", ""))
+
+
+def contradiction(data: dict[str, Any]) -> str | None:
+    """What cubinet-check could not have written."""
+    counts = data["tests"]
+    if data["result"] not in ("passed", "failed", "incomplete"):
+        return f"its result is '{data['result']}'"
+    if data["result"] == "passed" and (counts["failed"] or not counts["passed"]):
+        return f"it says that it passed, with the counts {counts}"
+    for target in sorted({each["target"] for each in data["launched"]}):
+        if not can_run(target, data["gpu"]["capability"]):
+            return f"its GPU cannot run {target}"
+    return None
+
+
 def read_report(path: Path) -> Report:
     try:
         data = json.loads(path.read_bytes())
@@ -36,6 +61,8 @@ def read_report(path: Path) -> Report:
             f"{data['cpu']}"
         )
         launched = frozenset((each["target"], each["digest"]) for each in data["launched"])
+        if fault := contradiction(data):
+            sys.exit(f"{path} has been edited: {fault}. Run `cubinet-check --report` again.")
         return Report(path.name, data["result"], machine, launched)
     except (OSError, ValueError, KeyError, TypeError) as error:
         sys.exit(f"{path} cannot be read as a report ({error!r}). Use `cubinet-check --report`.")
@@ -64,8 +91,7 @@ def row(target: str, artifacts: set[Artifact], reports: list[Report]) -> str:
     return f"| {target} | {status} | {len(run)} of {len(artifacts)} | {places} |"
 
 
-def page(archive: Path, reports: list[Report]) -> Iterator[str]:
-    targets = artifacts_by_target(archive)
+def page(archive: Path, targets: dict[str, set[Artifact]], reports: list[Report]) -> Iterator[str]:
     yield f"# What has been run of {archive.name}\n"
     yield f"The archive's SHA-256 is `{hashlib.sha256(archive.read_bytes()).hexdigest()}`."
     yield "An artifact counts as run if its exact bytes were launched by a `cubinet-check` in which"
@@ -80,8 +106,21 @@ def page(archive: Path, reports: list[Report]) -> Iterator[str]:
         yield "\nNo report has passed on aarch64, so that wheel has **never been run on a GPU**."
 
 
+def main(archive: Path, *paths: Path) -> None:
+    reports = [read_report(path) for path in paths]
+    targets = artifacts_by_target(archive)
+    print(*page(archive, targets, reports), sep="\n")
+    held = set().union(*targets.values())
+    if failed := [
+        each.name for each in reports if each.result == "failed" and each.launched & held
+    ]:
+        sys.exit(
+            f"{archive.name} holds code that failed its check in {', '.join(failed)}. Fix that "
+            "kernel or, if the machine was at fault, withdraw the report."
+        )
+
+
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    archive, *paths = map(Path, sys.argv[1:])
-    print(*page(archive, [read_report(path) for path in paths]), sep="\n")
+    main(*map(Path, sys.argv[1:]))

@@ -43,8 +43,9 @@ def check(saxpy, stand_in, tmp_path):
     return check
 
 
-def listed(archive, *reports):
-    return run(sys.executable, ROOT / "ci/evidence.py", archive, *reports).stdout
+def listed(archive, *reports, status=0):
+    done = run(sys.executable, ROOT / "ci/evidence.py", archive, *reports, status=status)
+    return done.stdout + done.stderr
 
 
 def test_a_report_names_the_archive_the_gpu_and_the_driver(check, saxpy):
@@ -76,9 +77,22 @@ def test_part_of_the_suite_proves_nothing(check, saxpy, options):
     assert "| **Never run** | 0 of 2 | report.json: incomplete" in listed(saxpy, check(*options))
 
 
-def test_a_failure_is_listed_beside_a_pass(check, saxpy):
+def test_a_failure_is_listed_beside_a_pass_and_stops_the_release(check, saxpy):
     reports = check(), check(name="wrong.json", WRONG=1, status=1)
-    assert "| sm_90a | **Failed** |" in listed(saxpy, *reports)
+    page = listed(saxpy, *reports, status=1)
+    assert "| sm_90a | **Failed** |" in page and "failed its check in wrong.json" in page
+
+
+def test_a_report_that_contradicts_itself_is_refused(check, saxpy):
+    path = check(WRONG=1, status=1)
+    report = json.loads(path.read_text())
+    for edit, fault in [
+        ({"result": "passed"}, "it says that it passed"),
+        ({"result": "fine"}, "its result is 'fine'"),
+        ({"gpu": {"name": "B200", "capability": "10.0"}}, "its GPU cannot run sm_90a"),
+    ]:
+        path.write_text(json.dumps(report | edit))
+        assert fault in listed(saxpy, path, status=1)
 
 
 def test_a_report_replaces_only_a_report(check, saxpy):
