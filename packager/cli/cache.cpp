@@ -4,6 +4,7 @@
 #include "cli/verbs.hpp"
 #include "common/system/failure.hpp"
 #include "common/system/text.hpp"
+#include "record/home.hpp"
 
 namespace cubinet {
 namespace {
@@ -38,6 +39,13 @@ int show_cache(const CacheOptions& options) {
         fmt::format("cannot read {} of another user in {}, so the entries there are neither "
                     "counted nor evicted.",
                     counted(count, "folder"), folder.string()));
+  }
+  for (const StoredCaches& each : caches_in(folder)) {
+    if (!each.is_only_copy()) continue;
+    warn(fmt::format(
+        "{} holds {} that no recording or store has yet, so it is neither counted nor evicted. "
+        "Delete it if you do not need that work.",
+        each.folder.string(), size_text(each.size)));
   }
   const Store::Usage usage = store.usage(recordings_in(folder));
   if (options.json) {

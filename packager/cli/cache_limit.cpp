@@ -12,19 +12,15 @@ namespace {
 
 constexpr uint64_t kDefaultLimit = uint64_t{10} << 30;
 
-std::vector<Store::Evictable> as_evictable(const std::vector<StoredCaches>& folders) {
-  std::vector<Store::Evictable> others;
-  others.reserve(folders.size());
-  for (const StoredCaches& each : folders) {
-    others.push_back({each.used, each.size, [each] { return each.evict(); }});
-  }
-  return others;
-}
-
 }  // namespace
 
 std::vector<Store::Evictable> recordings_in(const fs::path& folder) {
-  return as_evictable(caches_in(folder));
+  std::vector<Store::Evictable> others;
+  for (const StoredCaches& each : caches_in(folder)) {
+    if (!each.is_only_copy())
+      others.push_back({each.used, each.size, [each] { return each.evict(); }});
+  }
+  return others;
 }
 
 CacheLimit::CacheLimit() {
@@ -39,9 +35,7 @@ CacheLimit::CacheLimit() {
 void CacheLimit::enforce(const fs::path& folder) const {
   if (!bytes_) return;
   try {
-    std::vector<StoredCaches> folders = caches_in(folder);
-    std::erase_if(folders, std::mem_fn(&StoredCaches::is_only_copy));
-    Store(folder).evict(*bytes_, as_evictable(folders));
+    Store(folder).evict(*bytes_, recordings_in(folder));
   } catch (const fs::filesystem_error& error) {
     warn(fmt::format("the cache may be over its size limit: {}", error.what()));
   }

@@ -5,7 +5,8 @@
 
 namespace cubinet {
 
-// What recordings have left in a cache folder. It is evicted along with the store's values.
+// What recordings have left in a cache folder, but no only copy of some work. It is evicted along
+// with the store's values.
 std::vector<Store::Evictable> recordings_in(const fs::path& folder);
 
 // The limit that verbs keep to unasked: CUBINET_CACHE_SIZE, or a default.

@@ -45,18 +45,21 @@ int push(const PushOptions& options) {
     stop("{}: {}, so it was not pushed. Copy it again.", options.archive, faults[0]);
 
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(options.timeout);
+  std::optional<std::string> pinned;
   try {
-    open_storage(address, deadline)->put({name}, scratch.path());
+    pinned = open_storage(address, deadline)->put({name}, scratch.path());
   } catch (const Error& error) {
     stop("cannot push to {}: {}.", address.label(), error.what());
   }
   const std::string place = address.is_store() ? address.label() + '/' + name : address.label();
   if (options.json) {
     print_json({{"address", place},
+                {"pinned", pinned ? Json(*pinned) : Json()},
                 {"digest", to_hex(archive->digest())},
                 {"size", archive->file_size()}});
   } else {
     print_text(stdout, "{}: {}\n", place, size_text(archive->file_size()));
+    if (pinned) print_text(stdout, "{}\n", *pinned);
   }
   return 0;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "record/distributions.hpp"
 #include "record/limits.hpp"
 #include "record/requirements.hpp"
 
@@ -145,6 +146,9 @@ void Fitter::add(const std::shared_ptr<const Archive>& archive) {
     if (part.jit == "folder" && !fit_.folders.contains(part.variable) &&
         folder_variable_fault(part.variable).empty())
       fit_.folders.insert(part.variable);
+    for (const Requirement& each : part.requirements) {
+      if (each.name.starts_with(kDistribution)) fit_.distributions.insert(each.name);
+    }
     std::string reason = misfit(part, installation_);
     if (reason.empty()) reason = clash(part, archive->label());
     if (reason.empty()) {

@@ -30,8 +30,9 @@ struct Skipped {
 struct Fit {
   std::vector<FittingPart> parts;  // in the order of the archives
   std::vector<Skipped> skipped;
-  std::set<std::string> folders;  // the variables of all --folder parts, fitting or not
-  bool has_grown = false;         // whether a fetch has added to the cache folder
+  std::set<std::string> folders;        // the variables of all --folder parts, fitting or not
+  std::set<std::string> distributions;  // the requirements of those parts that name one
+  bool has_grown = false;               // whether a fetch has added to the cache folder
 
   std::vector<std::shared_ptr<const CacheFolder>> copies;  // of the sources, held against eviction
 

@@ -92,6 +92,14 @@ fs::path root_in(const fs::path& folder) {
   return folder / std::string(kRootLength - length - 1, '_');
 }
 
+uint64_t size_of_tree(const fs::path& folder) {
+  uint64_t size = 0;
+  for (const auto& [path, status] : list_tree(folder)) {
+    if (S_ISREG(status.st_mode)) size += status.st_size;
+  }
+  return size;
+}
+
 // The lock goes last, so that a folder that is half removed is still known as cubinet's.
 bool remove_caches(const fs::path& folder) {
   std::error_code error;
@@ -168,7 +176,9 @@ void CacheFolder::remove() const { remove_caches(path_); }
 
 bool StoredCaches::evict() const {
   const Descriptor lock(open((folder / kLock).c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC));
-  return lock && flock(lock.get(), LOCK_EX | LOCK_NB) == 0 && remove_caches(folder);
+  if (!lock || flock(lock.get(), LOCK_EX | LOCK_NB) != 0) return false;
+  // An outbox may have been filled since it was listed.
+  return !StoredCaches{folder, used, size_of_tree(folder)}.is_only_copy() && remove_caches(folder);
 }
 
 std::vector<StoredCaches> caches_in(const fs::path& cache) {
@@ -177,10 +187,7 @@ std::vector<StoredCaches> caches_in(const fs::path& cache) {
   for (const auto& entry : fs::directory_iterator(cache / kHome, error)) {
     const auto used = fs::last_write_time(entry.path() / kLock, error);
     if (error || entry.is_symlink(error)) continue;
-    StoredCaches& stored = all.emplace_back(StoredCaches{entry.path(), used});
-    for (const auto& [path, status] : list_tree(entry.path())) {
-      if (S_ISREG(status.st_mode)) stored.size += status.st_size;
-    }
+    all.push_back({entry.path(), used, size_of_tree(entry.path())});
   }
   return all;
 }

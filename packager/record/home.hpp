@@ -56,9 +56,9 @@ struct StoredCaches {
   // Whether it holds what no archive or store has: the work of a failed `record`, or an outbox's.
   bool is_only_copy() const {
     const std::string name = folder.filename();
-    return name.starts_with("record-") || name.starts_with("outbox-");
+    return name.starts_with("record-") || (name.starts_with("outbox-") && size > 0);
   }
-  // Returns false if it is in use.
+  // Returns false if it is in use, or is the only copy.
   bool evict() const;
 };
 

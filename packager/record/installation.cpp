@@ -11,6 +11,7 @@
 #include "common/system/resources.hpp"
 #include "common/system/text.hpp"
 #include "common/system/tree.hpp"
+#include "record/distributions.hpp"
 #include "record/gpu_model.hpp"
 
 namespace cubinet {
@@ -159,6 +160,10 @@ std::string Installation::build_of(const Package& package) {
   return to_hex(build.finish()).substr(0, 32);
 }
 
+std::vector<std::string> Installation::readers_of(const std::string& cache_variable) {
+  return cubinet::readers_of(cache_variable, python(), store_);
+}
+
 const Requirement& Installation::state(const std::string& name) {
   if (const auto known = states_.find(name); known != states_.end()) return known->second;
   Requirement found{name};
@@ -177,6 +182,8 @@ const Requirement& Installation::state(const std::string& name) {
   } else if (name == kNvccFlags) {
     const std::string flags = variable("NVCC_PREPEND_FLAGS") + '\n' + variable("NVCC_APPEND_FLAGS");
     if (flags.size() > 1) found.version = to_hex(digest_of(flags)).substr(0, 8);
+  } else if (name.starts_with(kDistribution)) {
+    found.version = distribution_version(name, python());
   } else if (const Package* package = find(name)) {
     found.version = version(name);
     found.build = build_of(*package);

@@ -41,6 +41,9 @@ class Installation {
   fs::path folder(const std::string& package);
   std::string version(const std::string& package);
 
+  // The requirements for the distributions that read a cache's variable.
+  std::vector<std::string> readers_of(const std::string& cache_variable);
+
   // The present state of a requirement. What is absent has no version.
   const Requirement& state(const std::string& name);
   // Covers the state of every requirement that a part could have.

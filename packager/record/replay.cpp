@@ -22,7 +22,7 @@ std::vector<Jit> jits_for(const ReplayOptions& options, const Fit& fit) {
 }
 
 // Runs that trust different keys share nothing, since one may hold what the other would refuse.
-CacheFolder folder_for(const ReplayOptions& options, const fs::path& home,
+CacheFolder folder_for(const ReplayOptions& options, const fs::path& home, const Fit& fit,
                        Installation& installation) {
   if (options.mode != ReplayMode::shared) {
     return CacheFolder(
@@ -30,6 +30,8 @@ CacheFolder folder_for(const ReplayOptions& options, const fs::path& home,
   }
   Hasher dependencies;
   dependencies.add(installation.digest());
+  for (const std::string& name : fit.distributions)
+    dependencies.add(name).add(installation.state(name).version);
   for (const std::string& demand : options.trust.demands()) dependencies.add(demand);
   if (!options.learns_into)
     return CacheFolder(home / ("shared-" + to_hex(dependencies.finish()).substr(0, 12)));
@@ -70,7 +72,7 @@ Replay::Replay(const ReplayOptions& options)
       fit_(fit_sources(options.archives, {home_, options.trust, options.timeout},
                        options.allows_absent, installation_)),
       jits_(jits_for(options, fit_)),
-      folder_(folder_for(options, home_, installation_)),
+      folder_(folder_for(options, home_, fit_, installation_)),
       is_kept_(options.mode == ReplayMode::shared) {
   try {
     prepare(options);

@@ -1,6 +1,7 @@
 #include "record/requirements.hpp"
 
 #include "format/wire.hpp"
+#include "record/distributions.hpp"
 
 namespace cubinet {
 
@@ -23,6 +24,10 @@ std::vector<Requirement> requirements_for(const Jit& jit, Binding binding,
     for (const std::string& name : jit.requirements)
       requirements.push_back(installation.state(name));
   }
+  if (jit.is_folder()) {
+    for (const std::string& name : installation.readers_of(jit.variable))
+      requirements.push_back(installation.state(name));
+  }
   requirements.push_back(installation.state(kProcessor));
   if (binding.to_this_cpu) requirements.push_back(installation.state(kCpuFeatures));
   return requirements;
@@ -33,7 +38,10 @@ bool is_hardware(const Requirement& requirement) {
   return names.contains(requirement.name);
 }
 
-std::string requirements_digest(const std::vector<Requirement>& requirements) {
+std::string requirements_digest(std::vector<Requirement> requirements) {
+  // A node cannot know which of these a part has, so it fetches the part and then checks them.
+  std::erase_if(requirements,
+                [](const Requirement& each) { return each.name.starts_with(kDistribution); });
   return to_hex(digest_of(encode(requirements))).substr(0, 16);
 }
 

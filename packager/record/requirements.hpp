@@ -24,7 +24,7 @@ std::vector<Requirement> requirements_for(const Jit& jit, Binding binding,
 bool is_hardware(const Requirement& requirement);
 
 // Stands for a list of requirements, in the name of a store's folder.
-std::string requirements_digest(const std::vector<Requirement>& requirements);
+std::string requirements_digest(std::vector<Requirement> requirements);
 // Those of all parts that a machine like this one could have recorded, with or without its GPU.
 std::set<std::string> fitting_digests(Installation& installation);
 

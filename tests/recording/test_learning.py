@@ -212,8 +212,11 @@ def test_all_users_of_a_folder_may_use_what_one_has_learned(recorder, store):
 def test_what_waits_to_be_sent_is_not_evicted(recorded, store):
     recorded.in_folder(f"rmdir {store}; echo own >c", "--learn", store)
     recorded.in_folder("true", env={"CUBINET_CACHE_SIZE": "1"})
+    assert "outbox-" in recorded.cubinet("cache", "--max-size=0").stderr
     recorded.in_folder("true", "--learn", store)
     assert recorded.in_folder("cat c", "--strict", archive=store).stdout == "own\n"
+    recorded.cubinet("cache", "--max-size=0")
+    assert not any(recorded.caches.iterdir())
 
 
 def test_allow_cold_keeps_the_recordings_if_a_report_cannot_be_written(recorded):

@@ -1,6 +1,9 @@
 import os
 import pty
+import shutil
 import signal
+import subprocess
+import sys
 
 import pytest
 from machine import python, shell, wait_until
@@ -202,6 +205,7 @@ def test_a_file_past_the_limit_is_refused_and_the_work_is_kept(recorder):
     done = recorder.record_folder("truncate -s 3G huge", status=1)
     assert "the limit for a recorded file is 2.0 GiB" in done.stderr
     recorder.record_folder("true", status=1)
+    assert "neither counted nor evicted" in recorder.cubinet("cache", "--max-size=0").stderr
     assert os.path.exists(done.stderr.split("is still in ")[1].strip() + "/CACHE/huge")
     assert not recorder.archive.exists()
 
@@ -222,3 +226,32 @@ def test_mistakes_are_found_before_the_command_runs(recorder, words, status, mes
     done = recorder.cubinet("record", "-o", recorder.archive, *words, status=status)
     assert message in done.stderr
     assert not (recorder.home / "ran").exists()
+
+
+def test_a_folder_is_not_replayed_to_another_version_of_the_package_that_reads_it(recorder):
+    def install(name, version, code):
+        for old in recorder.home.glob(f"site/{name}-*"):
+            shutil.rmtree(old)
+        recorder.write(f"site/{name}.py", code)
+        recorder.write(f"site/{name}-{version}.dist-info/RECORD", f"{name}.py,,\n")
+
+    def install_jit(version):
+        code = f"""import os, pathlib
+kernel = pathlib.Path(os.environ["MY_JIT_CACHE"], "kernel")
+kernel.exists() or kernel.write_text("{version}")
+print(kernel.read_text())"""
+        install("my_jit", version, code)
+
+    subprocess.run(
+        [sys.executable, "-m", "venv", "--without-pip", recorder.home / "env"], check=True
+    )
+    command = recorder.home / "env/bin/python", "-Bc", "import my_jit"
+    recorder.env["PYTHONPATH"] = recorder.home / "site"
+    install_jit("1.0")
+    install("other", "1.0", "import os; os.environ")
+    recorder.record(command, "--folder", "MY_JIT_CACHE")
+    install("other", "2.0", "import os; os.environ")
+    assert recorder.run(command).stderr == ""
+    install_jit("2.0")
+    assert "recorded with package my_jit 1.0" in recorder.run(command, status=1).stderr
+    assert recorder.run(command, "--allow-cold").stdout == "2.0\n"

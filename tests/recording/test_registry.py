@@ -41,8 +41,10 @@ def sha256(data):
 
 def test_what_is_pushed_runs_by_tag_and_by_digest_and_is_an_image(recorder, recorded, registry):
     address = f"oci://{registry}/team/kernels"
-    recorder.online().cubinet("push", recorder.archive, address + ":qwen")
+    push = "push", recorder.archive, address + ":qwen"
+    printed = recorder.online().cubinet(*push).stdout.splitlines()[-1]
     manifest = get(registry, "manifests/qwen")
+    assert printed == recorder.json(*push)["pinned"] == f"{address}@{sha256(manifest)}"
     for reference in ":qwen", "@" + sha256(manifest):
         done = recorded.online().in_folder("cat b", "--strict", archive=address + reference)
         assert (done.stdout, done.stderr) == ("two\n", "")

@@ -52,12 +52,14 @@ class FolderStorage : public RemoteStorage {
     if (!failure.empty()) stop("{}", failure);
   }
 
-  void put(const std::vector<std::string>& names, const fs::path& folder) override {
+  std::optional<std::string> put(const std::vector<std::string>& names,
+                                 const fs::path& folder) override {
     for (const std::string& name : names) {
       // Another command on this machine may have sent it already.
       if (const auto bytes = try_read_file(folder / name)) publish(root_ / name, *bytes);
       fs::remove(folder / name);
     }
+    return std::nullopt;
   }
 
  private:
@@ -89,8 +91,10 @@ class NetworkStorage : public RemoteStorage {
   void get(const std::vector<std::string>& names, const fs::path& folder) override {
     transfer("get", names, folder);
   }
-  void put(const std::vector<std::string>& names, const fs::path& folder) override {
-    transfer("put", names, folder);
+  std::optional<std::string> put(const std::vector<std::string>& names,
+                                 const fs::path& folder) override {
+    const std::vector<std::string> answer = transfer("put", names, folder);
+    return answer.empty() ? std::nullopt : std::optional(answer[0]);
   }
 
  private:

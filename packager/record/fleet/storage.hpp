@@ -9,6 +9,7 @@
 
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -44,8 +45,10 @@ class RemoteStorage {
                                         const fs::path& heads) = 0;
   // Copies recordings into a folder. After a failure, some may be there.
   virtual void get(const std::vector<std::string>& names, const fs::path& folder) = 0;
-  // Moves recordings out of a folder. Each appears whole in the store, or not at all.
-  virtual void put(const std::vector<std::string>& names, const fs::path& folder) = 0;
+  // Moves recordings out of a folder. Each appears whole in the store, or not at all. A registry
+  // answers with the address that names the image by its digest.
+  virtual std::optional<std::string> put(const std::vector<std::string>& names,
+                                         const fs::path& folder) = 0;
 };
 
 // The recordings at the top of a folder are read where they lie, so its listing leaves them out.

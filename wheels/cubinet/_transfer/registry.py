@@ -58,6 +58,7 @@ class Image(Storage):
         host, _, name = address.removeprefix("oci://").rstrip("/").partition("/")
         if "@" in host or not name:
             raise Refusal("it is not oci://REGISTRY/NAME:TAG. Log in with `docker login`")
+        self._repository = f"oci://{host}/{name.partition(':')[0]}"
         self._client = client = _Client(host, insecure=is_loopback(f"//{host}"))
         self._image = client.get_container(f"{host}/{name}" if "." in host or ":" in host else name)
         challenge = guard(client.session).get(f"{client.prefix}://{host}/v2/").headers
@@ -99,7 +100,7 @@ class Image(Storage):
         self._client.upload_blob(str(path), self._image, blob)
         return blob
 
-    def put(self, names: Sequence[str], folder: Path) -> None:
+    def put(self, names: Sequence[str], folder: Path) -> list[str]:
         if self._image.digest:
             raise Refusal("a push needs a tag, and not a digest")
         recording = folder / names[0]
@@ -120,7 +121,8 @@ class Image(Storage):
             "config": self._upload(folder / "config", f"{_OCI}.config.v1+json"),
             "layers": [layer],
         }
-        self._client.upload_manifest(manifest, self._image)
+        sent = self._client.upload_manifest(manifest, self._image).request.body
+        return [f"{self._repository}@{_Hashed(io.BytesIO(sent)).finish()}"]
 
 
 connect = Image
