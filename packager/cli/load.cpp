@@ -1,4 +1,6 @@
 // `cubinet load`: loads archives on this machine's GPU.
+#include <algorithm>
+
 #include "cli/start_options.hpp"
 #include "cli/verbs.hpp"
 #include "common/system/failure.hpp"
@@ -29,7 +31,10 @@ int load(const LoadOptions& options) {
   const double seconds = watch.lap();
   // A program may list places that hold nothing for it; someone who types a name means it.
   for (const Unusable& passed : catalog.unusable) {
-    if (!passed.damaged && !passed.untrusted)
+    const bool is_named = std::ranges::any_of(options.start.archives, [&](const std::string& name) {
+      return passed.archive.starts_with(name);
+    });
+    if (is_named && !passed.damaged && !passed.untrusted)
       warn(fmt::format("skipped {}: {}", passed.archive, passed.reason));
   }
 

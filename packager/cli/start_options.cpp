@@ -6,7 +6,8 @@
 namespace cubinet {
 
 void StartOptions::declare(OptionList& list) {
-  list.add("archives", archives, "Archives, or folders of them, in search order").required();
+  list.add("archives", archives, "Archives, or folders of them, to search after CUBINET_PATH")
+      .required();
   list.add("--lock", lock, "Skip artifacts that are stale against this lock");
   add_trust(list, trust);
   list.add("--require", required, "Kernels that must be usable").comma_separated();
@@ -20,7 +21,7 @@ Catalog StartOptions::open_catalog() const {
   catalog.trust = Trust::of_environment().demand(read_public_keys(trust), "--trust");
   if (!required.empty()) catalog.required = required;
   catalog.allow_debug = allow_debug;
-  catalog.open({}, archives);
+  catalog.open(environment_path(), archives);
   return catalog;
 }
 

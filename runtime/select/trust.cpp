@@ -75,6 +75,12 @@ std::string keys_text(std::span<const PublicKey> keys) {
 Trust Trust::of_environment() {
   Trust trust;
   const char* value = secure_getenv("CUBINET_TRUST");
+  // Such a program must not open files that its user names, nor drop the demand.
+  if (value == nullptr && std::getenv("CUBINET_TRUST") != nullptr) {
+    fail(CUBINET_INVALID_ARGUMENT,
+         "CUBINET_TRUST is set, but a set-user-ID or otherwise privileged program does not read "
+         "keys from there. Put them in the program's lock or options, and unset it.");
+  }
   const std::vector<std::string> files = paths_in(value);
   // An unset shell variable must not turn the check off.
   if (value != nullptr && files.empty()) {

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -169,3 +170,13 @@ def test_a_variable_that_names_no_key_is_refused(project, sample, value):
     for verb in SELECT, ("verify",):
         done = project.run(*verb, sample.archive, status=2, env={"CUBINET_TRUST": value})
         assert "CUBINET_TRUST is set, but names no key" in done.stderr
+
+
+def test_a_privileged_program_refuses_the_variable_and_does_not_ignore_it(project, keys):
+    """The C library hides variables from a set-user-ID program as this replacement does."""
+    source = project.write("secure.c", "char* secure_getenv(const char* name) { return 0; }")
+    subprocess.run(["gcc", "-shared", "-fPIC", source, "-o", f"{source}.so"], check=True)
+    env = {"LD_PRELOAD": f"{source}.so"}
+    project.run(*SELECT, project.archive, env=env)
+    done = project.run(*SELECT, project.archive, env=env | {"CUBINET_TRUST": "old.pub"}, status=2)
+    assert "set-user-ID" in done.stderr and done.stdout == ""

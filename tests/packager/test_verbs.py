@@ -1,5 +1,6 @@
 """The verbs that read archives, and those that diagnose."""
 
+import json
 import os
 import random
 import re
@@ -175,3 +176,13 @@ def test_dump_without_nvdisasm(project):
     assert ".entry" in result.stdout
     assert f"nvdisasm was not found in {tools} or on PATH" in result.stderr
     assert "cuda-nvdisasm" in result.stderr
+
+
+def test_select_and_load_search_as_a_program_does(project, sample):
+    first = project.write("path/first.cubinet", sample.archive.read_bytes())
+    env = STAND_IN | {"CUBINET_PATH": f"{project.root / 'absent'}:{first.parent}"}
+    chosen = project.json("select", sample.archive, "--cc=9.0", "--driver=99.0", env=env)["chosen"]
+    done = project.run("load", sample.archive, "--json", env=env)
+    for artifacts in chosen, json.loads(done.stdout)["artifacts"]:
+        assert {each["archive"] for each in artifacts} == {str(first)}
+    assert "absent" not in done.stderr
