@@ -14,7 +14,8 @@ add_library(cubinet_build STATIC
   compilers/nvcc/generated.cpp compilers/nvcc/input_cache.cpp compilers/nvcc/launcher.cpp
   compilers/nvcc/launching.cpp compilers/nvcc/lookups.cpp compilers/nvcc/nvcc.cpp
   compilers/nvcc/preprocessed.cpp compilers/nvcc/probe.cpp compilers/nvcc/scrub.cpp
-  compilers/nvcc/steps.cpp compilers/nvcc/toolchain.cpp compilers/tools.cpp
+  compilers/nvcc/steps.cpp compilers/nvcc/toolchain.cpp compilers/nvcc/withheld.cpp
+  compilers/tools.cpp
   compilers/triton/triton.cpp compilers/triton/types.cpp header/launchers.cpp header/names.cpp
   import/containers.cpp import/fatbin.cpp import/folder.cpp import/triton_cache.cpp import/zip.cpp
   manifest/document.cpp manifest/flags.cpp manifest/limits.cpp manifest/manifest.cpp

@@ -139,7 +139,6 @@ int build(const BuildOptions& options) {
   Builder builder(project, {packing.jobs(), options.keep_going, options.verbose});
   builder.compile(builder.look_up());
   builder.remember();
-  for (const std::string& warning : builder.warnings()) warn(warning);
 
   const Json failures = report_failures(project, builder.failures());
   Json result{{"artifacts", project.artifact_count()},
@@ -155,6 +154,7 @@ int build(const BuildOptions& options) {
          options.keep_going ? "" : " --keep-going builds the rest.");
   }
 
+  builder.shared_globals().check();
   const uint64_t size = packing.write(builder.contents(),
                                       make_lock(project.manifest, project.sources), &project.store);
   if (builder.compiled() > 0) limit.enforce(cache_folder(wanted.cache_dir));

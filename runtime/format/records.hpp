@@ -159,6 +159,8 @@ struct Compiled {
   uint32_t hidden_arguments = 0;             // null pointers that the loader adds after the others
   // For each argument, the letters of cubinet_fields.hpp. The list is empty if none has any.
   std::vector<std::string> argument_fields;
+  // For each argument, its cubinet_argument_flags. The list is empty if none has any.
+  std::vector<uint32_t> argument_flags;
 
   std::optional<int64_t> constant(std::string_view name) const;
 
@@ -168,6 +170,7 @@ struct Compiled {
        s.static_shared, s.toolkit, s.ptx_version, s.debug);
     io.added(s.argument_types, s.argument_multiples, s.hidden_arguments);
     io.added(s.argument_fields);
+    io.added(s.argument_flags);
   }
 };
 

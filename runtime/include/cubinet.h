@@ -132,7 +132,15 @@ CUBINET_API cubinet_status cubinet_find(cubinet_set* set, int device, const char
 CUBINET_API cubinet_status cubinet_list(cubinet_set* set, int device, const char* name,
                                         cubinet_kernel* const** kernels, size_t* count);
 
-/* Describes the loaded artifact or, before loading, the one that will be tried first. */
+/* What a kernel's PTX has shown of an argument, beyond its type. */
+enum cubinet_argument_flags {
+  CUBINET_ARGUMENT_FLOAT = 1,    /* a float or a double */
+  CUBINET_ARGUMENT_INTEGER = 2,  /* an integer or a pointer */
+  CUBINET_ARGUMENT_READ_ONLY = 4 /* the kernel writes nothing through it */
+};
+
+/* Describes the loaded artifact or, before loading, the one that will be tried first. If a fallback
+ * takes other arguments, describing loads the variant. */
 typedef struct cubinet_kernel_info {
   size_t size;
   const char* name;
@@ -149,12 +157,14 @@ typedef struct cubinet_kernel_info {
   double read_seconds;
   double driver_seconds;
   const char* const* argument_types; /* as C++ spells them; NULL if the archive has none */
+  const uint32_t* argument_flags;    /* cubinet_argument_flags for each; NULL if none has any */
 } cubinet_kernel_info;
 
 CUBINET_API cubinet_status cubinet_describe(const cubinet_kernel* kernel,
                                             cubinet_kernel_info* info);
 
-/* The value of one of the manifest's `constants`. */
+/* The value of one of the manifest's `constants`. If a fallback has another value, this loads the
+ * variant, so the value is always that of the code that runs. */
 CUBINET_API cubinet_status cubinet_constant(const cubinet_kernel* kernel, const char* name,
                                             int64_t* value);
 

@@ -28,6 +28,16 @@ std::vector<std::string> strings_of(const char* const* items, size_t count, cons
   return strings;
 }
 
+// A handle is const in the calls that do not change what it stands for. Loading does not either.
+cubinet_kernel& loadable(const cubinet_kernel* kernel) {
+  return *const_cast<cubinet_kernel*>(not_null(kernel, "kernel"));
+}
+
+bool take_same_arguments(const Compiled& one, const Compiled& other) {
+  return one.argument_sizes == other.argument_sizes && one.argument_types == other.argument_types &&
+         one.argument_flags == other.argument_flags;
+}
+
 }  // namespace
 
 struct cubinet_set {
@@ -181,13 +191,20 @@ cubinet_status cubinet_list(cubinet_set* set, int device, const char* name,
 }
 
 cubinet_status cubinet_describe(const cubinet_kernel* kernel, cubinet_kernel_info* info) {
-  return guard([&] { boundary::write(not_null(kernel, "kernel")->info(), info, "info"); });
+  return guard([&] {
+    loadable(kernel).load_unless(take_same_arguments);
+    boundary::write(kernel->info(), info, "info");
+  });
 }
 
 cubinet_status cubinet_constant(const cubinet_kernel* kernel, const char* name, int64_t* value) {
   return guard([&] {
-    const Entry& entry = *not_null(kernel, "kernel")->current().entry;
-    const auto found = entry.compiled.constant(not_null(name, "name"));
+    not_null(name, "name");
+    loadable(kernel).load_unless([&](const Compiled& one, const Compiled& other) {
+      return one.constant(name) == other.constant(name);
+    });
+    const Entry& entry = *kernel->current().entry;
+    const auto found = entry.compiled.constant(name);
     if (!found) {
       fail(CUBINET_INVALID_ARGUMENT, entry.variant.label(), " has no constant '", name,
            "'. Add it to the manifest's `constants`.");

@@ -86,6 +86,7 @@ cubinet_kernel_info cubinet_kernel::info() const {
   if (types.empty() && compiled.argument_types.size() == compiled.argument_sizes.size()) {
     for (const std::string& type : compiled.argument_types) types.push_back(type.c_str());
   }
+  const bool has_flags = compiled.argument_flags.size() == compiled.argument_sizes.size();
   return {.size = sizeof(cubinet_kernel_info),
           .name = entry.variant.kernel.c_str(),
           .implementation = entry.variant.implementation.c_str(),
@@ -100,7 +101,8 @@ cubinet_kernel_info cubinet_kernel::info() const {
           .loaded = kernel_ != nullptr ? 1 : 0,
           .read_seconds = read_seconds_,
           .driver_seconds = driver_seconds_,
-          .argument_types = types.empty() ? nullptr : types.data()};
+          .argument_types = types.empty() ? nullptr : types.data(),
+          .argument_flags = has_flags ? compiled.argument_flags.data() : nullptr};
 }
 
 void cubinet_kernel::count_reading(double seconds) {
@@ -174,6 +176,18 @@ void cubinet_kernel::load() {
   const Selection tried{{choice()}, {}};
   fail(CUBINET_NO_KERNEL,
        explain_failure(tried.choices[0].variant().label(), tried, catalog_, gpu_.device));
+}
+
+void cubinet_kernel::load_unless(
+    const std::function<bool(const Compiled&, const Compiled&)>& agree) {
+  if (loaded()) return;
+  std::unique_lock lock(mutex_);
+  const bool all_agree = std::ranges::all_of(choice_.candidates, [&](const Candidate& each) {
+    return each.verdict != Verdict::usable ||
+           agree(each.entry->compiled, current().entry->compiled);
+  });
+  lock.unlock();
+  if (!all_agree) try_load();
 }
 
 void cubinet_kernel::use() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <mutex>
 #include <span>
 #include <vector>
@@ -44,6 +45,9 @@ struct cubinet_kernel {
   // False if every candidate is damaged or refused.
   bool try_load(const cubinet::UnpackedBlock& ready = {});
   void load();
+  // Loads it unless all candidates `agree`, since only loading shows which of them will run.
+  void load_unless(
+      const std::function<bool(const cubinet::Compiled&, const cubinet::Compiled&)>& agree);
   // Loads it for the program's own use, as opposed to preloading, and records that.
   void use();
 

@@ -65,13 +65,33 @@ def test_the_environment_and_options_change_no_byte(project):
     project.manifest(kernel(range(2, 11)))
     expected = project.built("-j1")
     project.write("bad/cuda_runtime.h", "#error")
-    project.write("bad/stdlib.h", "#error")
+    project.write("bad/unused.h", "#error")
     bad = str(project.root / "bad")
-    env = dict.fromkeys(["NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS"], "-G")
-    env |= dict.fromkeys(["PTXAS_FLAGS", "OCG_FLAGS", "NVVM_FLAGS", "CUDAFE_FLAGS"], "-O0")
+    env = {"NVCC_PREPEND_FLAGS": f" -ccbin={bad} -t 4", "NVCC_APPEND_FLAGS": "-w"}
     env |= dict.fromkeys(["INCLUDES", "SYSTEM_INCLUDES"], f"-I{bad}")
     env |= dict.fromkeys(["CPATH", "CPLUS_INCLUDE_PATH", "NVCC_CCBIN", "GCC_EXEC_PREFIX"], bad)
     assert project.clean("-j3", "--verbose", env=env | {"LANG": "de_DE.UTF-8"}) == expected
+
+
+@pytest.mark.parametrize("name", ["NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", "PTXAS_FLAGS"])
+def test_flags_in_the_environment_are_not_dropped(project, name):
+    assert f"{name} holds -DFAST, " in project.refused(env={name: "-ccbin gcc -DFAST=1"})
+
+
+@pytest.mark.parametrize("name", ["CPATH", "CPLUS_INCLUDE_PATH"])
+def test_headers_of_a_search_variable_are_not_passed_over(project, name):
+    query = "#if __has_include(<tuning.h>)\n#include <tuning.h>\n#else\n#define TILE 1\n#endif\n"
+    project.write("scale.cu", query + SCALE)
+    project.manifest(kernel([2], constants={"tile": "TILE"}))
+    folder = project.write("site/tuning.h", "#define TILE 2").parent
+    env = {name: f"/usr/include:{folder}" if name == "CPATH" else str(folder)}
+    project.build()
+    assert f"nvcc would take tuning.h from {folder}" in project.refused(env=env)
+    for words in ("--pass-env", name), ("--external-include-dir", folder):
+        project.build(*words, env=env)
+        assert project.constants("tile") == [2]
+    (folder / "tuning.h").rename(folder / "stdlib.h")  # which only the toolkit's headers include
+    assert "would take stdlib.h" in project.refused(env=env)
 
 
 @pytest.mark.parametrize("profile", ["release", "debug"])

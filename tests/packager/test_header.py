@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import CUBINET, REPOSITORY, Project, kernel
+from harness import CUBINET, NVCC, REPOSITORY, Project, kernel
 
 TYPES = """
 namespace lib { template <int N> struct Params { int values[N]; }; }
@@ -162,6 +162,21 @@ def test_an_archive_of_the_first_release_gets_launchers_that_check_sizes(project
     assert "namespace my::kernels {" in text and "Value<::cubinet::typed::Any, 8>" in text
     project.write("old.cpp", '#include "old.hpp"\n')
     subprocess.run([*COMPILER, "-fsyntax-only", "old.cpp"], cwd=project.root, check=True)
+
+
+def test_the_launchers_of_imported_code_convert_its_numbers(project):
+    project.write(
+        "k.cu",
+        """template <int N, int M> struct Box { int n; };
+__global__ void named(float a, Box<1, 2> box, const float* x, unsigned long n) {}
+extern "C" __global__ void plain(double a, int n) {}""",
+    )
+    subprocess.run([NVCC, "-ptx", "-arch=sm_90", "k.cu"], cwd=project.root, check=True)
+    project.run("import", "k.ptx", "-o", project.archive)
+    project.run("header", project.archive, "-o", "k.hpp")
+    text = (project.root / "k.hpp").read_text().replace("::cubinet::typed::", "")
+    assert "void(float, Value<Any, 4>, Value<Any, 8>, unsigned long)" in text
+    assert "void(double, Value<Any, 4>)" in text
 
 
 def test_only_an_earlier_header_is_replaced(built):

@@ -66,17 +66,29 @@ def test_a_kernel_keeps_the_functions_of_its_own_table(project, beside):
     assert b"_Z3onei" in artifact["code"] and b"_Z3twoi" in artifact["code"]
 
 
-def test_a_variable_that_two_entries_use_is_warned_of(project):
-    source = """namespace sums { __device__ int total; }
+SHARING = """namespace sums { __device__ int total; }
 __device__ int table[4] = {1, 2, 3, 4};
 __device__ int calls;
-__global__ void add(int* p) { atomicAdd(&sums::total, table[*p]); ++calls; }
+__global__ void add(int* p) { WRITE; ++calls; }
 __global__ void get(int* p) { *p = sums::total + table[*p]; }"""
-    entries(project, source, "add", "get")
+
+
+@pytest.mark.parametrize("write", ["atomicAdd(&sums::total, table[*p])", "sums::total = table[*p]"])
+def test_a_variable_that_one_entry_writes_and_another_uses_is_refused(project, write):
+    entries(project, SHARING.replace("WRITE", write), "add", "get")
     for _ in ("cold", "warm"):
-        log = project.run("build", "m.json", "-o", project.archive).stderr
-        [warning] = [line for line in log.splitlines() if "warning" in line]
-        assert "'add', 'get' use the variable sums::total" in warning and "`module`" in warning
+        [fault] = [line for line in project.refused().splitlines() if "own copy" in line]
+        assert "'add', 'get' use the variable sums::total" in fault and "`module`" in fault
+    project.manifest(
+        *({"name": n, "source": "k.cu", "entry": n, "module": n} for n in ("add", "get"))
+    )
+    assert "own copy" not in project.run("build", "m.json", "-o", project.archive).stderr
+
+
+def test_a_variable_whose_address_gets_away_is_warned_of(project):
+    entries(project, SHARING.replace("WRITE", "*(int**)p = table"), "add", "get")
+    log = project.run("build", "m.json", "-o", project.archive).stderr
+    assert "warning: the kernels 'add', 'get' use the variable table" in log
 
 
 @pytest.mark.parametrize(("flags", "profile"), [(["-lineinfo"], "release"), ([], "debug")])

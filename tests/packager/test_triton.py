@@ -263,6 +263,13 @@ def test_a_variable_that_the_source_reads_must_be_passed(project, when):
     assert stored(project, "--pass-env=TILE", env={"TILE": "2"}) == 2
 
 
+def test_a_variable_by_which_triton_changes_the_code_must_be_passed(project):
+    prepared(project)
+    env = {"TRITON_DEFAULT_FP_FUSION": "0"}
+    assert "Triton reads TRITON_DEFAULT_FP_FUSION" in project.refused(*PYTHON, env=env)
+    assert project.built(*PYTHON, "--pass-env", *env, env=env) != project.built(*PYTHON)
+
+
 @pytest.mark.parametrize(
     ("value", "code"),
     [("lazy()", ""), ("COUNT", "COUNT = len(os.listdir(HERE / '../outside'))")],

@@ -115,6 +115,34 @@ TEST_CASE_METHOD(Hopper, "Strict mode refuses PTX, whenever it is first needed",
   CHECK(program.set.profile(0).ptx == 0);
 }
 
+TEST_CASE_METHOD(Hopper, "A listed variant answers for the code that will run", "[driver]") {
+  // Start-up requires another kernel, so that this one is only listed.
+  auto artifacts = built({"sm_90a", "compute_80"}, "architecture");
+  for (Artifact& each : artifacts) {
+    const bool is_refused = each.entry.target == "sm_90a";
+    if (is_refused) each.code = code_of("architecture", "sm_100a");
+    each.entry.compiled.constants = {{"same", 1}, {"tile", is_refused ? 128 : 64}};
+  }
+  const auto listed = [](const Program& program) {
+    cubinet_kernel* const* kernels = nullptr;
+    size_t count = 0;
+    check(cubinet_list(program.set.handle(), 0, "architecture", &kernels, &count));
+    return Kernel(kernels[0]);
+  };
+  const auto options = [&] {
+    return Options{.images = {pack(artifacts), pack(built({"sm_90a"}, "advance"))},
+                   .required = Names{"advance"}};
+  };
+  const Program program(options());
+  CHECK(listed(program).constant("same") == 1);
+  CHECK(listed(program).info().loaded == 0);
+  CHECK(listed(program).constant("tile") == 64);
+
+  for (Artifact& each : artifacts) each.entry.compiled.argument_types = {each.entry.target};
+  const Program retyped(options());
+  CHECK(std::string(listed(retyped).info().argument_types[0]) == "compute_80");
+}
+
 TEST_CASE_METHOD(Hopper, "An artifact that the driver refuses gives way to the next", "[driver]") {
   Artifact liar = built({"sm_90a"}, "architecture")[0];
   std::string error;

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "build/binary/ptx_flow.hpp"
+
 namespace cubinet {
 
 // The compiler's own data, numbered by position in the module.
@@ -16,8 +18,8 @@ std::string demangled(std::string_view symbol);
 // A variable in global memory that a kernel uses.
 struct Global {
   std::string name;
-  bool written = false;  // it may be
-  static void fields(auto& s, auto& io) { io(s.name, s.written); }
+  Access access = Access::read;
+  static void fields(auto& s, auto& io) { io(s.name, s.access); }
 };
 
 // The kernels that are cut out together: one, or those of a manifest's `module`.
@@ -35,6 +37,10 @@ class PtxModule {
   uint32_t version() const { return version_; }  // 1000 * major + 10 * minor
   bool defines(std::string_view name) const { return definition(name) != nullptr; }
   bool has_kernel(std::string_view name) const;
+  // A function's definition, or nothing.
+  std::string_view text_of(std::string_view name) const {
+    return defines(name) ? definition(name)->text : "";
+  }
   bool has_debug_info() const;
   // The elements of a variable's initialiser. Trailing zeros may be missing.
   std::vector<std::string> initialiser(std::string_view variable) const;
@@ -81,7 +87,7 @@ class PtxModule {
   std::vector<size_t> reached_from(const Symbols& kernels) const;
   bool has_several_strings(const std::vector<size_t>& reached) const;
   std::vector<size_t> ordered(std::vector<size_t> reached) const;
-  bool may_be_written(size_t variable, const std::vector<size_t>& users) const;
+  Access access_to(size_t variable, const std::vector<size_t>& users) const;
   const Statement* definition(std::string_view name) const;
 
   std::string text_;

@@ -1,7 +1,6 @@
 #include "build/binary/ptx_flow.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "build/binary/ptx_lexer.hpp"
 
@@ -15,8 +14,11 @@ bool passes_address(std::string_view opcode) {
   return is_one_of(opcode, {"mov", "cvta", "cvt", "add", "sub", "mad", "and", "or", "selp"});
 }
 
+bool stores(std::string_view opcode) { return is_one_of(opcode, {"st", "atom", "red", "cp"}); }
+
+// Apart from the address that it stores to.
 bool only_reads(std::string_view opcode) {
-  return is_one_of(opcode, {"ld", "ldu", "prefetch", "setp"});
+  return is_one_of(opcode, {"ld", "ldu", "prefetch", "setp", "cp"});
 }
 
 // Reads up to the opcode of the next instruction, past labels, predicates and declarations.
@@ -44,13 +46,16 @@ PtxFlow::PtxFlow(std::string_view function) {
        opcode = next_opcode(lexer)) {
     Instruction instruction{opcode.text};
     bool first = true;  // the first operand is the result, unless it is an address
+    bool in_brackets = false;
     int depth = 0;
     for (PtxToken token = lexer.next_significant(); token.kind != Token::end && !token.is(";");
          token = lexer.next_significant()) {
       if (token.is("{") || token.is("(")) ++depth;
       if (token.is("}") || token.is(")")) --depth;
       if (token.is("[") || (token.is(",") && depth == 0)) first = false;
+      if (token.is("[") || token.is("]")) in_brackets = token.is("[");
       if (token.kind != Token::name) continue;
+      if (in_brackets && instruction.address.empty()) instruction.address = token.text;
       if (!opcode.is("call")) {
         (first ? instruction.results : instruction.operands).push_back(token.text);
       } else if (depth == 0) {
@@ -61,18 +66,32 @@ PtxFlow::PtxFlow(std::string_view function) {
   }
 }
 
-bool PtxFlow::may_write(std::string_view variable) const {
-  std::set<std::string_view> holders{variable};
+Access PtxFlow::follow(std::set<std::string_view> holders) const {
   const auto holds = [&](std::string_view name) { return holders.contains(name); };
+  Access access = Access::read;
   for (size_t before = 0; before != holders.size();) {
     before = holders.size();
     for (const Instruction& each : instructions_) {
+      if (stores(each.opcode) && holds(each.address)) return Access::written;
       if (only_reads(each.opcode) || std::ranges::none_of(each.operands, holds)) continue;
-      if (!passes_address(each.opcode)) return true;
-      holders.insert(each.results.begin(), each.results.end());
+      if (passes_address(each.opcode)) {
+        holders.insert(each.results.begin(), each.results.end());
+      } else {
+        access = Access::unknown;
+      }
     }
   }
-  return false;
+  return access;
+}
+
+Access PtxFlow::access_through(std::string_view parameter) const {
+  std::set<std::string_view> holders;
+  for (const Instruction& each : instructions_) {
+    if (std::ranges::count(each.operands, parameter) == 0) continue;
+    if (each.opcode != "ld") return Access::unknown;
+    holders.insert(each.results.begin(), each.results.end());
+  }
+  return follow(std::move(holders));
 }
 
 bool PtxFlow::calls_only(const std::function<bool(std::string_view)>& known) const {

@@ -19,14 +19,17 @@ std::vector<std::string> PtxModule::dynamic_shared(const Symbols& kernels) const
 }
 
 // By one of these statements. An address in an initialiser could go anywhere.
-bool PtxModule::may_be_written(size_t variable, const std::vector<size_t>& users) const {
+Access PtxModule::access_to(size_t variable, const std::vector<size_t>& users) const {
   const std::string_view name = statements_[variable].name;
-  return std::ranges::any_of(users, [&](size_t index) {
+  Access access = Access::read;
+  for (const size_t index : users) {
     const Statement& user = statements_[index];
-    if (!contains(user.text, name) || std::ranges::count(references(user), variable) == 0)
-      return false;
-    return user.kind != Statement::Kind::function || PtxFlow(user.text).may_write(name);
-  });
+    if (!contains(user.text, name) || std::ranges::count(references(user), variable) == 0) continue;
+    const bool is_code = user.kind == Statement::Kind::function;
+    access = std::max(access, is_code ? PtxFlow(user.text).access_to(name) : Access::unknown);
+    if (access == Access::written) break;
+  }
+  return access;
 }
 
 std::vector<Global> PtxModule::globals(const Symbols& kernels) const {
@@ -37,7 +40,7 @@ std::vector<Global> PtxModule::globals(const Symbols& kernels) const {
     // The compiler's strings and virtual tables never change.
     if (!statement.global || is_generated(statement.name) || statement.name.starts_with("_ZT"))
       continue;
-    found.push_back({std::string(statement.name), may_be_written(index, reached)});
+    found.push_back({std::string(statement.name), access_to(index, reached)});
   }
   std::ranges::sort(found, {}, &Global::name);
   return found;
@@ -73,7 +76,7 @@ bool PtxModule::may_call_outside(const Symbols& kernels) const {
     if (taken.empty()) continue;
     (std::ranges::count(reached, index) > 0 ? takes_own : takes_foreign) = true;
     known.insert(taken.begin(), taken.end());
-    if (statement.kind == Statement::Kind::variable && !may_be_written(index, all))
+    if (statement.kind == Statement::Kind::variable && access_to(index, all) == Access::read)
       known.insert(statement.name);
   }
   // With no other source of pointers in the module, the slice has all that nvcc would give it.

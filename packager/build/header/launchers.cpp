@@ -7,6 +7,7 @@
 #include <cubinet_launcher.hpp>
 #include <map>
 
+#include "build/binary/ptx.hpp"
 #include "build/header/names.hpp"
 #include "common/system/failure.hpp"
 #include "common/system/text.hpp"
@@ -46,6 +47,38 @@ bool is_qualifier(const std::string& word) { return word == "const" || word == "
 bool is_fundamental(const std::string& word) {
   return contains(" void bool char short int long signed unsigned float double __int128 ",
                   ' ' + word + ' ');
+}
+
+// The types in the last parentheses of a demangled name, which a C function lacks.
+std::vector<std::string> parameters_in(const std::string& name) {
+  std::vector<std::string> types;
+  int parentheses = 0;
+  int brackets = 0;
+  for (size_t at = name.ends_with(')') ? name.size() : 0, end = at - 1; at-- > 0;) {
+    parentheses += name[at] == ')' ? 1 : name[at] == '(' ? -1 : 0;
+    // Deeper down, < and > may be comparisons.
+    if (parentheses == 1) brackets += name[at] == '>' ? 1 : name[at] == '<' ? -1 : 0;
+    if (parentheses > 1 || (parentheses == 1 && (brackets != 0 || name[at] != ','))) continue;
+    types.insert(types.begin(), joined(split(name.substr(at + 1, end - at - 1), " "), " "));
+    end = at;
+    if (parentheses == 0) break;
+  }
+  return types;
+}
+
+// For code with no recorded types: those of its numbers, as far as its name or its PTX tells them.
+// The others are empty, and take any value of their size.
+std::vector<std::string> number_types_of(const Compiled& compiled) {
+  const std::vector<uint32_t>& sizes = compiled.argument_sizes;
+  std::vector<std::string> types = parameters_in(demangled(compiled.symbol));
+  if (types.size() != sizes.size()) types.assign(sizes.size(), "");
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (!std::ranges::all_of(split(types[i], " "), is_fundamental)) types[i].clear();
+    if (!types[i].empty() || i >= compiled.argument_flags.size()) continue;
+    if ((compiled.argument_flags[i] & CUBINET_ARGUMENT_FLOAT) != 0)
+      types[i] = sizes[i] == sizeof(float) ? "float" : "double";
+  }
+  return types;
 }
 
 // Spells the kernels' argument types for a program that may have none of their declarations.
@@ -181,6 +214,14 @@ std::string launcher_for(const std::vector<const Entry*>& entries, const CppName
   for (const Entry* entry : entries) {
     const Compiled& compiled = entry->compiled;
     const bool typed = compiled.argument_types.size() == compiled.argument_sizes.size();
+    std::vector<std::string> known = typed ? compiled.argument_types : number_types_of(compiled);
+    // The loader spells untyped signatures by their sizes, so those of equal sizes must be one.
+    if (!typed && !std::ranges::all_of(entries, [&](const Entry* other) {
+          return other->compiled.argument_sizes != compiled.argument_sizes ||
+                 number_types_of(other->compiled) == known;
+        })) {
+      known.assign(known.size(), "");
+    }
     std::vector<std::string> recorded;
     std::vector<std::string> spelt;
     for (size_t i = 0; i < compiled.argument_sizes.size(); ++i) {
@@ -189,7 +230,7 @@ std::string launcher_for(const std::vector<const Entry*>& entries, const CppName
           typed::spelling_of(typed ? compiled.argument_types[i].c_str() : nullptr, size));
       const std::string fields =
           i < compiled.argument_fields.size() ? compiled.argument_fields[i] : "";
-      spelt.push_back(types.spell(typed ? compiled.argument_types[i] : "", size, fields));
+      spelt.push_back(types.spell(known[i], size, fields));
     }
     signatures.emplace(joined(recorded), "void(" + joined(spelt) + ')');
   }

@@ -1,5 +1,7 @@
 #include "build/import/folder.hpp"
 
+#include <cubinet.h>
+
 #include <algorithm>
 #include <fstream>
 #include <map>
@@ -118,6 +120,21 @@ void throw_faults(const std::vector<Inspected>& files) {
          counted(files.size(), "file"), faults);
 }
 
+// A cubin tells only its arguments' sizes, but the PTX of the same variant tells more.
+void share_argument_flags(const std::map<Target, Entry*>& artifacts) {
+  for (const auto& [target, entry] : artifacts) {
+    if (target.ptx) continue;
+    Compiled& cubin = entry->compiled;
+    for (const auto& [other, source] : artifacts) {
+      if (!other.ptx || source->compiled.argument_sizes != cubin.argument_sizes) continue;
+      cubin.argument_flags = source->compiled.argument_flags;
+      if (other.capability == target.capability) break;
+      // Code for another GPU may take other branches.
+      for (uint32_t& flags : cubin.argument_flags) flags &= ~CUBINET_ARGUMENT_READ_ONLY;
+    }
+  }
+}
+
 // The artifacts of one variant have one fingerprint, which covers the files of all its targets.
 void name_variants(Contents& contents, const std::vector<Inspected>& images) {
   // Each round gives longer names to the kernels that still have two artifacts for one target.
@@ -139,6 +156,7 @@ void name_variants(Contents& contents, const std::vector<Inspected>& images) {
   for (Entry& entry : contents.entries)
     variants[entry.variant.key()][*Target::parse(entry.target)] = &entry;
   for (const auto& [key, by_target] : variants) {
+    share_argument_flags(by_target);
     Hasher fingerprint;
     TargetRule supports;
     for (const auto& [target, entry] : by_target) {

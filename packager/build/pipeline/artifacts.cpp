@@ -6,7 +6,7 @@ namespace cubinet {
 namespace {
 
 // Change this with the Artifact record.
-constexpr std::string_view kRecord = "artifact 2";
+constexpr std::string_view kRecord = "artifact 3";
 
 Digest key_of(const Digest& inputs, const Instance& instance) {
   Hasher hasher;

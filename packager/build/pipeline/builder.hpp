@@ -49,7 +49,7 @@ class Builder {
   size_t compiled() const { return compiled_; }
   const std::vector<Failure>& failures() const { return failures_; }
   const Contents& contents() const { return contents_; }
-  std::set<std::string> warnings() const { return shared_globals_.warnings(); }
+  const SharedGlobals& shared_globals() const { return shared_globals_; }
   // Notes what was built, for later misses to be explained against.
   void remember();
 

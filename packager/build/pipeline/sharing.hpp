@@ -12,13 +12,16 @@ namespace cubinet {
 class SharedGlobals {
  public:
   void add(const Unit& unit, const Artifact& artifact);
-  // One for each variable that several entries use, and one of them may write.
-  std::set<std::string> warnings() const;
+  // Throws if entries with no `module` use one variable and it is written. Warns if it may be, or
+  // if only one of the entries has none. Entries that each have one have asked for their own
+  // copies.
+  void check() const;
 
  private:
   struct Users {
     std::set<std::string> kernels;
-    bool written = false;
+    std::set<std::string> without_module;
+    Access access = Access::read;
   };
   std::map<std::tuple<fs::path, Target, std::string>, Users> users_;  // by source, too
 };

@@ -6,6 +6,7 @@
 #include "build/compilers/compiler.hpp"
 #include "build/compilers/nvcc/input_cache.hpp"
 #include "build/compilers/nvcc/scrub.hpp"
+#include "build/compilers/nvcc/withheld.hpp"
 #include "build/compilers/tools.hpp"
 #include "build/manifest/flags.hpp"
 #include "common/system/jobs.hpp"
@@ -47,7 +48,9 @@ class Nvcc : public Compiler {
       : options_(context.options),
         manifest_folder_(context.manifest_folder),
         launcher_(options_.launcher.empty() ? "" : find_program(options_.launcher).value_or("")),
+        snapshot_(context.snapshot),
         toolchain_(context.options),
+        withheld_(options_, toolchain_),
         cache_(context.store, toolchain_, context.snapshot, context.outputs) {}
 
   std::string name() const override { return "CUDA " + toolchain_.release(); }
@@ -64,6 +67,7 @@ class Nvcc : public Compiler {
 
   Recipe recipe(const KernelSpec& kernel, const Sources& sources, const Target& target,
                 bool debug) const override {
+    withheld_.check_includes(sources, snapshot_);
     const std::vector<std::string>& flags = kernel.settings.flags;
     const bool device_debug = asks_for_device_debug(flags);
     if (device_debug && !debug) {
@@ -86,13 +90,11 @@ class Nvcc : public Compiler {
 
   bool batches_across_defines() const override { return false; }
 
-  SharedInputs inputs(const Recipe& recipe) override {
-    return std::make_shared<NvccInputs>(cache_.inputs(recipe), launcher_);
-  }
+  SharedInputs inputs(const Recipe& recipe) override { return checked(cache_.inputs(recipe)); }
 
   SharedInputs known_inputs(const Recipe& recipe) override {
     auto known = cache_.known_inputs(recipe);
-    return known ? std::make_shared<NvccInputs>(std::move(*known), launcher_) : nullptr;
+    return known ? checked(std::move(*known)) : nullptr;
   }
 
   std::map<std::string, std::string> describe_key(const Recipe& recipe,
@@ -168,6 +170,12 @@ class Nvcc : public Compiler {
   }
 
  private:
+  SharedInputs checked(InputCache::Inputs found) const {
+    auto inputs = std::make_shared<NvccInputs>(std::move(found), launcher_);
+    withheld_.check_reads(inputs->files());
+    return inputs;
+  }
+
   Translation translate_alone(const Recipe& recipe, const Instance& instance) const {
     uint64_t peak_memory = 0;
     return translate(toolchain_, recipe, {&instance, 1}, peak_memory);
@@ -202,7 +210,9 @@ class Nvcc : public Compiler {
   const ToolchainOptions& options_;
   fs::path manifest_folder_;
   std::string launcher_;
+  Snapshot& snapshot_;
   Toolchain toolchain_;
+  WithheldVariables withheld_;
   InputCache cache_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "build/binary/elf.hpp"
+#include "build/binary/ptx_interface.hpp"
 #include "build/compilers/nvcc/scrub.hpp"
 #include "build/compilers/tools.hpp"
 #include "common/system/text.hpp"
@@ -246,6 +247,7 @@ Artifact assemble(const Toolchain& toolchain, const Recipe& recipe, const PtxMod
       compiled.argument_types = kernels[i].argument_types;
       compiled.argument_fields = kernels[i].argument_fields;
     }
+    add_argument_flags(compiled, module);
     if (compiled.stack_bytes == 0) continue;
     if (!spilled) spilled = spill_bytes(toolchain, arguments, scratch.path());
     compiled.spill_bytes = *spilled;

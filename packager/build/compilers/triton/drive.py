@@ -19,6 +19,9 @@ from typing import Any
 from cubinet_observe import MANIFEST, Folders, Observer, Origin, digest_of_globals
 
 JSON_NAMES = {"true": True, "false": False, "null": None}
+# Triton's own variables that change the code.
+CODE_VARIABLES = {"TRITON_F32_DEFAULT", "TRITON_DEFAULT_FP_FUSION", "TRITON_LIBDEVICE_PATH"}
+CODE_VARIABLES |= {"TRITON_DEBUG", "PTXAS_OPTIONS", "DISABLE_PTXAS_OPT", "DISABLE_LLVM_OPT"}
 
 
 class Refusal(Exception):
@@ -57,12 +60,13 @@ def import_source(request: dict[str, Any]) -> tuple[ModuleType, Observer]:
 
 
 def refuse_withheld(observer: Observer, request: dict[str, Any]) -> None:
-    """The source would otherwise take its default, where the user has set a value."""
-    if names := ",".join(sorted(observer.own_variables & set(request["withheld"]))):
-        raise Refusal(
-            f"its source reads {names} from the environment, which the build does not pass on. "
-            f"Give --pass-env {names}, or unset that"
-        )
+    """The source or Triton would otherwise take its default, where the user has set a value."""
+    for reader, variables in ("its source", observer.own_variables), ("Triton", CODE_VARIABLES):
+        if names := ",".join(sorted(variables & set(request["withheld"]))):
+            raise Refusal(
+                f"{reader} reads {names} from the environment, which the build does not pass on. "
+                f"Give --pass-env {names}, or unset that"
+            )
 
 
 def files_read(observer: Observer) -> list[dict[str, Any]]:

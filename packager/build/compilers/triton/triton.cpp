@@ -86,8 +86,10 @@ Artifact artifact_of(const Recipe& recipe, const json& result, const fs::path& s
   Compiled kernel;
   try {
     kernel = describe_cubin(cubin).kernels.at(0);
-    kernel.ptx_version = PtxModule(ptx).version();
+    const PtxModule module(ptx);
+    kernel.ptx_version = module.version();
     add_launch_facts(kernel, result["metadata"], result["types"]);
+    add_argument_flags(kernel, module);
   } catch (const Error& error) {
     failed(error.what());
   }

@@ -70,6 +70,7 @@ void add_launch_facts(Compiled& kernel, const nlohmann::json& metadata,
     stop("its code and its signature have different arguments");
   kernel.hidden_arguments = hidden;
   sizes.resize(types.size());
+  if (!kernel.argument_flags.empty()) kernel.argument_flags.resize(types.size());
   for (const std::string& type : types) {
     const size_t colon = type.find(':');
     kernel.argument_types.push_back(cpp_type(type.substr(0, colon)));

@@ -60,7 +60,7 @@ class KernelInfo(Structure):
     _fields_ = _fields("""
         name:s implementation:s params:params param_count:z target:s symbol:s archive:s
         argument_sizes:p argument_count:z registers:u loaded:i read_seconds:d driver_seconds:d
-        argument_types:p""")
+        argument_types:p argument_flags:p""")
 
 
 class Queue(Structure):
