@@ -4,10 +4,11 @@ import ctypes
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
-from running import EXAMPLE, build
+from running import EXAMPLE, ROOT, build
 
 
 @pytest.fixture(scope="session")
@@ -16,6 +17,13 @@ def saxpy(tmp_path_factory):
     folder = tmp_path_factory.mktemp("saxpy")
     shutil.copytree(EXAMPLE, folder, dirs_exist_ok=True)
     return build(folder)
+
+
+@pytest.fixture(scope="session")
+def any_kernel(tmp_path_factory):
+    """An archive of kernels with shared state and many types of argument, and one of Triton's."""
+    manifest = ROOT / "tests/runtime/any_kernel/manifest.json"
+    return build(tmp_path_factory.mktemp("any"), "--python", sys.executable, manifest=manifest)
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import cubinet
 import numpy as np
 import pytest
-from running import ROOT, run
+from running import run
 
 new_capsule = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
@@ -78,6 +78,15 @@ def test_the_default_stream_is_given_its_dlpack_name(kernel, launches):
     x = Exported()
     kernel.launch(1, 1, 0.0, x, None, 0)
     assert (launches()[0]["stream"], x.stream) == (0, 1)
+
+
+def test_a_launch_without_a_tensor_takes_cupys_current_stream(kernel, launches, monkeypatch):
+    streams = SimpleNamespace(get_current_stream=lambda device: SimpleNamespace(ptr=0x70 + device))
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=streams, ndarray=()))
+    x = Exported()
+    kernel.launch(1, 1, 0.0, 0x1000, None, 0)
+    kernel.launch(1, 1, 0.0, x, None, 0)
+    assert [*(each["stream"] for each in launches()), x.stream] == [0x70] * 3
 
 
 def test_bytes_ctypes_none_and_negative_numbers(kernel, launches):
@@ -159,35 +168,85 @@ def test_a_wrong_type_launches_nothing(kernel, launches, arguments, message):
     assert launches() == []
 
 
-def test_without_types_the_sizes_decide(saxpy, launches, tmp_path):
-    run("cubinet", "extract", saxpy, "-o", tmp_path / "code")
-    run("cubinet", "import", tmp_path / "code", "-o", tmp_path / "plain.cubinet")
-    kernel = cubinet.KernelSet(tmp_path / "plain.cubinet").find("_Z5saxpyILi4EEvfPKfPfm")
-    kernel.launch(1, 1, 1, Exported(dtype=INT32), None, 1e300)
-    assert kernel.argument_types is None
-    assert launches()[0]["arguments"] == struct.pack("=iQQd", 1, 0x1000, 0, 1e300).hex()
+UNTYPED = """
+template <typename T, int N> struct Box { T values[N]; };
+enum Mode { fast = 1 };
+template <int N> __global__ void named(float a, const float* x, Box<int, (N > 1) + 1>, long n) {}
+__global__ void with_enum(Mode mode) {}
+extern "C" __global__ void plain(float a, float* y, int n, double b) {}
+"""
 
 
 @pytest.fixture(scope="module")
-def varied(tmp_path_factory, stand_in):
-    folder = tmp_path_factory.mktemp("varied")
-    tools = (
-        "--nvcc",
-        os.environ["CUBINET_NVCC"],
-        "--python",
-        sys.executable,
-        "--cache-dir",
-        folder / "cache",
+def imported(tmp_path_factory, stand_in):
+    """A function that finds a kernel among those imported from a cubin, or from it and its PTX."""
+    folder = tmp_path_factory.mktemp("imported")
+    source = folder / "k.cu"
+    source.write_text(
+        UNTYPED + "template __global__ void named<2>(float, const float*, Box<int, 2>, long);"
     )
-    run(
-        "cubinet",
-        "build",
-        ROOT / "tests/runtime/any_kernel/manifest.json",
-        "-o",
-        folder / "k.cubinet",
-        *tools,
-    )
-    return cubinet.KernelSet(folder / "k.cubinet")
+    for kind in "cubin", "ptx":
+        run(
+            os.environ["CUBINET_NVCC"],
+            f"-{kind}",
+            "-arch=sm_90",
+            source,
+            "-o",
+            folder / f"k.{kind}",
+        )
+        run("cubinet", "import", folder, "-o", folder / f"{kind}.cubinet")
+
+    def find(word, *, ptx):
+        archive = folder / ("ptx.cubinet" if ptx else "cubin.cubinet")
+        (name,) = {each.kernel for each in cubinet.inspect(archive) if word in each.kernel}
+        return cubinet.KernelSet(archive).find(name)
+
+    return find
+
+
+def test_imported_code_has_the_types_of_its_mangled_name(imported, launches):
+    kernel = imported("named", ptx=False)
+    kernel.launch(1, 1, 3, Exported(), bytes(8), 5)
+    assert launches()[0]["arguments"] == struct.pack("=fQQq", 3, 0x1000, 0, 5).hex()
+    with pytest.raises(TypeError, match="argument 4 .* takes long, and a float"):
+        kernel.launch(1, 1, 3, None, bytes(8), 5.0)
+    with pytest.raises(TypeError, match="argument 2 .* holds int32"):
+        kernel.launch(1, 1, 3, Exported(dtype=INT32), bytes(8), 5)
+
+
+def test_imported_code_has_the_kinds_of_number_that_its_ptx_declares(imported, launches):
+    kernel = imported("plain", ptx=True)
+    assert kernel.target == "sm_90"
+    kernel.launch(1, 1, 3, Exported(), 4, 5)
+    imported("with_enum", ptx=True).launch(1, 1, 1)
+    assert [each["arguments"] for each in launches()] == [
+        struct.pack("=fQid", 3, 0x1000, 4, 5).hex(),
+        struct.pack("=i", 1).hex(),
+    ]
+    for y, n in (None, 4.0), (2.0, 4):
+        with pytest.raises(TypeError, match="takes an integer.* and a float"):
+            kernel.launch(1, 1, 3, y, n, 5)
+
+
+def test_where_nothing_tells_a_type_a_number_must_bring_its_own(imported, launches):
+    kernel = imported("plain", ptx=False)
+    kernel.launch(1, 1, np.float32(3), Exported(), ctypes.c_int(4), np.float64(5))
+    kernel.launch(1, 1, 0, None, 0, 0)
+    assert [each["arguments"] for each in launches()] == [
+        struct.pack("=fQid", 3, 0x1000, 4, 5).hex(),
+        bytes(24).hex(),
+    ]
+    for number in 3, 3.0, True:
+        with pytest.raises(TypeError, match="argument 1 .* not its type.*ctypes.c_float"):
+            kernel.launch(1, 1, number, None, 0, 0)
+    with pytest.raises(ValueError, match="has 8 bytes, but the kernel takes 4"):
+        kernel.launch(1, 1, np.float64(3), None, 0, 0)
+    assert launches() == []
+
+
+@pytest.fixture(scope="module")
+def varied(any_kernel, stand_in):
+    return cubinet.KernelSet(any_kernel)
 
 
 def test_narrow_floats_enums_and_structs(varied, launches):

@@ -11,7 +11,7 @@ endif()
 
 add_library(cubinet_python MODULE
   python/errors.cpp python/object.cpp
-  torch/abi.cpp torch/library.cpp torch/tensor.cpp
+  torch/abi.cpp torch/gradients.cpp torch/library.cpp torch/tensor.cpp
   loader/arguments.cpp loader/dlpack.cpp loader/kernel.cpp loader/launch.cpp loader/set.cpp
   operators/checks.cpp operators/engine.cpp operators/gemm.cpp operators/layer.cpp
   operators/pack.cpp operators/steps.cpp

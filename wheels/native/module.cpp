@@ -13,6 +13,7 @@ namespace {
 
 void register_operators() {
   const Library library("cubinet");
+  define_gradient_probe(library);
   define_gemms(library);
   define_steps(library);
   define_layer(library);
@@ -26,11 +27,13 @@ PyMethodDef functions[] = {def<open_set>("open_set"),
                            def<preload_set>("preload_set"),
                            def<profile_set>("profile_set"),
                            def<describe_kernel>("describe_kernel"),
+                           def<demangle>("demangle"),
                            def<read_constant>("read_constant"),
                            def<find_variable>("find_variable"),
                            def<encode_tensor_map>("encode_tensor_map"),
                            def<new_launcher>("new_launcher"),
                            def<launch>("launch"),
+                           def<torch_stream_handle>("torch_stream"),
                            def<read_dlpack>("read_dlpack"),
                            def<set_locator>("set_locator"),
                            def<preload_operators>("preload_operators"),

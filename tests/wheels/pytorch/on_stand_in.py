@@ -6,6 +6,7 @@ import struct
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import cubinet
 import cubinet.torch as ops
@@ -165,8 +166,33 @@ def test_a_launch_reads_tensors_and_their_stream_without_python(saxpy):
     saxpy.launch(1, 32, 2, x, y, 8)
     sys.setprofile(None)
     (launch,) = take_launches()
-    assert (launch["stream"], called) == (STREAM, ["launch"])
+    assert (launch["stream"], called) == (STREAM, ["launch", "increment_version"])
     assert launch["arguments"] == struct.pack("=fQQQ", 2, x.data_ptr(), y.data_ptr(), 8).hex()
+
+
+def test_a_launch_without_a_tensor_takes_the_current_stream(saxpy, monkeypatch):
+    def stream():
+        saxpy.launch(1, 32, 2, 0x1000, 0x2000, 8)
+        return take_launches()[0]["stream"]
+
+    assert stream() == 0
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    assert stream() == STREAM
+    streams = SimpleNamespace(get_current_stream=lambda _: SimpleNamespace(ptr=0x70))
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=streams, ndarray=()))
+    with pytest.raises(ValueError, match="different current streams"):
+        stream()
+
+
+def test_autograd_counts_the_tensors_that_a_kernel_may_write(saxpy):
+    kernels = cubinet.KernelSet(os.environ["VARIED"])
+    x, y = on_gpu(16, dtype=FP32), on_gpu(16, dtype=FP32)
+    saxpy.launch(1, 32, 2, x, y, 8)
+    assert (x._version, y._version) == (0, 1)
+    kernels.find("row_sums").launch(1, None, y, x, 16, 2)  # neither pointer is const
+    assert (x._version, y._version) == (0, 2)
+    with torch.inference_mode():  # whose tensors have no version
+        saxpy.launch(1, 32, 2, x, on_gpu(16, dtype=FP32), 8)
 
 
 def test_a_tensor_map_brings_pytorchs_stream(saxpy):

@@ -170,6 +170,16 @@ def test_compiled_experts_are_refused_too(qwen):
         torch.compile(qwen, fullgraph=True, backend="eager")(*choices())
 
 
+def test_compiled_experts_are_refused_for_a_setting_that_only_their_class_reads(qwen):
+    class Scaled(type(qwen)):
+        def scaled(self, rows):
+            return rows * self.output_scale
+
+    qwen.__class__, qwen.output_scale = Scaled, 2.0
+    with pytest.raises(RuntimeError, match=r"does not know \(output_scale\)"):
+        torch.compile(qwen, fullgraph=True, backend="eager")(*choices())
+
+
 def test_a_whole_model_as_it_is_loaded(tmp_path):
     heads = {"num_attention_heads": 2, "num_key_value_heads": 2, "vocab_size": 32}
     config = transformers.Qwen3MoeConfig(**SIZES, **heads, num_hidden_layers=1)

@@ -1,8 +1,6 @@
 """Tracers, transforms and autograd see every call that they must."""
 
 import pickle
-import subprocess
-import sys
 
 import pytest
 
@@ -105,17 +103,31 @@ def test_backward_is_refused_whichever_input_needs_a_gradient(cpu_gemm, weight):
         ops.gemm(*arguments).sum().backward()
 
 
-def test_backward_is_refused_after_a_direct_call_too():
-    """In a process of its own, since pytest replaces the filters of warnings."""
-    code = """
-import torch, cubinet.torch
-a, b = (torch.ones(8, 8, dtype=torch.bfloat16, device="meta", requires_grad=True) for _ in "ab")
-result = torch.ops.cubinet.gemm(a, b)
-print("called")
-result.sum().backward()"""
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (1, "called\n")
-    assert "autograd kernel was not registered" in done.stderr
+@pytest.mark.filterwarnings("ignore")
+def test_a_direct_call_drops_no_gradient_under_tracers_and_transforms(cpu_gemm):
+    """test_bindings.py has the calls that reach the C++ kernels."""
+
+    def loss(weight):
+        return torch.ops.cubinet.gemm(weight.new_ones(3, 8), weight).sum() + weight.sum()
+
+    weight = torch.ones(5, 8, requires_grad=True)
+    for differentiate in (
+        lambda: torch.compile(loss, fullgraph=True, backend="aot_eager")(weight).backward(),
+        lambda: torch.func.grad(loss)(weight.detach()),
+    ):
+        with pytest.raises(RuntimeError, match="no autograd formula"):
+            differentiate()
+    with pytest.raises(NotImplementedError, match="forward mode"):
+        torch.func.jvp(loss, (weight.detach(),), (weight.detach(),))
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_every_operator_has_those_guards(name):
+    first, *rest = operands(name)
+    results = getattr(torch.ops.cubinet, name)(first.requires_grad_(), *rest)
+    results = results if isinstance(results, tuple) else [results]
+    with pytest.raises(RuntimeError, match="no autograd formula"):
+        sum(each.float().sum() for each in results).backward()
 
 
 def test_packed_experts_of_another_release_do_not_load(monkeypatch):

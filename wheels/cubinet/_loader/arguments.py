@@ -71,8 +71,25 @@ def ordinal_of(device: Device) -> int:
     return _unsigned("device", device, 31, expected)
 
 
+def _cupy_stream(device: int) -> int:
+    return int(sys.modules["cupy"].cuda.get_current_stream(device).ptr)
+
+
+def _current_stream(device: int) -> int:
+    """The stream that the caller has chosen in either library, without starting CUDA in PyTorch."""
+    uses_torch = "torch.cuda" in sys.modules and sys.modules["torch.cuda"].is_initialized()
+    of_torch = _native.torch_stream(device) if uses_torch else 0
+    of_cupy = _cupy_stream(device) if "cupy" in sys.modules else 0
+    if of_torch and of_cupy and of_torch != of_cupy:
+        raise ValueError(
+            "PyTorch and CuPy have different current streams, and no argument is a tensor of "
+            "either. Give `stream`."
+        )
+    return of_torch or of_cupy
+
+
 def stream_of(stream: Any, arguments: Sequence[object], device: int) -> int:
-    """The handle of `stream`, or of the current one of the first PyTorch or CuPy argument."""
+    """The handle of `stream`, or of the current one. The first tensor says of which library."""
     if stream is not None:
         if hasattr(stream, "__cuda_stream__"):
             stream = int(stream.__cuda_stream__()[1])
@@ -82,10 +99,10 @@ def stream_of(stream: Any, arguments: Sequence[object], device: int) -> int:
     value: Any
     for value in arguments:
         if isinstance(value, TorchMap) or (_is_from("torch", "Tensor", value) and value.is_cuda):
-            return int(sys.modules["torch"].cuda.current_stream(device).cuda_stream)
+            return _native.torch_stream(device)
         if isinstance(value, CupyMap) or _is_from("cupy", "ndarray", value):
-            return int(sys.modules["cupy"].cuda.get_current_stream(device).ptr)
-    return 0
+            return _cupy_stream(device)
+    return _current_stream(device)
 
 
 def memory_of(tensor: Any, device: int, stream: int) -> Memory:

@@ -8,7 +8,7 @@ from cubinet import _native
 from cubinet._loader import arguments as conversions
 from cubinet._loader.arguments import Extent
 from cubinet._loader.handles import Handle
-from cubinet._loader.parameters import parameter_of
+from cubinet._loader.parameters import parameters_of
 
 _MAPS_KEPT = 1024
 
@@ -42,8 +42,9 @@ class Kernel(Handle):
         self.params: dict[str, str] = dict(info["params"])
         self.argument_sizes: tuple[int, ...] = info["argument_sizes"]
         self.argument_types: tuple[str, ...] | None = info["argument_types"]
-        types = self.argument_types or [None] * len(self.argument_sizes)
-        parameters = list(map(parameter_of, types, self.argument_sizes))
+        parameters = parameters_of(
+            info["symbol"], self.argument_sizes, self.argument_types, info["argument_flags"]
+        )
         self._launcher = _native.new_launcher(kernel, self.name, device, parameters, conversions)
         self._maps: dict[object, bytes] = {}
 
@@ -97,8 +98,9 @@ class Kernel(Handle):
     def _encode_map(self, tensor: Any, box: Sequence[int], swizzle: int) -> bytes:
         # PyTorch's stream is not needed, since its tensors are read without DLPack.
         kind = conversions.map_type_for(tensor)
-        waiting = [] if kind is conversions.TorchMap else [tensor]
-        stream = conversions.stream_of(None, waiting, self.device)
+        stream = 0
+        if kind is not conversions.TorchMap:
+            stream = conversions.stream_of(None, [tensor], self.device)
         memory = conversions.memory_of(tensor, self.device, stream)
         if min(memory.strides, default=0) < 0 or (memory.strides and not any(memory.strides)):
             raise ValueError(

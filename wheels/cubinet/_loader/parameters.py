@@ -1,8 +1,14 @@
-"""Reads from a parameter's C++ type which Python values it takes."""
+"""Reads from a parameter's C++ type which Python values it takes.
+
+Imported code has no recorded types. Its mangled name then gives them, or else its PTX their kinds.
+"""
 
 import re
-from dataclasses import dataclass
-from enum import IntEnum
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum, IntFlag
+
+from cubinet import _native
 
 _INTEGER = re.compile(r"((un)?signed|signless|char|short|int|long|__int128|wchar_t|char\d+_t| )+")
 _FLOATS = {
@@ -40,21 +46,30 @@ class Kind(IntEnum):
     CLASS = 6
 
 
+class _Flag(IntFlag):
+    """cubinet_argument_flags."""
+
+    FLOAT = 1
+    INTEGER = 2
+    READ_ONLY = 4
+
+
 @dataclass(frozen=True)
 class Parameter:
     type: str
     size: int
     kind: Kind
     dtypes: tuple[str, ...] = ()  # a name that ends in "_" stands for all that start so
+    may_write: bool = False  # through a pointer
 
 
-def parameter_of(type_name: str | None, size: int) -> Parameter:
-    if type_name is None:
-        return Parameter("", size, Kind.UNKNOWN)
+def _typed(type_name: str, size: int) -> Parameter:
     bare = re.sub(r"\b(const|volatile)\b ?", "", type_name).replace(" *", "*")
     if re.search(r"[*&]", bare.rpartition(">")[2]) and "::*" not in bare:
         dtypes = _POINTEES.get("long" if bare.endswith("**") else bare[:-1], "")
-        return Parameter(type_name, size, Kind.POINTER, tuple(dtypes.split()))
+        pointee = re.sub(r"<.*>", "", type_name).rpartition("*")[0].rpartition("*")[2]
+        is_const = "const" in pointee.split()
+        return Parameter(type_name, size, Kind.POINTER, tuple(dtypes.split()), not is_const)
     if bare in _FLOATS:
         return Parameter(type_name, size, Kind.FLOAT, (_FLOATS[bare],))
     if bare == "bool":
@@ -63,3 +78,49 @@ def parameter_of(type_name: str | None, size: int) -> Parameter:
         signed = not bare.startswith(("enum ", "unsigned", "signless", "char"))
         return Parameter(type_name, size, Kind.SIGNED if signed else Kind.UNSIGNED)
     return Parameter(type_name, size, Kind.CLASS)
+
+
+def _types_in(symbol: str) -> list[str]:
+    """Those in the last parentheses of its demangled name, which a C function lacks."""
+    text = _native.demangle(symbol)
+    types: list[str] = []
+    parentheses, brackets, end = 0, 0, len(text) - 1
+    for at in reversed(range(len(text) if text.endswith(")") else 0)):
+        parentheses += (text[at] == ")") - (text[at] == "(")
+        if parentheses == 1:  # deeper down, < and > may be comparisons
+            brackets += (text[at] == ">") - (text[at] == "<")
+        if parentheses == 0 or (text[at], parentheses, brackets) == (",", 1, 0):
+            types.insert(0, text[at + 1 : end].strip())
+            end = at
+        if parentheses == 0:
+            break
+    return types
+
+
+def _untyped(spelt: str | None, size: int, flags: int) -> Parameter:
+    # A mangled name does not tell a struct from an enum or from a template's alias of a number.
+    if spelt and (parameter := _typed(spelt, size)).kind != Kind.CLASS:
+        return parameter
+    if flags & _Flag.FLOAT:
+        return _typed("float" if size == 4 else "double", size)
+    if flags & _Flag.INTEGER and size == 8:
+        return Parameter("an integer or a pointer", size, Kind.POINTER, may_write=True)
+    if flags & _Flag.INTEGER:
+        return Parameter("an integer", size, Kind.UNSIGNED)
+    return Parameter("", size, Kind.UNKNOWN, may_write=True)
+
+
+def parameters_of(
+    symbol: str, sizes: Sequence[int], types: Sequence[str] | None, flags: Sequence[int]
+) -> list[Parameter]:
+    flags = flags or [0] * len(sizes)
+    if types is None:
+        spelt: Sequence[str | None] = _types_in(symbol)
+        spelt = spelt if len(spelt) == len(sizes) else [None] * len(sizes)
+        parameters = list(map(_untyped, spelt, sizes, flags))
+    else:
+        parameters = list(map(_typed, types, sizes))
+    return [
+        replace(each, may_write=False) if own & _Flag.READ_ONLY else each
+        for each, own in zip(parameters, flags, strict=True)
+    ]

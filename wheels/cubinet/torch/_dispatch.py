@@ -1,11 +1,11 @@
 """Calls the operators that C++ registers, and keeps autograd from taking them for differentiable.
 
-For an operator with no derivative, PyTorch itself warns and drops the gradient. Refusing that
-inside the dispatcher would take a Python kernel, which costs more than the rest of a call. So the
-functions guard their results, and for direct calls the warning is made an error.
+For an operator with no derivative, PyTorch itself warns and drops the gradient. An autograd kernel
+in Python would cost more than the rest of a call. So the C++ kernels guard their own results, and
+Python kernels guard only the calls that reach those as plain tensors or not at all: the calls of
+tracers, of torch.func and on the meta device.
 """
 
-import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -21,7 +21,11 @@ from cubinet._loader.errors import Error
 
 _native.register_operators()
 operators = torch.ops.cubinet
-warnings.filterwarnings("error", r"cubinet::\S+ an autograd kernel was not registered")
+_library = torch.library.Library("cubinet", "FRAGMENT")
+_NAMES = ["gemm", "gemm_fp8", "grouped_gemm", "grouped_gemm_fp8", "quantize_fp8"]
+_NAMES += ["moe", "moe_route", "moe_permute", "moe_combine"]
+# The dispatch keys of those calls. Each is handled before or in place of autograd.
+_GUARDED_KEYS = "PythonTLSSnapshot", "FuncTorchDynamicLayerFrontMode", "AutogradMeta"
 
 
 def _copy(result: Tensor) -> Tensor:
@@ -41,6 +45,15 @@ _no_gradient.register_fake(lambda result: torch.empty_like(result))
 _no_gradient.register_autograd(_refuse_backward)
 
 
+def _mark(result: Tensor) -> None:
+    if result.grad_fn is not None:
+        result.grad_fn.register_prehook(_refuse_backward)
+
+
+_library.define("_refuse_backward(Tensor result) -> ()")
+_library.impl("_refuse_backward", _mark, "CompositeImplicitAutograd")
+
+
 def _guarded(result: Any) -> Any:
     if isinstance(result, Tensor) and result.requires_grad:
         return operators._no_gradient.default(result)
@@ -54,6 +67,23 @@ def _refuse_tangents(arguments: tuple[object, ...]) -> None:
                 "cubinet's operators have no gradients, in forward mode either. "
                 "Detach their inputs, or use PyTorch's own operators."
             )
+
+
+def _guarding(kernel: Any) -> Callable[..., Any]:
+    def guard(keys: object, *arguments: Any) -> Any:
+        _refuse_tangents(arguments)
+        results = kernel.call_boxed(keys, *arguments)
+        for result in results if isinstance(results, tuple) else [results]:
+            _mark(result)
+        return results
+
+    return guard
+
+
+for _name in _NAMES:
+    for _key in _GUARDED_KEYS:
+        _kernel = torch.library.get_kernel(f"cubinet::{_name}", _key)
+        _library.impl(_name, _guarding(_kernel), _key, with_keyset=True)
 
 
 def _restored(error: RuntimeError) -> Exception:

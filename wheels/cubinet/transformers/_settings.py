@@ -55,11 +55,20 @@ _DEFAULTS = _unknown_defaults()
 _READ = frozenset(inspect.unwrap(stock.grouped_mm_experts_forward).__code__.co_names)
 
 
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _names_used_by(kind: type) -> tuple[str, ...]:
+    """The attributes that the methods of a class of experts, or transformers, may set or read."""
+    own = [each for each in kind.__mro__ if not issubclass(torch.nn.Module, each)]
+    members = [member for each in own for member in vars(each).values()]
+    methods = [inspect.unwrap(each) for each in members if inspect.isfunction(each)]
+    return tuple(sorted(_READ.union(*(method.__code__.co_names for method in methods))))
+
+
 def _unknown_settings(experts: Any, own: set[str]) -> list[str]:
     attributes: Iterable[str] = experts.__dict__
     if torch.compiler.is_dynamo_compiling():
-        # It cannot list a module's attributes, but it can ask for those that transformers reads.
-        attributes = [name for name in _READ if name in experts.__dict__]
+        # It cannot list a module's attributes, but it can ask for those that any code uses.
+        attributes = [name for name in _names_used_by(type(experts)) if name in experts.__dict__]
     held = {*attributes, *experts._parameters, *experts._buffers, *experts._modules}
     unknown = []
     for name in (held - _KNOWN - own) | set(_DEFAULTS):

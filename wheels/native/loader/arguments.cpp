@@ -45,6 +45,7 @@ Parameter::Parameter(PyObject* described)
     : type_(read_attribute<std::string>(described, "type")),
       size_(read_attribute<size_t>(described, "size")),
       kind_(Kind(read_attribute<int>(described, "kind"))),
+      may_write_(read_attribute<bool>(described, "may_write")),
       dtypes_(read_attribute<std::vector<std::string>>(described, "dtypes")) {}
 
 bool Parameter::write_builtin(PyObject* value, std::byte* out) const {
@@ -57,12 +58,16 @@ bool Parameter::write_builtin(PyObject* value, std::byte* out) const {
     if (kind_ == Kind::structure || (kind_ == Kind::pointer && PyBool_Check(value))) {
       refuse_type(type_name_of(value));
     }
+    // Zero has the same bytes in every type, and no float of C++ has one byte.
+    if (any && size_ > 1 && FromPython<bool>::read(value)) refuse_guess(value);
     kind_ == Kind::real ? write_real(value, out) : write_int(value, out);
   } else if (PyBytes_Check(value)) {
     const std::string_view bytes = view_of_bytes(value);
     write_bytes(bytes.data(), bytes.size(), out);
   } else if (PyFloat_Check(value)) {
-    if (!any && kind_ != Kind::real) refuse_type("float");
+    if (any && !PyFloat_CheckExact(value)) return false;
+    if (any) refuse_guess(value);
+    if (kind_ != Kind::real) refuse_type("float");
     write_real(value, out);
   } else {
     return false;
@@ -151,12 +156,10 @@ void Parameter::write_real(PyObject* value, std::byte* out) const {
     const auto narrow = static_cast<float>(number);
     fits = std::isinf(narrow) == std::isinf(number);
     std::memcpy(out, &narrow, size_);
-  } else if (kind_ == Kind::real) {
+  } else {
     const auto narrow = round_to_16_bits(number, dtypes_.at(0) == "bfloat16" ? 7 : 10);
     fits = narrow.has_value();
     if (fits) write_bytes(&*narrow, sizeof *narrow, out);
-  } else {
-    refuse("a float fills 4 or 8 bytes, not ", size_, ". Pass its bytes.");
   }
   if (!fits) refuse(str_of(value), " is too large for a float of ", size_, " bytes");
 }
@@ -164,6 +167,14 @@ void Parameter::write_real(PyObject* value, std::byte* out) const {
 void Parameter::write_bytes(const void* bytes, size_t size, std::byte* out) const {
   if (size != size_) refuse("it has ", size, " bytes, but the kernel takes ", size_);
   std::memcpy(out, bytes, size);
+}
+
+void Parameter::refuse_guess(PyObject* value) const {
+  const char* example = size_ == 4   ? "ctypes.c_int or ctypes.c_float"
+                        : size_ == 8 ? "ctypes.c_int64, ctypes.c_double or ctypes.c_void_p"
+                                     : "a NumPy or ctypes value of that size";
+  throw WrongType(message("the archive says that it has ", size_, " bytes, but not its type. Pass ",
+                          str_of(value), " with the kernel's type, such as ", example, "."));
 }
 
 void Parameter::refuse_type(const std::string& given) const {

@@ -12,8 +12,8 @@ namespace cubinet::native {
 
 // One parameter of a kernel, as cubinet._loader.parameters reads it from its C++ type.
 //
-// A value converts as it would in C++, except that none is cut to fit. Where the archive has no
-// types, the parameter's size settles the width of an int or a float. Each `write` fills `size()`
+// A value converts as it would in C++, except that none is cut to fit. If nothing tells the
+// parameter's type, a number has to bring its own. Each `write` fills `size()`
 // bytes, or throws an error that does not yet say which argument it is about.
 class Parameter {
  public:
@@ -23,9 +23,11 @@ class Parameter {
   explicit Parameter(PyObject* described);
   size_t size() const { return size_; }
   bool takes_numbers() const { return kind_ != Kind::unknown && kind_ != Kind::structure; }
-  void require_pointer() const;  // throws unless it can take a tensor
+  bool may_write() const { return may_write_; }  // through a pointer that it is given
+  void require_pointer() const;                  // throws unless it can take a tensor
 
-  // Returns false unless the value is None, an int, a float or bytes.
+  // Returns false unless the value is None, an int, a float or bytes. It also leaves a NumPy float
+  // to `write_buffer`, if the parameter's type is unknown.
   bool write_builtin(PyObject* value, std::byte* out) const;
   void write_tensor(const Memory& tensor, std::byte* out) const;
   void write_buffer(PyObject* value, std::byte* out) const;
@@ -34,11 +36,13 @@ class Parameter {
   void write_int(PyObject* value, std::byte* out) const;
   void write_real(PyObject* value, std::byte* out) const;
   void write_bytes(const void* bytes, size_t size, std::byte* out) const;
+  [[noreturn]] void refuse_guess(PyObject* value) const;
   [[noreturn]] void refuse_type(const std::string& given) const;
 
   std::string type_;
   size_t size_;
   Kind kind_;
+  bool may_write_;
   // Of a real, its own. Of a pointer, those of the tensors that it takes; none means any. A name
   // that ends in "_" stands for all that start so.
   std::vector<std::string> dtypes_;

@@ -95,11 +95,14 @@ const TorchExchange& torch_exchange() {
 
 }  // namespace
 
+bool is_torch_tensor(PyObject* object) {
+  PyTypeObject* type = torch_exchange().tensor_type;
+  return type != nullptr && PyObject_TypeCheck(object, type);
+}
+
 std::optional<Memory> read_torch_tensor(PyObject* object, int device) {
   const TorchExchange& torch = torch_exchange();
-  if (torch.functions == nullptr || !PyObject_TypeCheck(object, torch.tensor_type)) {
-    return std::nullopt;
-  }
+  if (torch.functions == nullptr || !is_torch_tensor(object)) return std::nullopt;
   DlTensor tensor{};
   if (torch.functions->describe(object, &tensor) != 0) {
     PyErr_Clear();

@@ -16,6 +16,8 @@ struct Memory {
   std::string_view dtype;  // as PyTorch names it
 };
 
+bool is_torch_tensor(PyObject* object);
+
 // Describes a PyTorch tensor that is on this CUDA device, through DLPack's C exchange interface,
 // which runs no Python. It gives nothing for any other object, for a rare dtype, and for a PyTorch
 // that lacks that interface.

@@ -1,6 +1,10 @@
 #include "loader/kernel.hpp"
 
+#include <cxxabi.h>
+
 #include <algorithm>
+#include <cstdlib>
+#include <memory>
 
 namespace cubinet::native {
 
@@ -16,15 +20,26 @@ Object describe_kernel(const SharedKernel& kernel) {
   const auto info = kernel.use([](Kernel handle) { return handle.info(); });
   const size_t count = info.argument_count;
   const bool typed = info.argument_types != nullptr || count == 0;
+  const size_t flagged = info.argument_flags == nullptr ? 0 : count;
   const auto new_int = [](uint32_t size) { return to_python(size); };
   return new_dict({{"name", new_str(info.name)},
                    {"implementation", new_str(info.implementation)},
                    {"params", new_params(info.params, info.param_count)},
                    {"target", new_str(info.target)},
                    {"archive", new_str(info.archive)},
+                   {"symbol", new_str(info.symbol)},
+                   {"argument_flags", new_tuple(info.argument_flags, flagged, new_int)},
                    {"argument_sizes", new_tuple(info.argument_sizes, count, new_int)},
                    {"argument_types", typed ? new_tuple(info.argument_types, count, new_str)
                                             : Object::borrow(Py_None)}});
+}
+
+std::string demangle(const std::string& symbol) {
+  // Any other name could be taken for a type, as "f" is for float.
+  if (!symbol.starts_with("_Z")) return symbol;
+  const std::unique_ptr<char, decltype(&std::free)> text(
+      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), &std::free);
+  return text ? text.get() : symbol;
 }
 
 int64_t read_constant(const SharedKernel& kernel, const std::string& name) {

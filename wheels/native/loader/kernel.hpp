@@ -37,6 +37,8 @@ class SharedKernel {
 Object new_params(const cubinet_param* params, size_t count);
 
 Object describe_kernel(const SharedKernel& kernel);
+// A C++ symbol as its source spells it, and any other as it is.
+std::string demangle(const std::string& symbol);
 int64_t read_constant(const SharedKernel& kernel, const std::string& name);
 Object find_variable(const SharedKernel& kernel, const std::string& name);
 

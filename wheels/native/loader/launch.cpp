@@ -42,7 +42,7 @@ std::optional<void*> default_stream(const Launcher& launcher, PyObject* argument
                           read_torch_tensor(value, launcher.device);
     return of_torch ? torch_stream(launcher.device) : std::nullopt;
   }
-  return nullptr;
+  return std::nullopt;
 }
 
 void* read_stream(const Launcher& launcher, PyObject* stream, PyObject* arguments) {
@@ -78,6 +78,22 @@ void write_argument(const Launcher& launcher, const Parameter& parameter, PyObje
     return;
   }
   parameter.write_buffer(value, out);
+}
+
+// Tells autograd of the tensors that the kernel may write. If it has saved one, `backward` raises.
+void count_writes(const Launcher& launcher, PyObject* arguments) {
+  Object written;
+  for (size_t i = 0; i < launcher.parameters.size(); ++i) {
+    PyObject* value = PyTuple_GetItem(arguments, i);
+    if (!launcher.parameters[i].may_write() || !is_torch_tensor(value)) continue;
+    if (!written) written = Object::steal(PyList_New(0));
+    if (PyList_Append(written.get(), value) != 0) throw PythonError();
+  }
+  if (!written) return;
+  static PyObject* increment = nullptr;  // guarded by the GIL
+  if (increment == nullptr)
+    increment = import_module("torch.autograd.graph").attribute("increment_version").release();
+  Object::steal(PyObject_CallFunctionObjArgs(increment, written.get(), nullptr));
 }
 
 // Throws the error that is being handled again, and says which argument it is about.
@@ -146,6 +162,11 @@ void launch(const Launcher& launcher, PyObject* grid, PyObject* block, PyObject*
     cubinet::check(
         cubinet_launch(kernel.handle(), &config, pointers.data(), launcher.sizes.data(), count));
   });
+  count_writes(launcher, arguments);
+}
+
+uintptr_t torch_stream_handle(int device) {
+  return reinterpret_cast<uintptr_t>(current_torch_stream(device));
 }
 
 }  // namespace cubinet::native

@@ -35,4 +35,7 @@ std::unique_ptr<Launcher> new_launcher(PyObject* kernel, const std::string& name
 void launch(const Launcher& launcher, PyObject* grid, PyObject* block, PyObject* arguments,
             PyObject* stream, PyObject* cluster, PyObject* shared_memory, bool dependent);
 
+// As torch.cuda.current_stream(device).cuda_stream, which takes longer than a launch.
+uintptr_t torch_stream_handle(int device);
+
 }  // namespace cubinet::native

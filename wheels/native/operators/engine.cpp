@@ -57,14 +57,8 @@ cubinet_queue default_queue(int device) {
 }
 
 cubinet_queue current_queue(int device) {
-  const std::optional<void*> stream = torch_stream(device);
-  if (!stream) {
-    throw Error(CUBINET_NO_DEVICE,
-                message("PyTorch has no stream on cuda:", device, ". Check that it was built for ",
-                        "CUDA, and that torch.cuda.device_count() includes that GPU."));
-  }
   cubinet_queue queue = default_queue(device);
-  queue.stream = *stream;
+  queue.stream = current_torch_stream(device);
   queue.max_sms = max_sms;
   queue.flags = overlap ? 0 : CUBINET_NO_OVERLAP;
   return queue;

@@ -30,6 +30,9 @@ TorchAbi resolve_all() {
   resolve(abi.init_impl, "aoti_torch_library_init_impl");
   resolve(abi.define, "aoti_torch_library_def");
   resolve(abi.implement, "torch_library_impl");
+  resolve(abi.call, "torch_call_dispatcher");
+  resolve(abi.is_grad_enabled, "aoti_torch_grad_mode_is_enabled");
+  resolve(abi.copy_handle, "aoti_torch_new_tensor_handle");
   resolve(abi.is_defined, "aoti_torch_is_defined");
   resolve(abi.is_contiguous, "aoti_torch_is_contiguous");
   resolve(abi.get_data, "aoti_torch_get_data_ptr");
@@ -76,6 +79,13 @@ std::optional<void*> torch_stream(int device) {
   void* stream = nullptr;
   if (get == nullptr || get(device, &stream) != 0) return std::nullopt;
   return stream;
+}
+
+void* current_torch_stream(int device) {
+  if (const std::optional<void*> stream = torch_stream(device)) return *stream;
+  throw Error(CUBINET_NO_DEVICE,
+              message("PyTorch has no stream on cuda:", device, ". Check that it was built for ",
+                      "CUDA, and that torch.cuda.device_count() includes that GPU."));
 }
 
 }  // namespace cubinet::native

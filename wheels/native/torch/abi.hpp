@@ -30,6 +30,10 @@ struct TorchAbi {
   Status (*define)(LibraryHandle*, const char* schema);
   Status (*implement)(LibraryHandle*, const char* name, BoxedKernel, uint64_t version);
 
+  Status (*call)(const char* name, const char* overload, Boxed* stack, uint64_t version);
+  bool (*is_grad_enabled)();
+
+  Status (*copy_handle)(TensorHandle*, TensorHandle**);
   Status (*is_defined)(TensorHandle*, bool*);
   Status (*is_contiguous)(TensorHandle*, bool*);
   Status (*get_data)(TensorHandle*, void**);
@@ -72,5 +76,7 @@ int32_t torch_constant(const char* function);
 
 // This thread's stream on a device. There is none if PyTorch has no CUDA, or cannot start it.
 std::optional<void*> torch_stream(int device);
+// The same, but it throws if there is none.
+void* current_torch_stream(int device);
 
 }  // namespace cubinet::native

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "torch/abi.hpp"
+#include "torch/gradients.hpp"
 #include "torch/tensor.hpp"
 
 namespace cubinet::native {
@@ -47,13 +48,17 @@ void box(std::tuple<Results...>&& results, Boxed* stack) {
 
 template <typename Result, typename... Parameters>
 void call_from_torch(Result (*function)(Parameters...), Boxed* stack) {
-  const auto call = [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-    return function(unbox(stack[kIndex], std::type_identity<std::remove_cvref_t<Parameters>>())...);
-  };
+  const auto arguments = [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+    return std::tuple<std::remove_cvref_t<Parameters>...>(
+        unbox(stack[kIndex], std::type_identity<std::remove_cvref_t<Parameters>>())...);
+  }
+  (std::index_sequence_for<Parameters...>());
   if constexpr (std::is_void_v<Result>) {
-    call(std::index_sequence_for<Parameters...>());
+    std::apply(function, arguments);
   } else {
-    box(call(std::index_sequence_for<Parameters...>()), stack);
+    Result result = std::apply(function, arguments);
+    if (torch_abi().is_grad_enabled()) std::make_from_tuple<GradientGuard>(arguments).guard(result);
+    box(std::move(result), stack);
   }
 }
 
@@ -71,6 +76,11 @@ class Library {
   template <auto kFunction>
   void define(const std::string& schema) const {
     add(schema, kernel<kFunction>, {any_device_});
+  }
+
+  // For a kernel that takes its values off the stack itself, and does not throw.
+  void define_boxed(const std::string& schema, BoxedKernel boxed) const {
+    add(schema, boxed, {any_device_});
   }
 
   // For an operator with no fake implementation. torch.compile then leaves it out of its graphs.

@@ -63,6 +63,7 @@ class Tensor {
     return std::equal(shape_.begin(), shape_.end(), other.begin(), other.end());
   }
 
+  TensorHandle* handle() const { return handle_.get(); }
   TensorHandle* release() { return handle_.release(); }
 
  private:
