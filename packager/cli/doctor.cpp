@@ -112,13 +112,13 @@ bool check_recording(Checks& checks, const std::string& file, const DoctorOption
   }
   for (const Skipped& each : fit.skipped) {
     checks.run(fmt::format("{}: {}", file, fmt::join(each.jits, ", ")),
-               fit.parts.empty() ? Weight::problem : Weight::note, [&]() -> std::string {
+               fit.is_useful() ? Weight::note : Weight::problem, [&]() -> std::string {
                  stop(
                      "{}. Record on a machine like this one, or name another Python with --python.",
                      each.reason);
                });
   }
-  return !fit.parts.empty();
+  return fit.is_useful();
 }
 
 // Returns whether any of them is a recording that can be replayed here.

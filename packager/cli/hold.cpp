@@ -34,6 +34,7 @@ int hold_caches(const ReplayingOptions& options) {
               {"entries", Json::object()},
               {"skipped", Json::array()}};
   for (const FittingPart& part : replay->fit().parts) {
+    if (part.part->jit == kBytecodeJit) continue;
     Json& entries = answer["entries"];
     const std::string& jit = label_of(*part.part);
     entries[jit] = entries.value(jit, 0) +

@@ -95,7 +95,8 @@ int pack_recording(Replay& replay, const RecordOptions& options, const Packing& 
   if (base) add_base(read_contents(base), replay.installation(), contents);
   contents.name = std::move(set.name);
   contents.version = std::move(set.version);
-  const bool is_unchanged = compiled == 0 && is_update;
+  const bool is_unchanged =
+      compiled == 0 && is_update && contents.cache_entries.size() == base->cache_entries().size();
   if (!is_unchanged && ((base && base->is_signed()) || is_signed_archive(output))) {
     warn(
         fmt::format("the signature of {} is dropped, since it does not hold for the new {}. Sign "

@@ -98,7 +98,11 @@ Json diff_recordings(const Contents& before, const Contents& after) {
   for (const int i : {0, 1}) {
     const Contents& contents = i == 0 ? before : after;
     for (const CacheEntry& entry : contents.cache_entries) {
-      pairs[{name_of(contents.parts[entry.part]), entry.identity()}][i] = side_of(contents, entry);
+      const Part& part = contents.parts[entry.part];
+      // The thousands of modules' bytecode count as one entry.
+      Side& side = pairs[{name_of(part), part.jit == kBytecodeJit ? "" : entry.identity()}][i];
+      const Side more = side_of(contents, entry);
+      side = {&entry, side.size + more.size, Hasher().add(side.digest).add(more.digest).finish()};
     }
   }
   Json diff{{"added", Json::array()}, {"removed", Json::array()}, {"changed", Json::array()}};

@@ -29,6 +29,7 @@ ReplayOptions replay_options(const ReplayingOptions& options) {
   wanted.timeout = std::chrono::seconds(options.timeout);
   if (!options.learn.empty()) wanted.learns_into = Address(options.learn).identity();
   wanted.allows_absent = options.allow_cold || wanted.learns_into;
+  wanted.explains = options.explain;
   return wanted;
 }
 
@@ -49,7 +50,7 @@ std::unique_ptr<Replay> start_replay(const ReplayingOptions& options, const char
   const CacheLimit limit;
   const ReplayOptions wanted = replay_options(options);
   auto replay = std::make_unique<Replay>(wanted);
-  if (!wanted.allows_absent && replay->fit().parts.empty()) {
+  if (!wanted.allows_absent && !replay->fit().is_useful()) {
     std::string reasons;
     for (const Skipped& skipped : replay->fit().skipped) reasons += "\n  " + skipped.text();
     if (reasons.empty())

@@ -30,7 +30,8 @@ struct ReplayingOptions {
   bool strict = false;
   bool allow_cold = false;
   int timeout = 30;
-  std::string learn;  // only `run` declares it
+  std::string learn;  // only `run` declares this and the next
+  bool explain = false;
   CommandOptions command;
 
   void declare(OptionList& list) {

@@ -20,6 +20,7 @@ struct RunOptions {
     list.add("--learn", replaying.learn, "Add what is compiled to this folder or s3:// prefix");
     list.add("--misses", misses, "Write what was used and compiled to this file, as JSON");
     list.add("--metrics", metrics, "Write the counts to this file, for Prometheus");
+    list.add("--explain", replaying.explain, "Show where the time of the start went");
     add_force(list, force);
   }
 };
@@ -43,13 +44,14 @@ RunReportOptions report_options(const RunOptions& options) {
     }
   };
   return {replaying.strict, claim(options.misses, kMissesOutput),
-          claim(options.metrics, kMetricsOutput)};
+          claim(options.metrics, kMetricsOutput), replaying.explain};
 }
 
 // All that is in place before the command starts.
 struct PreparedRun {
   explicit PreparedRun(const RunOptions& options) {
     const ReplayingOptions& replaying = options.replaying;
+    const double began = Timeline::now();
     RunReportOptions reporting = report_options(options);
     replay = start_replay(replaying, "give --allow-cold");
     for (const Skipped& skipped : replay->fit().surprises()) warn(skipped.text());
@@ -59,6 +61,8 @@ struct PreparedRun {
                            std::chrono::seconds(replaying.timeout));
     }
     report.emplace(*replay, reporting);
+    replay->events().timeline().begin(began, "cubinet", "fill the caches");
+    replay->events().timeline().begin(Timeline::now(), "cubinet", "");
   }
 
   std::unique_ptr<Replay> replay;

@@ -21,9 +21,9 @@ milliseconds RunReport::update() {
   if (!collect(false)) return milliseconds(60'000);
   const auto pause =
       std::chrono::ceil<milliseconds>(200 * (std::chrono::steady_clock::now() - start));
-  // Other nodes wait for what is learned.
-  return std::clamp(pause, milliseconds(1000),
-                    milliseconds(options_.learner != nullptr ? 10'000 : 600'000));
+  // Other nodes wait for what is learned, and a user for the timeline.
+  const int longest = options_.explains ? 2'000 : options_.learner != nullptr ? 10'000 : 600'000;
+  return std::clamp(pause, milliseconds(1000), milliseconds(longest));
 }
 
 bool RunReport::finish() {
@@ -48,6 +48,7 @@ bool RunReport::collect(bool has_ended) {
       misses_.push_back(std::move(miss));
       has_news = true;
     }
+    explain(has_ended);
     if (options_.learner != nullptr) {
       options_.learner->update(findings);
       if (has_ended) options_.learner->finish();
@@ -58,6 +59,13 @@ bool RunReport::collect(bool has_ended) {
     warn(error.what());
     return false;
   }
+}
+
+void RunReport::explain(bool has_ended) {
+  const Timeline& timeline = replay_.events().timeline();
+  if (!options_.explains || !(has_ended || timeline.is_complete())) return;
+  options_.explains = false;
+  for (const std::string& line : timeline.lines()) say(line);
 }
 
 void RunReport::write_files(bool has_ended) const {

@@ -16,6 +16,7 @@ struct RunReportOptions {
   bool strict = false;
   std::optional<Output> misses;   // JSON
   std::optional<Output> metrics;  // Prometheus's text format
+  bool explains = false;          // whether to show the start's timeline
   Learner* learner = nullptr;     // which is given all that the command writes
 };
 
@@ -31,6 +32,7 @@ class RunReport {
  private:
   // Returns whether it could.
   bool collect(bool has_ended);
+  void explain(bool has_ended);
   void write_files(bool has_ended) const;
   Json counts() const;
   Json recordings() const;

@@ -43,7 +43,7 @@ void keep_used(Contents& contents, const std::vector<std::string>& reports) {
   };
   std::set<std::string> jits;
   for (const CacheEntry& entry : contents.cache_entries) {
-    if (is_used(entry)) jits.insert(jit_of(entry));
+    if (is_used(entry)) jits.insert({jit_of(entry), kBytecodeJit});
   }
   keep_recorded(contents, [&](const CacheEntry& entry) {
     return entry.kind == kData ? jits.contains(jit_of(entry)) : is_used(entry);

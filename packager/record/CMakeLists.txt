@@ -12,10 +12,10 @@ add_custom_command(OUTPUT embedded.cpp
   DEPENDS embed.cmake cubinet_watcher ${agent_sources} VERBATIM)
 
 add_library(cubinet_record STATIC
-  capture.cpp events.cpp fit.cpp gpu_model.cpp home.cpp installation.cpp migration.cpp misses.cpp
-  origin.cpp python.cpp replay.cpp requirements.cpp scan.cpp secrets.cpp supply.cpp tools.cpp
-  usage.cpp wording.cpp
-  distributions.cpp fleet/address.cpp fleet/checkpoint.cpp fleet/learner.cpp fleet/mirror.cpp fleet/sources.cpp
+  capture.cpp distributions.cpp events.cpp fit.cpp gpu_model.cpp home.cpp installation.cpp
+  migration.cpp misses.cpp origin.cpp python.cpp replay.cpp requirements.cpp scan.cpp secrets.cpp
+  supply.cpp timeline.cpp tools.cpp usage.cpp wording.cpp
+  fleet/address.cpp fleet/checkpoint.cpp fleet/learner.cpp fleet/mirror.cpp fleet/sources.cpp
   fleet/storage.cpp
   jits/deep_gemm.cpp jits/humming.cpp jits/ninja.cpp jits/table.cpp jits/torch_compile.cpp
   jits/triton.cpp ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)

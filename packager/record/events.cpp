@@ -104,6 +104,10 @@ std::optional<Work> EventLog::take(const Words& fields) {
   if (is("bound", 2)) observations_.bound.emplace(fields[1], fields[2]);
   if (is("python", 2)) observations_.python.emplace(fields[1], fields[2]);
   if (is("warning", 1)) warn(fields[1]);
+  if (is("phase", 3))
+    timeline_.begin(std::strtod(fields[1].c_str(), nullptr), fields[2], fields[3]);
+  if (is("listening", 1)) timeline_.listen(std::strtod(fields[1].c_str(), nullptr));
+  if (is("note", 1)) timeline_.note(fields[1]);
   return std::nullopt;
 }
 

@@ -8,6 +8,9 @@
 //   bound JIT REASON                   a key holds a path of this machine
 //   python PATH SEARCH_PATH            a package is not where cubinet expected it
 //   warning TEXT
+//   phase TIME PROCESS LABEL           these three are for the timeline
+//   listening TIME
+//   note TEXT
 //
 // The first line, "policy WORD...", is cubinet's own. It tells a nested replay what this one
 // ensures.
@@ -18,6 +21,7 @@
 #include <vector>
 
 #include "common/system/files.hpp"
+#include "record/timeline.hpp"
 
 namespace cubinet {
 
@@ -53,6 +57,7 @@ class EventLog {
   // Reads the new events, shows the warnings, and returns the work. None is given twice.
   std::vector<Work> read();
   const Observations& observations() const { return observations_; }
+  Timeline& timeline() { return timeline_; }
 
  private:
   std::optional<Work> take(const std::vector<std::string>& fields);
@@ -66,6 +71,7 @@ class EventLog {
   std::set<std::string> seen_;
   std::map<std::string, std::string> keepers_;  // by a command line's arguments
   Observations observations_;
+  Timeline timeline_;
 };
 
 // The policy of the replay that this process runs under, if its caches are on this machine.

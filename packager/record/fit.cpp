@@ -53,8 +53,12 @@ std::string misfit(const Part& part, Installation& installation) {
   return fmt::format("{}", fmt::join(differences, "; "));
 }
 
+bool Fit::is_useful() const {
+  return std::ranges::any_of(parts, [](auto& each) { return each.part->jit != kBytecodeJit; });
+}
+
 std::vector<Skipped> Fit::surprises() const {
-  if (parts.empty()) return skipped;
+  if (!is_useful()) return skipped;
   std::set<std::string> served;
   for (const FittingPart& each : parts) served.insert(label_of(*each.part));
   std::vector<Skipped> surprises;

@@ -36,6 +36,8 @@ struct Fit {
 
   std::vector<std::shared_ptr<const CacheFolder>> copies;  // of the sources, held against eviction
 
+  // Whether any kernels fit. Bytecode alone does not spare a server its compiles.
+  bool is_useful() const;
   // What is worth a warning. A fleet's recording also has parts for its other kinds of machine.
   std::vector<Skipped> surprises() const;
 };

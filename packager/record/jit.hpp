@@ -42,6 +42,9 @@ inline constexpr const char* kData = "data";
 // The kind of a file that is not recorded: a lock, work in progress, or a fact of one machine.
 inline constexpr const char* kLocal = "";
 
+// Python, as the compiler of its bytecode. A recording that has no other part is of no use.
+inline constexpr const char* kBytecodeJit = "python";
+
 struct Jit {
   std::string name;
   std::string variable;  // which points it at its cache

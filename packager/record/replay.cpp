@@ -114,7 +114,8 @@ void Replay::prepare(const ReplayOptions& options) {
     environment_[jit.variable] = cache;
     if (jit.configure != nullptr) jit.configure(environment_, installation_);
   }
-  install_tools(root, jits_, fit_, {!is_shared, options.mode == ReplayMode::record}, installation_,
+  install_tools(root, jits_, fit_,
+                {!is_shared, options.mode == ReplayMode::record, options.explains}, installation_,
                 environment_);
   scanner_.emplace(jits_, root, *supply_, is_shared, installation_);
 }

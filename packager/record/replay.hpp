@@ -24,6 +24,7 @@ struct ReplayOptions {
   std::chrono::seconds timeout{};     // for fetching from one source
   std::optional<Digest> learns_into;  // the identity of a store
   bool allows_absent = false;  // whether a path may lead to a recording that has not been made yet
+  bool explains = false;       // whether the agent times the command's phases
 };
 
 // Whether this process runs under a replay that ensures all that `options` ask for.

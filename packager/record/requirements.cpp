@@ -11,7 +11,8 @@ bool depends_on_gpu_model(const Jit& jit, const CacheEntry& entry) {
 }
 
 bool is_installed(const Jit& jit, Installation& installation) {
-  return jit.requirements.empty() || !installation.folder(jit.requirements[0]).empty();
+  return jit.requirements.empty() || jit.name == kBytecodeJit ||
+         !installation.folder(jit.requirements[0]).empty();
 }
 
 std::vector<Requirement> requirements_for(const Jit& jit, Binding binding,

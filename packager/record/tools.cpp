@@ -229,6 +229,8 @@ void install_tools(const fs::path& root, const std::vector<Jit>& jits, const Fit
   }
   if (lacks_compiler || (!real_program("c++") && !real_program("g++")))
     settings += "lacks\tcompiler\n";
+  if (options.is_recording) settings += "record\n";
+  if (options.explains) settings += "explain\n";
   layout.files["settings"] = settings;
 
   const fs::path folder = layout.publish(root);

@@ -18,6 +18,7 @@ void add_new_answers(const std::vector<Answer>& from, std::vector<Answer>& into)
 struct ToolOptions {
   bool watches_compilers = false;
   bool is_recording = false;
+  bool explains = false;
 };
 
 // Writes the tools into a folder of `root` that is named by their content, and adds the variables

@@ -25,7 +25,8 @@ constexpr int kQuickLevel = 9;
 // the quick level they would take more room than nvcc gave them.
 constexpr uint64_t kLargeFile = 1 << 20;
 constexpr int kLargeFileLevel = 16;
-// Recordings repeat themselves so much that the best level is several times as quick on them.
+// Recordings repeat themselves so much that the best level is several times as quick on them,
+// except on Python's bytecode.
 constexpr uint64_t kLargeRecording = 256 << 20;
 
 std::vector<Entry> sorted_entries(const std::vector<Entry>& entries) {
@@ -148,13 +149,15 @@ void place_recorded(const Contents& contents, Layout& layout) {
   std::map<Digest, uint32_t> placed;
   uint64_t filled = 0;
   for (const auto& [group, blobs] : groups) {
+    const int level = total > kLargeRecording || group.second == ".pyc" ? kQuickLevel : kBestLevel;
     for (uint32_t* blob : blobs) {
       const Module& module = contents.modules[*blob];
       const auto [slot, added] = placed.try_emplace(module.digest, layout.blobs.size());
       *blob = slot->second;
       if (!added) continue;
-      if (placed.size() == 1 || filled + module.size > kRecordedBlockBytes) {
-        layout.blocks.push_back({{}, {}, total > kLargeRecording ? kQuickLevel : kBestLevel, true});
+      if (placed.size() == 1 || filled + module.size > kRecordedBlockBytes ||
+          layout.blocks.back().level != level) {
+        layout.blocks.push_back({{}, {}, level, true});
         filled = 0;
       }
       append(module, filled, layout);

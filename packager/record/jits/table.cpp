@@ -133,6 +133,19 @@ Jit jax_jit() {
 // What the driver compiles from PTX, and what NVRTC compiles. Their keys hold their versions.
 Jit driver_jit() { return {"driver", "CUDA_CACHE_PATH", {}, {{"/index", kData}, {"*", "kernel"}}}; }
 
+// The agent names each file by its source, so none can be stale. The requirements only keep a
+// machine from fetching the bytecode of releases that it does not have.
+Jit bytecode_jit() {
+  const Describe describe = [](Finding& finding, Installation&) {
+    finding.entry.kernel = "bytecode";
+    return true;
+  };
+  return {kBytecodeJit,
+          "CUBINET_BYTECODE_CACHE",
+          {kPython, "torch", "vllm", "sglang"},
+          {{"*.pyc", kData, describe}}};
+}
+
 std::vector<Jit> make_table() {
   // DeepGEMM comes before SGLang, which is given its cache.
   std::vector<Jit> jits{
@@ -153,7 +166,8 @@ std::vector<Jit> make_table() {
       tilus_jit(),
       cute_dsl_jit(),
       jax_jit(),
-      driver_jit()};
+      driver_jit(),
+      bytecode_jit()};
   for (Jit& jit : jits) {
     jit.rules = with_common_rules(
         jit.rules, {"*/tmp/*", "*/tmp.*/*", "*/.staging*/*", "*/locks/*", "*/__pycache__/*"});

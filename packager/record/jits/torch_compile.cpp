@@ -189,7 +189,8 @@ Jit vllm_jit() {
                           {"/torch_compile_cache/*/artifact_*", "graph", describe_graph},
                           {"/flashinfer_autotune_cache/*", "tuning"},
                           {"/modelinfos/*", kData},
-                          {"/startup_plan/*", kData}};
+                          {"/startup_plan/*", kData},
+                          {"/graph_plans/*", kData}};
   for (Rule& rule : inductor_rules()) rules.push_back(std::move(rule));
   return {.name = "vllm",
           .variable = "VLLM_CACHE_ROOT",

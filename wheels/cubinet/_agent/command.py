@@ -16,6 +16,8 @@ class Settings:
         self.packages: dict[str, tuple[str, list[str]]] = {}
         # Whether a script stands in for a compiler that the recording machine had.
         self.lacks_compiler = False
+        self.is_recording = False
+        self.explains = False
         try:
             with open(f"{tools}/settings", "rb") as file:
                 lines = [os.fsdecode(line).split("\t") for line in file.read().splitlines()]
@@ -25,6 +27,8 @@ class Settings:
             if kind == "package":
                 self.packages[fields[0]] = fields[1], fields[2:]
             self.lacks_compiler |= kind == "lacks"
+            self.is_recording |= kind == "record"
+            self.explains |= kind == "explain"
 
 
 _settings: dict[str, Settings] = {}

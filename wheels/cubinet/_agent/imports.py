@@ -11,16 +11,33 @@ from .command import cache_root, report, settings
 # Every Python process of the command imports this file, and `typing` takes long to import.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
+
+
+class Hook:
+    """A function of the agent that is given a module once that has been imported."""
+
+    def __init__(self, module: str, place: str, fail: Callable[[Hook, Exception], None]) -> None:
+        """`place` is "file:function". `fail` is told if the function raises."""
+        self.module, self._fail = module, fail
+        self._file, self.function = place.split(":")
+
+    def apply(self, module: ModuleType) -> None:
+        try:
+            getattr(importlib.import_module(f".{self._file}", __package__), self.function)(module)
+        except Exception as error:
+            self._fail(self, error)
 
 
 class ImportWatcher:
     """A finder that finds nothing itself. It asks the other finders, and watches what they find."""
 
-    def __init__(self, hooks: dict[str, str]) -> None:
-        self._hooks = hooks
+    def __init__(self, hooks: list[Hook]) -> None:
+        self._hooks: dict[str, list[Hook]] = {}
+        for hook in hooks:
+            self._hooks.setdefault(hook.module, []).append(hook)
         self._asking: set[str] = set()
 
     def find_spec(
@@ -36,29 +53,19 @@ class ImportWatcher:
             self._asking.discard(name)
         if spec is None or not hasattr(spec.loader, "exec_module"):
             return spec
-        if name not in self._hooks:
+        if name in settings().packages:
             _check_location(name, os.path.dirname(spec.origin or ""))
+        if name not in self._hooks:
             return spec
         execute = spec.loader.exec_module  # type: ignore[union-attr]
 
         def execute_and_hook(module: ModuleType) -> None:
             execute(module)
-            if module.__name__ == name:
-                self.apply(name, module)
+            for hook in self._hooks[name] if module.__name__ == name else ():
+                hook.apply(module)
 
         spec.loader.exec_module = execute_and_hook  # type: ignore[method-assign, union-attr]
         return spec
-
-    def apply(self, name: str, module: ModuleType) -> None:
-        file, function = self._hooks[name].split(":")
-        try:
-            getattr(importlib.import_module(f".{file}", __package__), function)(module)
-        except Exception as error:
-            report(
-                "warning",
-                f"this release of {name} is not what cubinet expects ({error}), so its hook"
-                f" {function} is off. Work there may be done again, or go unseen. Upgrade cubinet.",
-            )
 
 
 def _releases_beside(folder: str) -> set[str]:

@@ -20,7 +20,8 @@ from pathlib import Path
 from typing import Any
 
 from .command import jit_of, settings
-from .files import digest, file_digest, publish
+from .digests import digest, file_digest
+from .files import publish
 from .ninja_first_stamp import matches_first_stamp
 
 STAMP = "cubinet-stamp.json"

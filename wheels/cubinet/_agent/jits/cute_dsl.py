@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from ..command import report
-from ..files import digest, file_digest, portable, publish
+from ..digests import digest, file_digest
+from ..files import portable, publish
 from ..patching import Function, around
 
 

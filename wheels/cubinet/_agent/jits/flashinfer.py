@@ -9,7 +9,8 @@ from importlib import metadata
 from types import SimpleNamespace
 from typing import Any
 
-from ..files import digest, portable
+from ..digests import digest
+from ..files import portable
 from ..patching import Function, around
 
 

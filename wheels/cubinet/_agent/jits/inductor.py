@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ..command import jit_of, report
-from ..files import digest, is_installed, publish
+from ..digests import digest
+from ..files import is_installed, publish
 from ..patching import Function, around
 
 _BUILT_IN = "aten", "prims", "inductor", "c10d", "_c10d_functional"

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..command import jit_of, report
-from ..files import digest, portable
+from ..digests import digest
+from ..files import portable
 from ..patching import Function, around
 
 

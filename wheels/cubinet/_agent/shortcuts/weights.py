@@ -1,0 +1,125 @@
+"""Speeds up vLLM's default loader, which copies each tensor to the GPU from a mapped file.
+
+That copy takes a page fault every few pages, and passes through the driver's small buffer. Here
+threads run ahead of the loader, and copy the tensors to pinned memory. The loader gets the same
+tensors in the same order, and on the CPU as before.
+"""
+
+import ctypes
+import os
+import weakref
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import torch
+
+from ..patching import Function, around
+from . import explain
+
+Named = tuple[str, torch.Tensor]
+
+_BUFFER = 32 << 20
+_THREADS = 6
+_AHEAD = 2 * _THREADS  # batches
+_SMALL = 64 << 10  # a smaller tensor is not worth a copy
+_MADV_POPULATE_READ = 22
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+_madvise = ctypes.CDLL(None).madvise
+_madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+
+def _batches(tensors: Iterable[Named]) -> Iterator[list[Named]]:
+    """Each fits in a buffer, unless it is a single tensor."""
+    batch: list[Named] = []
+    size = 0
+    for named in tensors:
+        if batch and size + named[1].nbytes > _BUFFER:
+            yield batch
+            batch, size = [], 0
+        batch.append(named)
+        size += named[1].nbytes
+    yield batch
+
+
+def _is_worth_it(tensor: torch.Tensor) -> bool:
+    is_plain = type(tensor) is torch.Tensor and tensor.is_cpu and tensor.is_contiguous()
+    return is_plain and tensor.nbytes >= _SMALL and tensor.nbytes % 16 == 0
+
+
+def _read(spans: list[list[int]], target: int | None) -> None:
+    """Maps the spans' pages, and copies them to `target` one after the other."""
+    for start, end in spans:
+        _madvise(start - start % _PAGE, end - start + start % _PAGE, _MADV_POPULATE_READ)
+        if target is not None:
+            ctypes.memmove(target, start, end - start)
+            target += end - start
+
+
+class _Stager:
+    def __init__(self, pool: ThreadPoolExecutor, copies: bool) -> None:
+        self._pool, self._copies = pool, copies
+        self._buffers: weakref.WeakSet[Any] = weakref.WeakSet()
+
+    def begin(self, batch: list[Named]) -> tuple[list[Named], torch.Tensor | None, Future[None]]:
+        spans: list[list[int]] = []
+        for tensor in filter(_is_worth_it, (tensor for _, tensor in batch)):
+            if not spans or spans[-1][1] != tensor.data_ptr():
+                spans.append([tensor.data_ptr()] * 2)
+            spans[-1][1] += tensor.nbytes
+        size = sum(end - start for start, end in spans)
+        buffer = None
+        # A model may keep the tensors that it is given, and must not pin a whole checkpoint so.
+        if self._copies and 0 < size <= _BUFFER and len(self._buffers) < 2 * _AHEAD:
+            buffer = torch.empty(_BUFFER, dtype=torch.uint8, device="cpu", pin_memory=True)
+            self._buffers.add(buffer.untyped_storage())
+        target = None if buffer is None else buffer.data_ptr()
+        return batch, buffer, self._pool.submit(_read, spans, target)
+
+
+def _finish(batch: list[Named], buffer: torch.Tensor | None, read: Future[None]) -> Iterator[Named]:
+    read.result()
+    at = 0
+    for name, tensor in batch:
+        if buffer is None or not _is_worth_it(tensor):
+            yield name, tensor
+        else:
+            yield name, buffer[at : at + tensor.nbytes].view(tensor.dtype).view(tensor.shape)
+            at += tensor.nbytes
+
+
+def staged(tensors: Iterable[Named], copies: bool) -> Iterator[Named]:
+    """Without `copies`, the threads only take the page faults."""
+    begun: deque[tuple[list[Named], torch.Tensor | None, Future[None]]] = deque()
+    with ThreadPoolExecutor(_THREADS) as pool:
+        stager = _Stager(pool, copies)
+        for batch in _batches(tensors):
+            begun.append(stager.begin(batch))
+            if len(begun) > _AHEAD:
+                yield from _finish(*begun.popleft())
+        while begun:
+            yield from _finish(*begun.popleft())
+
+
+def stage_weights(weight_utils: Any) -> None:
+    @around(weight_utils, "safetensors_weights_iterator")
+    def iterate(
+        original: Function,
+        hf_weights_files: list[str],
+        use_tqdm_on_load: bool,
+        safetensors_load_strategy: str | None = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        tensors = original(
+            hf_weights_files, use_tqdm_on_load, safetensors_load_strategy, *args, **kwargs
+        )
+        if safetensors_load_strategy is not None:
+            explain("weights", "not used, because the command names a strategy for loading")
+        elif torch.distributed.is_initialized() and torch.distributed.get_world_size() > 1:
+            explain("weights", "not used, because each rank reads only its part")
+        elif torch.cuda.is_initialized():
+            explain("weights", "copies the weights through pinned memory")
+            return staged(tensors, os.environ.get("TRY_COPIES") != "0")
+        return tensors
