@@ -6,7 +6,8 @@ the work folder, so the stages may be run one at a time:
   record   starts cold under `cubinet record`; run again, it adds to the recording
   prime    starts the stock server, which fills its own caches
   warm     starts the stock server again
-  replay   starts from the recording alone
+  eager    starts the stock server with no CUDA graphs, as a yardstick for the results
+  replay   starts from the recording alone, with no bytecode of Python's
   wheel    starts the plain command, with the recording's wheel installed
   learn    starts cold, and learns into the store
   fleet    starts from the store alone
@@ -18,6 +19,7 @@ to the server.
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -32,21 +34,39 @@ from compiler_count import CompilerCount
 
 sys.path += [str(Path(__file__).parents[2] / each) for each in ("bench/serving", "tests/support")]
 from elsewhere import Elsewhere  # noqa: E402
-from servers import Node, Server, at_home, model_folder  # noqa: E402
+from first_minute import first_minute  # noqa: E402
+from servers import Node, Scores, Server, at_home, distances, model_folder  # noqa: E402
 
 # The framework, the model and the parallelism.
 SCENARIOS = {
     "vllm": ("vllm", "fp8-48", ""),
     "vllm-four-layers": ("vllm", "fp8-4", ""),
-    "vllm-two-ranks": ("vllm", "fp8-4", "tensor"),
+    "vllm-dense": ("vllm", "dense", ""),
+    "vllm-two-ranks": ("vllm", "dense", "tensor"),
     "vllm-linear-attention": ("vllm", "linear-attention", ""),
     "sglang": ("sglang", "fp8-4", ""),
 }
+_NOISE = 0.005  # what log-probabilities may differ by, if no eager start gives a yardstick
 CUBINET = [sys.executable, "-m", "cubinet"]
+
+
+def drop_from_file_cache(folders: list[Path]) -> None:
+    os.sync()
+    for file in (file for folder in folders for file in folder.rglob("*") if file.is_file()):
+        with file.open("rb") as opened:
+            os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def distance(run: dict[str, Any], cold: dict[str, Any], key: str = "scores") -> float:
+    """The mean difference of the log-probabilities, in the prompts or after them."""
+    if key not in run or "scores" not in cold:
+        return float("inf")
+    return max(distances([Scores(*x) for x in run[key]], [Scores(*x) for x in cold["scores"]]))
 
 
 class Trial:
     def __init__(self, given: argparse.Namespace, more: list[str]) -> None:
+        self.given = given
         self.framework, model, self.parallelism = SCENARIOS[given.scenario]
         self.model, self.more = model_folder(given.work, model), more
         if model == "linear-attention":  # each of vLLM's 1,024 sequences needs a state there
@@ -60,8 +80,12 @@ class Trial:
 
     def _start(self, stage: str, home: Path, wrap: Callable[[Node, int], Node]) -> None:
         label = f"{stage}-{len(self.results(stage))}"
-        server = Server(self.framework, self.model, self.more, at_home(home), self.parallelism)
+        settings = self.more, at_home(home), self.parallelism, self.given.whole_gpu
+        server = Server(self.framework, self.model, *settings)
         result: dict[str, Any] = {}
+        if self.given.empty_file_cache:
+            sites = [Path(path) for path in sys.path if any(Path(path).glob("*.dist-info"))]
+            drop_from_file_cache([self.model, self.archive.parent, self.stock_home, *sites])
         began = time.perf_counter()
         server.launch(self.folder / label, wrap)
         count = CompilerCount([process.pid for process in server.processes])
@@ -71,14 +95,18 @@ class Trial:
             result["seconds"] = round(time.perf_counter() - began, 1)
             server.wait_until_it_answers("health")
             result["scores"] = server.scores()
+            if self.given.first_minute and label in ("warm-0", "replay-0"):
+                result |= first_minute(server, waits=stage == "replay")
         except (OSError, RuntimeError) as error:
             result["error"] = str(error)
         finally:
             result["statuses"] = server.stop()
         result |= {"compilers": count.finish(), "misses": server.log().count("cubinet: miss:")}
+        for tokens in re.findall(r"KV cache size: ([\d,]+) tokens", server.log())[-1:]:
+            result["KV cache"] = tokens
         (self.folder / f"{label}.json").write_text(json.dumps(result))
-        result.pop("scores", None)
-        print(self.folder.name, label, result, flush=True)
+        shown = {key: value for key, value in result.items() if "scores" not in key}
+        print(self.folder.name, label, shown, flush=True)
 
     def results(self, stage: str) -> list[dict[str, Any]]:
         files = sorted(self.folder.glob(f"{stage}-*.json"))
@@ -102,14 +130,22 @@ class Trial:
     def warm(self) -> None:
         self._start("warm", self.stock_home, lambda node, _: node)
 
+    def eager(self) -> None:
+        self._start(
+            "eager",
+            self.stock_home,
+            lambda node, _: Node([*node.words, "--enforce-eager"], node.variables),
+        )
+
     def _elsewhere(self, words: list[str], variables: dict[str, str]) -> Node:
         disk = self.folder / f"m{time.monotonic_ns() % 10**9}"
         machine = Elsewhere(disk, [self.home])
-        return Node(machine.command(words), machine.environment(variables))
+        no_bytecode = {"PYTHONPYCACHEPREFIX": str(machine.temporary)}
+        return Node(machine.command(words), machine.environment(variables) | no_bytecode)
 
     def replay(self) -> None:
         def wrap(node: Node, rank: int) -> Node:
-            run = [*CUBINET, "run", f"{self.folder}/{rank}.cubinet", "--strict", "--"]
+            run = [*CUBINET, "run", f"{self.folder}/{rank}.cubinet", "--strict", "--explain", "--"]
             return self._elsewhere(run + node.words, node.variables)
 
         self._start("replay", self.home, wrap)
@@ -145,17 +181,27 @@ class Trial:
         cold = colds[0]
         if self.archive.exists():
             print(f"\n{self.folder.name}: the recording has {self.archive.stat().st_size} bytes")
-        print("| Start | First token | Each | Compilers | Misses | The cold scores |")
+        print("| Start | First token | Each | Compilers | Misses | From the cold scores |")
         is_right = True
-        for stage in "record", "learn", "warm", "replay", "wheel", "fleet":
+        allowed = max((distance(run, cold) for run in self.results("eager")), default=_NOISE)
+        for stage in "record", "learn", "warm", "eager", "replay", "wheel", "fleet":
             if not (runs := self.results(stage)):
                 continue
             times = [run.get("seconds", float("nan")) for run in runs]
             compilers, misses = (max(run[key] for run in runs) for key in ("compilers", "misses"))
-            same = "scores" in cold and all(run.get("scores") == cold["scores"] for run in runs)
-            cells = stage, f"{statistics.median(times)} s", times, compilers, misses, same
+            far = max(distance(run, cold) for run in runs)
+            cells = stage, f"{statistics.median(times)} s", times, compilers, misses, f"{far:.4f}"
             print("|", " | ".join(map(str, cells)), "|")
-            is_right &= stage in ("record", "learn", "warm") or (same and compilers == misses == 0)
+            if stage in ("replay", "wheel", "fleet"):
+                is_right &= far <= allowed and compilers == misses == 0
+        pair = [run for stage in ("warm", "replay") for run in self.results(stage)[:1]]
+        if len(pair) == 2 and all("batches" in run for run in pair):
+            warm, replay = pair
+            delay = max(map(float.__sub__, replay["batches"], warm["batches"]))
+            ratios = [f"{a / b:.2f}" for a, b in zip(replay["speeds"], warm["speeds"], strict=True)]
+            print(f"In the first minute, a batch took at most {delay:.2f} s longer than warm.")
+            print(f"Then the speeds were {', '.join(ratios)} of warm, and the scores", end=" ")
+            print(f"{distance(replay, cold, 'late scores'):.4f} from the cold ones.")
         return is_right
 
 
@@ -165,6 +211,9 @@ def main() -> None:
     parser.add_argument("scenario", choices=SCENARIOS)
     parser.add_argument("work", type=Path, help="a short absolute path, such as /tmp/start")
     parser.add_argument("--stages", nargs="+", default=["record+prime", *["warm+replay"] * 3])
+    parser.add_argument("--whole-gpu", action="store_true", help="let vLLM size its KV cache")
+    parser.add_argument("--first-minute", action="store_true", help="watch vLLM serve, once")
+    parser.add_argument("--empty-file-cache", action="store_true", help="before each start")
     parser.add_argument("--recorder", help="another cubinet command, such as an earlier release")
     parser.add_argument("--store", help="a folder or an s3:// prefix. Default: in the work folder")
     words = sys.argv[1:] + ["--"]

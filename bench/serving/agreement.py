@@ -8,12 +8,11 @@ in the work folder are not started again.
 import argparse
 import json
 import re
-import statistics
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from servers import Scores, Server, at_home, model_folder
+from servers import Scores, Server, at_home, distances, model_folder
 
 # Each format's two stock back ends, as arguments. The first is the default where that can start
 # with no network, which vLLM's BF16 experts cannot.
@@ -80,17 +79,6 @@ def serve(framework: str, run: Run, work: Path) -> None:
     if moves := len(re.findall(r"Rearranged experts +in", server.log())):
         notes.append(f"experts rearranged {moves} times")
     result.write_text(json.dumps({"scores": scores, "notes": "; ".join(notes)}))
-
-
-def distances(ours: list[Scores], theirs: list[Scores]) -> tuple[float, float]:
-    """The mean difference over the prompts, and over generated tokens until the two texts part."""
-    given, new = [], []
-    for a, b in zip(ours, theirs, strict=True):
-        given += [abs(x - y) for x, y in zip(a.prompt, b.prompt, strict=True)]
-        for step, (x, y) in enumerate(zip(a.generated, b.generated, strict=True)):
-            if a.tokens[:step] == b.tokens[:step]:
-                new.append(abs(x - y))
-    return statistics.fmean(given), statistics.fmean(new)
 
 
 def report(folder: Path, runs: list[Run]) -> None:

@@ -1,7 +1,7 @@
 """Writes models of seeded noise as real checkpoints: safetensors files and a tokenizer.
 
 Usage: model_files.py NAME FOLDER
-NAME is linear-attention, or a format and a number of layers, such as fp8-48.
+NAME is dense, linear-attention, or a format and a number of layers, such as fp8-48.
 """
 
 import itertools
@@ -37,16 +37,22 @@ def write_moe(folder: Path, form: str, layers: int) -> None:
     (folder / "model.safetensors.index.json").write_text(json.dumps(index))
 
 
-def write_linear_attention(folder: Path) -> None:
-    """Qwen3.5's dense architecture: three layers of gated delta net, and one of full attention."""
+def write_dense(folder: Path, name: str) -> None:
+    """Qwen3-4B, or three layers of Qwen3.5's gated delta net and one of full attention."""
     import torch
-    from transformers import Qwen3_5ForCausalLM, Qwen3_5TextConfig
+    from transformers import AutoModelForCausalLM, Qwen3_5TextConfig, Qwen3Config
 
+    common = {"vocab_size": VOCABULARY, "max_position_embeddings": 4096}
+    if name == "dense":
+        sizes = {"hidden_size": 2560, "intermediate_size": 9728, "num_key_value_heads": 8}
+        config = Qwen3Config(num_hidden_layers=36, tie_word_embeddings=True, **sizes, **common)
+    else:
+        sizes = {"hidden_size": 2048, "intermediate_size": 6144}
+        config = Qwen3_5TextConfig(num_hidden_layers=4, **sizes, **common)
     torch.manual_seed(0)
-    sizes = {"hidden_size": 2048, "intermediate_size": 6144, "vocab_size": VOCABULARY}
     with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
-        model = Qwen3_5ForCausalLM(Qwen3_5TextConfig(num_hidden_layers=4, **sizes))
-    model.to(torch.bfloat16).save_pretrained(folder)
+        model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    model.save_pretrained(folder)
 
 
 def write_tokenizer(folder: Path) -> None:
@@ -65,8 +71,8 @@ def write_tokenizer(folder: Path) -> None:
 def write(name: str, folder: Path) -> None:
     if (folder / "tokenizer_config.json").exists():
         return
-    if name == "linear-attention":
-        write_linear_attention(folder)
+    if name in ("dense", "linear-attention"):
+        write_dense(folder, name)
     else:
         form, _, layers = name.rpartition("-")
         write_moe(folder, form, int(layers))

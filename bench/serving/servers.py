@@ -7,6 +7,7 @@ import random
 import shutil
 import signal
 import socket
+import statistics
 import subprocess
 import sys
 import time
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 PROMPT_LENGTHS = 16, 2, 77, 500, 2000
+_SMALL_CACHE = "--gpu-memory-utilization=0.02", f"--kv-cache-memory-bytes={1 << 30}"
 # NCCL lets two ranks share a GPU only if it takes them for two hosts. These need one host.
 _NO_FAST_SUMS = "--disable-custom-all-reduce", "-cc.pass_config.fuse_allreduce_rms=false"
 _TWO_HOSTS = {
@@ -38,6 +40,17 @@ class Scores(NamedTuple):
     prompt: list[float]
     generated: list[float]
     tokens: list[int]
+
+
+def distances(ours: list[Scores], theirs: list[Scores]) -> tuple[float, float]:
+    """The mean difference over the prompts, and over generated tokens until the two texts part."""
+    given, new = [], []
+    for a, b in zip(ours, theirs, strict=True):
+        given += [abs(x - y) for x, y in zip(a.prompt, b.prompt, strict=True)]
+        for step, (x, y) in enumerate(zip(a.generated, b.generated, strict=True)):
+            if a.tokens[:step] == b.tokens[:step]:
+                new.append(abs(x - y))
+    return statistics.fmean(given), statistics.fmean(new)
 
 
 def model_folder(work: Path, name: str) -> Path:
@@ -86,8 +99,12 @@ class Server:
         more: Sequence[str],
         variables: dict[str, str],
         parallelism: str = "",
+        whole_gpu: bool = False,
     ) -> None:
-        """With `parallelism`, which is "tensor" or "data", vLLM has two ranks."""
+        """With `parallelism`, which is "tensor" or "data", vLLM has two ranks.
+
+        With `whole_gpu`, it has no setting but its address.
+        """
         self._framework, self._port = framework, _free_port()
         self.processes: list[subprocess.Popen[bytes]] = []
         self._logs: list[Path] = []
@@ -99,8 +116,7 @@ class Server:
         else:
             script = shutil.which("vllm")
             words = [sys.executable, *([script] if script else ["-m", "vllm.entrypoints.cli.main"])]
-            words += ["serve", str(model), "--max-model-len=4096", "--gpu-memory-utilization=0.02"]
-            words += [f"--kv-cache-memory-bytes={1 << 30}", *more]
+            words += ["serve", str(model), *(() if whole_gpu else _SMALL_CACHE), *more]
         self._nodes = [Node([*words, *address], variables)]
         if parallelism:
             self._nodes = [
@@ -165,7 +181,7 @@ class Server:
         body = {"prompt": prompt, "max_tokens": tokens, **sampling}
         return json.loads(self._request("v1/completions", body | more))
 
-    def _score(self, prompt: list[int]) -> Scores:
+    def score(self, prompt: list[int]) -> Scores:
         if self._framework == "sglang":
             found = self.generate(prompt, 16, return_logprob=True, logprob_start_len=0)["meta_info"]
             given, new = found["input_token_logprobs"][1:], found["output_token_logprobs"]
@@ -178,4 +194,4 @@ class Server:
 
     def scores(self, seed: int = 0) -> list[Scores]:
         """One request at a time, because the batches of concurrent ones depend on timing."""
-        return [self._score(prompt) for prompt in prompts(PROMPT_LENGTHS, seed)]
+        return [self.score(prompt) for prompt in prompts(PROMPT_LENGTHS, seed)]

@@ -32,6 +32,7 @@ class Machine:
         self.caches = home / ".cache/cubinet/recordings"
         self.archive = home.parent / "r.cubinet"
         self.env = {"HOME": str(home), "TMPDIR": str(home / "tmp"), "PATH": "/usr/bin:/bin"}
+        self.env["CUBINET_DISABLE"] = "bytecode"  # PyTorch's would add seconds to each test
 
     def start(self, *words, env=None, prefix=(), **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.home} | options

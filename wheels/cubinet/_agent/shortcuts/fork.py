@@ -16,7 +16,6 @@ from ..patching import Function, around
 from . import explain
 
 _METHOD = "VLLM_WORKER_MULTIPROC_METHOD"
-_CUDA_ERROR_NOT_INITIALIZED = 3
 _may_choose = False  # whether the method is only the command's default
 
 
@@ -54,8 +53,7 @@ def _has_started_cuda() -> bool:
         driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
     except OSError:
         return False
-    status: int = driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int()))
-    return status != _CUDA_ERROR_NOT_INITIALIZED
+    return not driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int()))  # which fails until then
 
 
 def _objection(config: Any) -> str:

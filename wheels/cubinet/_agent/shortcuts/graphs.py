@@ -28,7 +28,7 @@ from ..patching import Function
 Graph = Any  # vLLM's BatchExecutionDescriptor
 
 # These run other work between two steps, or keep state that a capture might disturb.
-_FEATURES = {
+_FEATURES: dict[str, Function] = {
     "LoRA": lambda config: config.lora_config,
     "speculative decoding": lambda config: config.speculative_config,
     "a KV connector": lambda config: config.kv_transfer_config,
