@@ -23,3 +23,15 @@ def test_a_recordings_wheel_serves_the_plain_command(machines, framework, scenar
     subprocess.run([sys.executable, BENCHMARK, scenario, machines.folder, *stages], check=True)
     listing = machines.here("ls", "--json", machines.folder / scenario / "model.cubinet")
     assert {part["jit"] for part in json.loads(machines.finish(listing).stdout)["parts"]} >= jits
+
+
+@pytest.mark.parametrize("scenario", ["vllm-dense", "vllm-two-ranks"])
+def test_late_graphs_disturb_no_request(machines, scenario):
+    pytest.importorskip("vllm")
+    stages = "--first-minute", "--stages", "record", "replay"
+    subprocess.run([sys.executable, BENCHMARK, scenario, machines.folder, *stages], check=True)
+    folder = machines.folder / scenario
+    cold, replay = (json.loads((folder / f"{x}-0.json").read_text()) for x in ("record", "replay"))
+    assert "graphs: defers" in (folder / "replay-0.0.log").read_text()
+    assert replay["drift"] < 0.05
+    assert replay["late scores"] == cold["scores"]

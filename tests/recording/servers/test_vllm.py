@@ -1,6 +1,7 @@
-"""Real vLLM's key, as far as it can be made with no GPU."""
+"""Real vLLM's key and shortcuts, as far as they go with no GPU."""
 
-from machine import python
+import pytest
+from machine import REPOSITORY, python
 
 PROGRAM = """
 import os, vllm.envs
@@ -17,3 +18,48 @@ def test_its_key_holds_no_path_and_its_settings_stay_as_they_are(recorder, serve
     replayed = server.run(python(PROGRAM), "--strict").stdout
     assert replayed.split("RESULT")[1] == recorded.split("RESULT")[1]
     assert replayed.endswith("True\n")
+
+
+# Builds the real configuration and engine launcher. With no GPU, the engine can only fail.
+START = """
+import os, sys, types
+sys.path += sys.argv[1:3]
+import architectures, hopper
+hopper.pretend_for_vllm()
+from vllm.engine.arg_utils import EngineArgs
+from vllm.entrypoints.common.startup import cli_env_setup
+from vllm.model_executor.model_loader import weight_utils
+from vllm.v1.engine.core import EngineCoreProc
+from vllm.v1.engine.utils import CoreEngineProcManager
+from vllm.v1.executor import multiproc_executor, UniProcExecutor
+from vllm.v1.worker.gpu_worker import Worker
+from vllm.v1.worker.gpu.model_states.default import DefaultModelState
+from pathlib import Path
+
+model = architectures.write_model(Path("model"), architectures.QWEN3_30B, "bf16")
+cli_env_setup()
+config = EngineArgs(str(model), skip_tokenizer_init=True).create_engine_config()
+state = object.__new__(DefaultModelState)
+runner = types.SimpleNamespace(model_state=state, capture_model=None)
+worker = types.SimpleNamespace(
+    vllm_config=config, parallel_config=config.parallel_config, rank=0, model_runner=runner
+)
+print("GRAPHS", Worker.cubinet_answer(worker, "objection"))
+engine = CoreEngineProcManager(
+    vllm_config=config, local_engine_count=1, start_index=0, local_start_index=0,
+    local_client=True, handshake_address="ipc://absent", executor_class=UniProcExecutor,
+    collect_stats=False,
+).processes[0]
+print("ENGINE", type(engine).__name__)
+engine.kill()
+"""
+
+
+@pytest.mark.parametrize("method, process", [(None, "ForkProcess"), ("spawn", "SpawnProcess")])
+def test_the_shortcuts_know_this_release(recorded, method, process):
+    helpers = REPOSITORY / "bench/serving", REPOSITORY / "tests/serving"
+    variables = {"VLLM_WORKER_MULTIPROC_METHOD": method, "VLLM_NO_USAGE_STATS": "1"}
+    done = recorded.with_toolkit().run([*python(START), *helpers], "--explain", env=variables)
+    assert "GRAPHS no recorded start had these settings" in done.stdout
+    assert f"ENGINE {process}" in done.stdout
+    assert "is unknown" not in done.stderr
