@@ -59,7 +59,11 @@ engine.kill()
 def test_the_shortcuts_know_this_release(recorded, method, process):
     helpers = REPOSITORY / "bench/serving", REPOSITORY / "tests/serving"
     variables = {"VLLM_WORKER_MULTIPROC_METHOD": method, "VLLM_NO_USAGE_STATS": "1"}
-    done = recorded.with_toolkit().run([*python(START), *helpers], "--explain", env=variables)
+    # vLLM's libraries link to more of the driver than the stand-in has.
+    stub = recorded.with_toolkit().env["CUDA_HOME"] / "lib64/stubs/libcuda.so"
+    (recorded.home / "libcuda.so.1").symlink_to(stub)
+    variables["LD_LIBRARY_PATH"] = recorded.home
+    done = recorded.run([*python(START), *helpers], "--explain", env=variables)
     assert "GRAPHS no recorded start had these settings" in done.stdout
     assert f"ENGINE {process}" in done.stdout
     assert "is unknown" not in done.stderr
