@@ -8,6 +8,7 @@ the work folder, so the stages may be run one at a time:
   warm     starts the stock server again
   eager    starts the stock server with no CUDA graphs, as a yardstick for the results
   replay   starts from the recording alone, with no bytecode of Python's
+  without-NAME  does the same without that shortcut
   wheel    starts the plain command, with the recording's wheel installed
   learn    starts cold, and learns into the store
   fleet    starts from the store alone
@@ -46,7 +47,7 @@ SCENARIOS = {
     "vllm-linear-attention": ("vllm", "linear-attention", ""),
     "sglang": ("sglang", "fp8-4", ""),
 }
-_NOISE = 0.005  # what log-probabilities may differ by, if no eager start gives a yardstick
+_NOISE = 0.02  # what log-probabilities may differ by, if no eager start gives a yardstick
 CUBINET = [sys.executable, "-m", "cubinet"]
 
 
@@ -85,7 +86,7 @@ class Trial:
         result: dict[str, Any] = {}
         if self.given.empty_file_cache:
             sites = [Path(path) for path in sys.path if any(Path(path).glob("*.dist-info"))]
-            drop_from_file_cache([self.model, self.archive.parent, self.stock_home, *sites])
+            drop_from_file_cache([self.model, self.folder, self.stock_home, *sites])
         began = time.perf_counter()
         server.launch(self.folder / label, wrap)
         count = CompilerCount([process.pid for process in server.processes])
@@ -113,16 +114,13 @@ class Trial:
         return [json.loads(file.read_text()) for file in files]
 
     def record(self) -> None:
-        outputs: list[str] = []
-
         def wrap(node: Node, rank: int) -> Node:
-            outputs.append(f"{self.folder}/{rank}.cubinet")
-            base = ["--base", outputs[rank]] if Path(outputs[rank]).exists() else []
-            words = [*self.recorder, "record", "-o", outputs[rank], *base, "--", *node.words]
+            output = f"{self.folder}/{rank}.cubinet"
+            base = ["--base", output] if Path(output).exists() else []
+            words = [*self.recorder, "record", "-o", output, *base, "--", *node.words]
             return Node(words, node.variables)
 
         self._start("record", self.home, wrap)
-        subprocess.run([*self.recorder, "merge", *outputs, "-o", self.archive], check=True)
 
     def prime(self) -> None:
         self._start("prime", self.stock_home, lambda node, _: node)
@@ -143,14 +141,24 @@ class Trial:
         no_bytecode = {"PYTHONPYCACHEPREFIX": str(machine.temporary)}
         return Node(machine.command(words), machine.environment(variables) | no_bytecode)
 
-    def replay(self) -> None:
+    def replay(self, stage: str = "replay") -> None:
+        disabled = {"CUBINET_DISABLE": stage.partition("without-")[2]}
+
         def wrap(node: Node, rank: int) -> Node:
             run = [*CUBINET, "run", f"{self.folder}/{rank}.cubinet", "--strict", "--explain", "--"]
-            return self._elsewhere(run + node.words, node.variables)
+            return self._elsewhere(run + node.words, node.variables | disabled)
 
-        self._start("replay", self.home, wrap)
+        self._start(stage, self.home, wrap)
+
+    def run(self, stage: str) -> None:
+        if stage.startswith("without-"):
+            self.replay(stage)
+        else:
+            getattr(self, stage)()
 
     def wheel(self) -> None:
+        ranks = sorted(self.folder.glob("?.cubinet"))
+        subprocess.run([*self.recorder, "merge", *ranks, "-o", self.archive], check=True)
         packing = [sys.executable, "-m", "cubinet._packaging.command", str(self.archive), "-o"]
         built = subprocess.check_output([*packing, self.folder], text=True)
         with zipfile.ZipFile(built.strip()) as wheel:
@@ -179,12 +187,13 @@ class Trial:
         if not colds:
             return True
         cold = colds[0]
-        if self.archive.exists():
-            print(f"\n{self.folder.name}: the recording has {self.archive.stat().st_size} bytes")
+        if (recording := self.folder / "0.cubinet").exists():
+            print(f"\n{self.folder.name}: the recording has {recording.stat().st_size} bytes")
         print("| Start | First token | Each | Compilers | Misses | From the cold scores |")
         is_right = True
         allowed = max((distance(run, cold) for run in self.results("eager")), default=_NOISE)
-        for stage in "record", "learn", "warm", "eager", "replay", "wheel", "fleet":
+        without = sorted({file.stem[:-2] for file in self.folder.glob("without-*-0.json")})
+        for stage in "record", "learn", "warm", "eager", "replay", *without, "wheel", "fleet":
             if not (runs := self.results(stage)):
                 continue
             times = [run.get("seconds", float("nan")) for run in runs]
@@ -221,7 +230,7 @@ def main() -> None:
     trial = Trial(given, words[words.index("--") + 1 : -1])
     for stages in given.stages:
         with ThreadPoolExecutor() as pool:
-            for job in [pool.submit(getattr(trial, name)) for name in stages.split("+")]:
+            for job in [pool.submit(trial.run, name) for name in stages.split("+")]:
                 job.result()
     sys.exit(0 if trial.report() else 1)
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from servers import Scores, Server, at_home, distances, model_folder
 
 # Each format's two stock back ends, as arguments. The first is the default where that can start
-# with no network, which vLLM's BF16 experts cannot.
+# with no network, which vLLM's BF16 experts cannot. SGLang's INT4 ones compile for too long.
 STOCK = {
     "vllm": {
         "fp8": ("", "--moe-backend=deep_gemm"),
@@ -27,7 +27,10 @@ STOCK = {
         "fp8": ("", "--moe-runner-backend=deep_gemm"),
         "bf16": ("", "--moe-runner-backend=triton_kernel"),
         "mxfp4": ("", "--moe-runner-backend=triton"),
-        "int4": ("", "--moe-runner-backend=triton"),
+        "int4": (
+            "--moe-runner-backend=triton",
+            "--moe-runner-backend=triton --attention-backend=triton",
+        ),
     },
 }
 _BALANCER = {"window_size": 8, "step_interval": 16, "use_async": False}

@@ -14,13 +14,17 @@ from ..imports import Hook
 # For each shortcut, the modules that it hooks, and with which function of which file.
 _SHORTCUTS = {
     "bytecode": {"importlib": "bytecode:cache_bytecode"},
-    "gc": {"torch": "collector:collect_seldom"},
+    "gc": {
+        "torch": "collector:collect_seldom",
+        "vllm.v1.worker.gpu_worker": "collector:skip_imported",
+    },
     "read-ahead": {"torch": "read_ahead:read_weights"},
     "fork": {
         "vllm.entrypoints.common.startup": "fork:note_default",
         "vllm.v1.engine.utils": "fork:fork_engines",
         "vllm.v1.executor.multiproc_executor": "fork:fork_workers",
     },
+    "tokenizer": {"vllm.v1.engine.async_llm": "tokenizer:copy_while_waiting"},
     "weights": {"vllm.model_executor.model_loader.weight_utils": "weights:stage_weights"},
     "graphs": {
         "vllm.v1.engine.core": "graph_turns:defer_graphs",

@@ -1,13 +1,15 @@
-"""Has Python look for garbage seldom while a server imports its modules.
+"""Spares the garbage collector the million objects that a server's imports make.
 
-Imports make a million objects and next to no garbage. The usual pace returns before any tensor can
-be on the GPU, where garbage would cost memory.
+They are next to no garbage. Whatever is made once CUDA has started is collected as usual, since
+garbage could then hold the GPU's memory.
 """
 
 import gc
 import sys
 import time
 from typing import Any
+
+from ..patching import Function, around
 
 _DEFAULT_THRESHOLDS = 700, 2000  # before Python 3.13, and since
 _THRESHOLD = 100_000
@@ -34,3 +36,25 @@ def collect_seldom(torch: Any) -> None:
     gc.callbacks.append(restore_when_due)
     gc.set_threshold(_THRESHOLD)
     when_cuda_starts(restore)
+
+
+def skip_imported(gpu_worker: Any) -> None:
+    """vLLM freezes and thaws the whole heap several times as it starts, and scans it each time."""
+    freeze, unfreeze = gc.freeze, gc.unfreeze
+    has_started_cuda = gpu_worker.torch.cuda.is_initialized
+
+    @around(gpu_worker.Worker, "compile_or_warm_up_model")
+    def warm_up(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return original(*args, **kwargs)
+        finally:
+            if gc.freeze is not freeze:
+                gc.freeze, gc.unfreeze = freeze, unfreeze
+                freeze()  # as vLLM has just asked
+
+    @around(gpu_worker.Worker, "init_device")
+    def set_up(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        if not has_started_cuda():
+            freeze()
+            gc.freeze = gc.unfreeze = lambda: None
+        return original(*args, **kwargs)

@@ -5,6 +5,7 @@ vLLM forks when it is used as a library. Its command spawns, because a fork is n
 
 import contextlib
 import ctypes
+import gc
 import os
 import signal
 import socket
@@ -80,6 +81,7 @@ def _forking(config: Any, what: str) -> Iterator[None]:
         yield
         return
     os.environ[_METHOD] = "fork"
+    gc.freeze()  # or a collection in either process would copy each page that they share
     try:
         yield
     finally:

@@ -45,9 +45,16 @@ _FEATURES: dict[str, Function] = {
     "load balancing": lambda config: config.parallel_config.enable_eplb,
     "microbatches": lambda config: config.parallel_config.use_ubatching,
     "breakable graphs": lambda config: config.compilation_config.use_breakable_cudagraph,
+    "an estimate of its graphs' memory": lambda config: (
+        not (
+            config.cache_config.enable_extensible_kv_cache
+            or config.cache_config.kv_cache_memory_bytes
+        )
+    ),
     "no graphs": lambda config: not config.compilation_config.cudagraph_mode,
 }
 _ATTENTION = {"FLASH_ATTN"}  # the back ends with which late captures have been checked
+_LARGEST_GRAPH = 64 << 20  # bytes in the driver
 _CAPTURE_PARAMETERS = ["self", "create_forward_fn", "progress_bar_desc", "stream"]
 
 
@@ -136,20 +143,22 @@ class RankGraphs:
         by_mode = self._runner.cudagraph_manager._capture_descs
         return [graph for graphs in by_mode.values() for graph in graphs]
 
-    def _capture_all(self, **options: Any) -> Any:
+    def _capture_all(self) -> Any:
         before = _memory()
-        size = self._capture_model(**options)
+        size = self._capture_model()
         used = [now - then for now, then in zip(_memory(), before, strict=True)]
         groups = [group for groups in self._runner.attn_groups for group in groups]
-        if not options and {group.backend.get_name() for group in groups} <= _ATTENTION:
+        # Another process on the GPU may have taken or freed memory meanwhile.
+        is_credible = not self._is_measured or 0 <= used[1] <= _LARGEST_GRAPH * len(self._graphs())
+        if is_credible and {group.backend.get_name() for group in groups} <= _ATTENTION:
             plan = {"graphs": digest(self._graphs()), "memory": used}
             publish(str(self._plan), json.dumps(plan).encode())
         return size
 
-    def _capture_widest(self, **options: Any) -> Any:
+    def _capture_widest(self) -> Any:
         plan = json.loads(self._plan.read_bytes())
-        if options or plan["graphs"] != digest(self._graphs()):
-            return self._capture_all(**options)
+        if plan["graphs"] != digest(self._graphs()):
+            return self._capture_all()
         graphs = sorted(self._graphs(), key=lambda graph: graph.num_tokens)
         self._misses = dict.fromkeys(graphs, 0)
 
@@ -159,13 +168,14 @@ class RankGraphs:
 
         before = _memory()
         with patch.object(self._utils.CudaGraphManager, "capture", capture):
-            self._capture_model()
+            size = self._capture_model()
         if self._is_measured:
             each = zip(plan["memory"], _memory(), before, strict=True)
+            size = sum(plan["memory"])
             self._ballast = _Ballast(*(whole - (now - then) for whole, now, then in each))
         manager = self._runner.cudagraph_manager
         self._find_graph, manager.dispatch = manager.dispatch, self._dispatch
-        return sum(plan["memory"])
+        return size
 
     def _capture(self, graphs: list[Graph]) -> None:
         manager = self._runner.cudagraph_manager

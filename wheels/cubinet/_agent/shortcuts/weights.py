@@ -1,8 +1,8 @@
 """Speeds up vLLM's default loader, which copies each tensor to the GPU from a mapped file.
 
 That copy takes a page fault every few pages, and passes through the driver's small buffer. Here
-threads run ahead of the loader, and copy the tensors to pinned memory. The loader gets the same
-tensors in the same order, and on the CPU as before.
+threads run ahead of the loader, and copy the tensors to pinned memory; of a large one they only map
+the pages. The loader gets the same tensors in the same order, and on the CPU as before.
 """
 
 import ctypes
@@ -58,8 +58,8 @@ def _read(spans: list[list[int]], target: int | None) -> None:
 
 
 class _Stager:
-    def __init__(self, pool: ThreadPoolExecutor, copies: bool) -> None:
-        self._pool, self._copies = pool, copies
+    def __init__(self, pool: ThreadPoolExecutor) -> None:
+        self._pool = pool
         self._buffers: weakref.WeakSet[Any] = weakref.WeakSet()
 
     def begin(self, batch: list[Named]) -> tuple[list[Named], torch.Tensor | None, Future[None]]:
@@ -71,7 +71,7 @@ class _Stager:
         size = sum(end - start for start, end in spans)
         buffer = None
         # A model may keep the tensors that it is given, and must not pin a whole checkpoint so.
-        if self._copies and 0 < size <= _BUFFER and len(self._buffers) < 2 * _AHEAD:
+        if 0 < size <= _BUFFER and len(self._buffers) < 2 * _AHEAD:
             buffer = torch.empty(_BUFFER, dtype=torch.uint8, device="cpu", pin_memory=True)
             self._buffers.add(buffer.untyped_storage())
         target = None if buffer is None else buffer.data_ptr()
@@ -89,11 +89,10 @@ def _finish(batch: list[Named], buffer: torch.Tensor | None, read: Future[None])
             at += tensor.nbytes
 
 
-def staged(tensors: Iterable[Named], copies: bool) -> Iterator[Named]:
-    """Without `copies`, the threads only take the page faults."""
+def staged(tensors: Iterable[Named]) -> Iterator[Named]:
     begun: deque[tuple[list[Named], torch.Tensor | None, Future[None]]] = deque()
     with ThreadPoolExecutor(_THREADS) as pool:
-        stager = _Stager(pool, copies)
+        stager = _Stager(pool)
         for batch in _batches(tensors):
             begun.append(stager.begin(batch))
             if len(begun) > _AHEAD:
@@ -121,5 +120,5 @@ def stage_weights(weight_utils: Any) -> None:
             explain("weights", "not used, because each rank reads only its part")
         elif torch.cuda.is_initialized():
             explain("weights", "copies the weights through pinned memory")
-            return staged(tensors, os.environ.get("TRY_COPIES") != "0")
+            return staged(tensors)
         return tensors
