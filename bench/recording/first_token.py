@@ -227,6 +227,8 @@ def main() -> None:
     parser.add_argument("--store", help="a folder or an s3:// prefix. Default: in the work folder")
     words = sys.argv[1:] + ["--"]
     given = parser.parse_args(words[: words.index("--")])
+    if given.whole_gpu and (SCENARIOS[given.scenario][2] or "+" in "".join(given.stages)):
+        parser.error("only one rank and one stage at a time can have the whole GPU")
     trial = Trial(given, words[words.index("--") + 1 : -1])
     for stages in given.stages:
         with ThreadPoolExecutor() as pool:

@@ -68,7 +68,9 @@ def test_the_command_starts_with_empty_caches_and_leaves_the_users_alone(recorde
     ],
 )
 def test_no_variables_value_is_kept(recorder, name, value, script):
-    done = recorder.record_folder(f"echo x >a; {script}", env={name: value})
+    done = recorder.record_folder(
+        f"echo x >a; {script}", env={name: value, "CUBINET_DISABLE": None}
+    )
     assert list(recorder.extracted()) == ["CACHE/a"]
     assert f"it holds the value of {name}" in done.stderr and "canary" not in done.stderr
 

@@ -92,6 +92,16 @@ def test_bytecode_alone_does_not_make_a_recording_fit(recorder, server):
     assert "no part of the recording fits" in server.run(program, status=1).stderr
 
 
+def test_a_program_can_still_use_the_loader_itself(recorded):
+    source = install(recorded, 3)
+    code = f"""
+import importlib.machinery, pathlib
+loader = importlib.machinery.SourceFileLoader("module", pathlib.Path("{source}"))
+print(loader.get_code(fullname="module").co_names, loader.get_code(None).co_names)
+"""
+    assert recorded.run(python(code)).stdout == "('value',) ('value',)\n"
+
+
 def test_an_unknown_shortcut_is_named(recorded):
     done = recorded.run(python("pass"), env={"CUBINET_DISABLE": "gc, grpahs"})
     assert "CUBINET_DISABLE names 'grpahs'" in done.stderr

@@ -61,10 +61,11 @@ def cache_bytecode(_: ModuleType) -> None:
     keeps_all = settings().is_recording
     original = SourceFileLoader.get_code
 
-    def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
-        path = loader.path
-        # A subclass may compile in a way of its own.
-        if type(loader) is not SourceFileLoader or not _is_installed_module(name, path):
+    def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
+        name, path = fullname, loader.path
+        # A subclass may compile in a way of its own, and a program may load a file by itself.
+        is_plain = type(loader) is SourceFileLoader and type(name) is type(path) is str
+        if not is_plain or not _is_installed_module(name, path):
             return original(loader, name)
         has_own = os.path.exists(cache_from_source(path))
         if has_own and not keeps_all:

@@ -24,16 +24,18 @@ _ENGINE_MEMBERS = {
 }
 _FEWEST_MISSES = 8  # for which a busy engine stops
 _PAUSE = 0.4  # seconds, at least, between a busy engine's turns
+_TIMEOUT = 300  # seconds, after which one rank is taken to wait for another that has failed
 _QUIET_START = 5  # seconds in which the first request is expected
 
 
-def _ask(engine: Any, *question: Any) -> list[Any]:
+def _ask(engine: Any, *question: Any, timeout: float | None = None) -> list[Any]:
     # A lambda travels by value, so even a worker that has no agent can answer.
     answers: list[Any] = engine.collective_rpc(
         lambda worker, *words: getattr(worker, "cubinet_answer", lambda *_: "a rank has no agent")(
             *words
         ),
-        args=question,
+        timeout,
+        question,
     )
     return answers
 
@@ -66,13 +68,12 @@ class Turns:
         if is_early or engine.deferred_step is not None or engine.is_scheduler_paused():
             self._come_back(_PAUSE)
             return
-        left = _ask(engine, "capture_next", _FEWEST_MISSES if is_busy else 0)
+        left = _ask(engine, "capture_next", _FEWEST_MISSES if is_busy else 0, timeout=_TIMEOUT)
         if error := next((each for each in left if isinstance(each, str)), None):
-            report(
-                "warning",
-                f"some CUDA graphs cannot be captured, so batches are padded more: {error}."
-                " Start the server again with CUBINET_DISABLE=graphs.",
-            )
+            text = f"a CUDA graph cannot be captured: {error}. Start with CUBINET_DISABLE=graphs."
+            if len(left) > 1:  # whose exchanges may now be out of step
+                raise RuntimeError(f"cubinet: {text}")
+            report("warning", f"{text} Until then, some batches are padded more.")
         elif left[0] > 0:
             self._come_back(max(_PAUSE, 2 * (time.monotonic() - began)) if is_busy else 0)
 

@@ -82,6 +82,7 @@ class _Ballast:
     def release(self) -> None:
         self._driver.cuMemFree_v2(self._address)
         self._tensor = None
+        torch.cuda.empty_cache()
 
 
 class RankGraphs:
@@ -119,6 +120,7 @@ class RankGraphs:
             os.environ.get("CUBINET_SERVE", ""),
         )
         self._plan = Path(envs.VLLM_CACHE_ROOT, "graph_plans", f"{key[:32]}.json")
+        self._defers = False
         self._ballast: _Ballast | None = None
         self._captured: dict[Graph, list[Graph]] = {}  # by kind
         self._misses: dict[Graph, int] = {}  # how often each missing graph was wanted
@@ -131,17 +133,23 @@ class RankGraphs:
         if type(self._runner.model_state).__name__ != "DefaultModelState":
             return "the model keeps a state of its own"
         self._capture_model = self._runner.capture_model
-        self._runner.capture_model = self._capture_all
+        self._runner.capture_model = self._capture_at_start
         if settings().is_recording or not self._plan.exists():
             return "no recorded start had these settings, or this kind of attention"
         return ""
 
     def defer(self) -> None:
-        self._runner.capture_model = self._capture_widest
+        self._defers = True
 
     def _graphs(self) -> list[Graph]:
         by_mode = self._runner.cudagraph_manager._capture_descs
         return [graph for graphs in by_mode.values() for graph in graphs]
+
+    def _capture_at_start(self, **options: Any) -> Any:
+        # vLLM may yet find that it cannot measure the KV cache, and then captures twice.
+        if options or self._config.cache_config.enable_extensible_kv_cache != self._is_measured:
+            return self._capture_model(**options)
+        return self._capture_widest() if self._defers else self._capture_all()
 
     def _capture_all(self) -> Any:
         before = _memory()

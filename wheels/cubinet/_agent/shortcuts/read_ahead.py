@@ -15,12 +15,14 @@ from . import explain
 _THREADS = 4
 _PIECE = 256 << 20
 # With these, the user has chosen how to read, or this machine needs only a part of the weights.
-_OWN_CHOICES = re.compile(r"--(.*load.format|safetensors|weight.loader|nnodes|data.parallel.size.)")
+_OWN_CHOICES = re.compile(
+    r"--(config|.*load.format|safetensors|weight.loader|nnodes|data.parallel.size.)"
+)
 
 
 def _model(words: list[str]) -> str | None:
     """The model that a server's command line names."""
-    if "serve" not in words and "sglang.launch_server" not in words:
+    if "bench" in words or {"serve", "sglang.launch_server"}.isdisjoint(words):
         return None
     named = dict(zip(words, words[1:], strict=False))
     return named.get("--model-path") or named.get("--model") or named.get("serve")
@@ -43,7 +45,7 @@ def _weights(folder: Path) -> list[Path]:
 
 
 def _spare_memory() -> int:
-    """Half of what is available, so that the last file does not push the first one out."""
+    """Half of what is available, or of a container's limit, so that no file pushes another out."""
     limits = [int(re.findall(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[0]) << 10]
     for file in "memory.max", "memory/memory.limit_in_bytes":
         with contextlib.suppress(OSError, ValueError):
