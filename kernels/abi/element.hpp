@@ -14,7 +14,9 @@ enum class Element : int32_t {
   int64,
   mxfp4,
   grouped_int4,
-  ue8m0
+  ue8m0,
+  nvfp4,
+  mxfp8
 };
 
 // The side of the blocks that share an FP8 scale.

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "gemm.hpp"
+#include "moe.hpp"
 
 namespace cubinet::kernels {
 
@@ -20,7 +21,15 @@ enum class ExpertFormat : int32_t {
   mxfp4_fp8,
   int4_bf16,
   int4_zeros_bf16,
-  int4_fp16
+  int4_fp16,
+  int4_fp8,
+  nvfp4_bf16,
+  nvfp4_fp16,
+  nvfp4_fp8,
+  mxfp8_bf16,
+  mxfp8_fp8,
+  fp8_block64,
+  fp8_block32
 };
 
 // The scales that a packed matrix holds: one for each group of a row's columns.
@@ -29,9 +38,11 @@ struct GroupScales {
   int columns = 0;           // in a group; 0 if the checkpoint says, and may choose its layout too
   bool zero_points = false;  // a group may have one
   bool relative = false;     // to an FP32 scale of the row
+  bool global = false;       // the checkpoint also has one for each matrix
 };
 
 inline constexpr GroupScales kMxScales{.bytes = 1, .columns = 32, .relative = true};
+inline constexpr GroupScales kNvScales{.bytes = 1, .columns = 16, .relative = true, .global = true};
 inline constexpr GroupScales kWideScales{.bytes = 2};
 inline constexpr GroupScales kWideScalesAndZeros{.bytes = 2, .zero_points = true};
 
@@ -44,9 +55,13 @@ struct ExpertTraits {
   int bits;      // of a weight
   int step;      // the weights of a row that are multiplied at a time
   GroupScales groups{};
-  bool scale_arrays = false;  // the caller keeps the scales apart, as `Scaling` describes
+  // If the caller keeps the scales apart, as `Scaling` describes: the side of their blocks.
+  int block = 0;
 
+  constexpr bool scale_arrays() const { return block != 0; }
   constexpr bool packed() const { return groups.bytes != 0; }
+  // Packing makes it E4M3 with a scale for each row, which the kernels for FP8 run.
+  constexpr bool becomes_fp8() const { return packed() && bits == 8 && rows == Element::fp8; }
   constexpr bool takes_group_size() const { return packed() && groups.columns == 0; }
 };
 
@@ -54,13 +69,21 @@ struct ExpertTraits {
 inline constexpr ExpertTraits kExpertFormats[] = {
     {"bf16", Element::bf16, Element::bf16, Element::bf16, 16, 64},
     {"fp16", Element::fp16, Element::fp16, Element::fp16, 16, 64},
-    {"fp8", Element::fp8, Element::fp8, Element::bf16, 8, 128, {}, /*scale_arrays=*/true},
+    {"fp8", Element::fp8, Element::fp8, Element::bf16, 8, 128, {}, kScaleBlock},
     {"mxfp4_bf16", Element::mxfp4, Element::bf16, Element::bf16, 4, 128, kMxScales},
     {"mxfp4_fp8", Element::mxfp4, Element::fp8, Element::bf16, 4, 128, kMxScales},
     {"int4_bf16", Element::grouped_int4, Element::bf16, Element::bf16, 4, 128, kWideScales},
     {"int4_zeros_bf16", Element::grouped_int4, Element::bf16, Element::bf16, 4, 128,
      kWideScalesAndZeros},
     {"int4_fp16", Element::grouped_int4, Element::fp16, Element::fp16, 4, 128, kWideScalesAndZeros},
+    {"int4_fp8", Element::grouped_int4, Element::fp8, Element::bf16, 4, 128, kWideScales},
+    {"nvfp4_bf16", Element::nvfp4, Element::bf16, Element::bf16, 4, 128, kNvScales},
+    {"nvfp4_fp16", Element::nvfp4, Element::fp16, Element::fp16, 4, 128, kNvScales},
+    {"nvfp4_fp8", Element::nvfp4, Element::fp8, Element::bf16, 4, 128, kNvScales},
+    {"mxfp8_bf16", Element::mxfp8, Element::bf16, Element::bf16, 8, 64, kMxScales},
+    {"mxfp8_fp8", Element::mxfp8, Element::fp8, Element::bf16, 8, 128, kMxScales},
+    {"fp8_block64", Element::fp8, Element::fp8, Element::bf16, 8, 128, {}, 64},
+    {"fp8_block32", Element::fp8, Element::fp8, Element::bf16, 8, 128, {}, 32},
 };
 
 constexpr const ExpertTraits& traits_of(ExpertFormat format) {
@@ -81,6 +104,9 @@ struct SlabOrder {
 // A packed matrix is a block for each slab and step. A block starts with its scales and any zero
 // points. Then come four runs of 32 columns, each with 16 bytes for each lane: a word for each of
 // its rows. If the scales are relative, each row's own follows the blocks, in the lanes' order.
+// Weights of 8 bits have two runs, each twice as large.
+//
+// Programs may save packed matrices, so a format's layout never changes. Another is a new format.
 //
 // Runs past the last column take no memory. The kernels read whatever follows in their place,
 // which is harmless: any bits are a finite weight, and the tokens are zeros there.
@@ -98,13 +124,14 @@ struct Packing {
   int32_t zero_points_at;  // 0 if there are none
 };
 
-enum class Scaling : int32_t { blocks, rows, tensor };
+enum class Scaling : int32_t { blocks, rows, tensor, gates_and_ups };
 
 // One of a layer's two matrices, for every expert.
 struct ExpertMatrix {
   const char* values;
   int64_t expert_bytes;
-  const void* scales;  // FP8
+  const void* scales;     // FP8
+  int64_t expert_scales;  // if they are for rows: from one expert's to the next's
   const uint16_t* bias;
   int32_t n;
   int32_t k;
@@ -117,7 +144,13 @@ struct ExpertMatrix {
   int32_t byte_scales;  // they are UE8M0
 };
 
-// All but squared ReLU are gate * sigmoid(2y), where y is an odd polynomial of the gate.
+// `bound * tanh(x / bound)`. A bound of 0 stands for none.
+struct SoftCap {
+  float bound;
+  float inverse;
+};
+
+// All but squared ReLU and SiTU are gate * sigmoid(2y), where y is an odd polynomial of the gate.
 struct Activation {
   float linear;
   float cubic;
@@ -126,6 +159,8 @@ struct Activation {
   float up_offset;
   int32_t squared_relu;
   int32_t is_swiglu;  // with no limit, which has shorter code
+  SoftCap gate_cap;   // only SiTU has these
+  SoftCap up_cap;
 };
 
 struct Choices {
@@ -190,6 +225,7 @@ struct Prepare {
   int64_t x_stride;
   char* quantized;
   uint16_t* scales;
+  Fp8Tokens given;  // if x is FP8 already, with one scale for each token
 };
 
 // The activations' scales are copied 16 at a time, from multiples of 8. Each expert's therefore
@@ -232,13 +268,14 @@ enum class Checkpoint : int32_t { row_major, gptq, gptq_v2, awq };
 
 struct PackExperts {
   ExpertMatrix matrix;  // the result
-  ExpertFormat format;
   Checkpoint checkpoint;
   int32_t experts;
   int32_t group_size;
   const uint32_t* values;
   const void* scales;
   const uint32_t* zero_points;
+  const float* global_scales;  // of each expert's gates and ups, or of its one matrix
+  int32_t divides;             // by the global scales
 };
 
 }  // namespace cubinet::kernels

@@ -57,9 +57,28 @@ struct Quantize {
   int64_t scale_block_stride;
 };
 
+// Tokens that arrive as E4M3. A stride of 0 repeats a scale.
+struct Fp8Tokens {
+  const char* values;
+  int64_t stride;
+  const void* scales;
+  int64_t scale_row_stride;
+  int64_t scale_block_stride;
+  Element scale_type;
+};
+
+// `move` has no `x`. With `scale`, the tokens stay FP8, and otherwise they become 16-bit.
+struct MoveFp8 {
+  Fp8Tokens x;
+  Scatter move;
+  float* scale;  // column-major
+  int64_t scale_block_stride;
+};
+
 struct Combine {
   const uint16_t* rows;
   int64_t rows_stride;
+  int32_t row_count;
   const int32_t* positions;
   const void* weights;
   Element weights_type;

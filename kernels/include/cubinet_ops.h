@@ -33,16 +33,19 @@ typedef enum cubinet_type {
   CUBINET_FP32 = 4,
   CUBINET_INT32 = 5,
   CUBINET_INT64 = 6,
-  CUBINET_MXFP4 = 7, /* E2M1, with a UE8M0 scale for each 32 */
-  CUBINET_INT4 = 8,  /* with a scale, and perhaps a zero point, for each group */
-  CUBINET_UE8M0 = 9  /* a scale of one byte, e, that stands for 2^(e - 127) */
+  CUBINET_MXFP4 = 7,  /* E2M1, with a UE8M0 scale for each 32 */
+  CUBINET_INT4 = 8,   /* with a scale, and perhaps a zero point, for each group */
+  CUBINET_UE8M0 = 9,  /* a scale of one byte, e, that stands for 2^(e - 127) */
+  CUBINET_NVFP4 = 10, /* E2M1, with an E4M3 scale for each 16 and an FP32 one for each matrix */
+  CUBINET_MXFP8 = 11  /* E4M3, with a UE8M0 scale for each 32 */
 } cubinet_type;
 
 /* Which elements of an FP8 matrix share a scale. */
 typedef enum cubinet_scaling {
   CUBINET_PER_BLOCK = 0, /* 1x128 of activations, and 128x128 of weights */
   CUBINET_PER_ROW = 1,   /* a token of activations, and an output channel of weights */
-  CUBINET_PER_TENSOR = 2
+  CUBINET_PER_TENSOR = 2,
+  CUBINET_PER_PROJECTION = 3 /* only for cubinet_moe: each of an expert's gate, up and down */
 } cubinet_scaling;
 
 enum {
@@ -209,6 +212,7 @@ typedef struct cubinet_combine_args {
   const void* weights;
   void* out; /* [tokens, hidden] */
   int64_t out_stride;
+  int64_t row_count; /* if given, a position from here on reads nothing, and makes its token NaN */
 } cubinet_combine_args;
 
 CUBINET_API cubinet_status cubinet_moe_combine(cubinet_ops* ops, const cubinet_queue* queue,
@@ -225,33 +229,37 @@ typedef enum cubinet_activation {
   CUBINET_SILU = 0,
   CUBINET_GELU = 1,
   CUBINET_GELU_TANH = 2,
-  CUBINET_RELU2 = 3,  /* max(gate, 0)^2 */
-  CUBINET_GPT_OSS = 4 /* gate * sigmoid(1.702 * gate) * (up + 1) */
+  CUBINET_RELU2 = 3,   /* max(gate, 0)^2 */
+  CUBINET_GPT_OSS = 4, /* gate * sigmoid(1.702 * gate) * (up + 1) */
+  CUBINET_SITU = 5     /* Kimi K3's: situ_beta * tanh(gate / situ_beta) * sigmoid(gate) * up */
 } cubinet_activation;
 
-/* How a checkpoint stores 4-bit matrices of n rows and k columns. */
+/* How a checkpoint stores matrices of n rows and k columns. */
 typedef enum cubinet_checkpoint {
-  CUBINET_ROW_MAJOR = 0, /* MXFP4, and compressed-tensors' INT4 */
+  CUBINET_ROW_MAJOR = 0, /* MXFP4, MXFP8, and compressed-tensors' INT4 */
   CUBINET_GPTQ = 1,      /* its zero points are stored less one */
   CUBINET_GPTQ_V2 = 2,
-  CUBINET_AWQ = 3
+  CUBINET_AWQ = 3,
+  CUBINET_NVFP4_MODELOPT = 4,          /* row-major, and the global scales multiply */
+  CUBINET_NVFP4_COMPRESSED_TENSORS = 5 /* row-major, and they divide */
 } cubinet_checkpoint;
 
-/* Repacks 4-bit experts, once, into the order in which cubinet_moe reads them. That order may
- * change between releases, so do not save it. */
+/* Repacks experts, once, into the order in which cubinet_moe reads them. For the same arguments,
+ * that order is the same in every release and on every GPU. */
 typedef struct cubinet_pack_args {
   size_t size;
-  cubinet_type type;      /* MXFP4 or INT4 */
-  cubinet_type rows_type; /* that they will multiply: BF16; or FP8 for MXFP4, FP16 for INT4 */
+  cubinet_type type;      /* MXFP4, INT4, NVFP4 or MXFP8 */
+  cubinet_type rows_type; /* that they will multiply: BF16 or FP8; or FP16 for INT4 and NVFP4 */
   cubinet_checkpoint checkpoint;
   cubinet_gating gating; /* CUBINET_UNGATED for `down` */
   int64_t experts, n, k;
-  int64_t group_size; /* INT4: 32, 64, a multiple of 128, or k */
+  int64_t group_size; /* INT4: a multiple of 128, or k; with 16-bit rows also 32 or 64 */
   const void* values;
-  const void* scales;      /* UE8M0 for MXFP4, and `rows_type` for INT4 */
-  const void* zero_points; /* INT4: NULL means that each is 8 */
+  const void* scales;      /* INT4's are FP16 if the rows are, and otherwise BF16 */
+  const void* zero_points; /* INT4 with 16-bit rows: NULL means that each is 8 */
   void* packed;            /* the experts follow each other, and take equal shares */
   size_t packed_size;
+  const float* global_scales; /* NVFP4: [experts, 2] for gates and ups, or [experts] if ungated */
 } cubinet_pack_args;
 
 /* Needs no array, except that `zero_points` is compared with NULL. */
@@ -262,8 +270,8 @@ CUBINET_API cubinet_status cubinet_moe_pack(cubinet_ops* ops, const cubinet_queu
 /* A whole layer of experts. */
 typedef struct cubinet_moe_args {
   size_t size;
-  /* Of the experts: BF16, FP16, FP8, MXFP4 or INT4. x, out and the biases are FP16 if `type` or
-   * `rows_type` is, and otherwise BF16. */
+  /* Of the experts: BF16, FP16, FP8, or a type that is packed. x, out and the biases are FP16 if
+   * `type` or `rows_type` is, and otherwise BF16. */
   cubinet_type type;
   cubinet_type ids_type;
   cubinet_type weights_type;
@@ -276,7 +284,7 @@ typedef struct cubinet_moe_args {
   const void* weights;
   const cubinet_route_args* route;
 
-  /* 4-bit experts come from cubinet_moe_pack, and hold their own scales. */
+  /* Experts that come from cubinet_moe_pack hold their own scales. */
   const void* gate_up;        /* [experts, 2 * intermediate, hidden] */
   const void* down;           /* [experts, hidden, intermediate] */
   const float* gate_up_scale; /* FP8: see `scaling` */
@@ -290,11 +298,12 @@ typedef struct cubinet_moe_args {
   cubinet_activation activation;
   float limit; /* first, gates are kept below it and ups within +-limit; default: none */
 
-  /* FP8: the scales are [experts, blocks, blocks], [experts, n] or [experts]. */
+  /* FP8: the scales are [experts, blocks, blocks], [experts, n] or [experts]. Per projection,
+   * those of gates and ups are [experts, 2]. */
   cubinet_scaling scaling;
   cubinet_type scale_type; /* FP32 or UE8M0 */
 
-  /* 4-bit: as both matrices were packed. */
+  /* As both matrices were packed. */
   cubinet_type rows_type;
   int32_t group_size;  /* 128 stands for any but 32 and 64 */
   int32_t zero_points; /* whether they had any */
@@ -305,10 +314,22 @@ typedef struct cubinet_moe_args {
   /* NULL, or [mapped_experts]: for each id, its index among this GPU's `experts`, or -1. */
   const int32_t* expert_map;
   int64_t mapped_experts;
+
+  int32_t block_size;     /* FP8: the side of the blocks: 128, 64 or 32 */
+  float situ_beta;        /* only for CUBINET_SITU, which needs it */
+  float situ_linear_beta; /* if given, SiTU caps the ups with it, as it does the gates */
+
+  /* Tokens may be quantised already. The scales are [tokens, ceil(hidden / 128)], [tokens] or [1].
+   */
+  cubinet_type x_type; /* default: as under `type`; or FP8 */
+  const void* x_scale;
+  cubinet_scaling x_scaling;
+  cubinet_type x_scale_type; /* FP32 or UE8M0 */
+  int64_t x_scale_row_stride, x_scale_block_stride;
 } cubinet_moe_args;
 
 /* Succeeds if the expert kernels take such a layer, with or without biases and a map, and if its
- * 4-bit matrices can be packed. Otherwise the error names the rule that it breaks. It needs no
+ * matrices can be packed. Otherwise the error names the rule that it breaks. It needs no
  * array and no GPU. `group_size` is the checkpoint's, or -1 for one scale in each row. */
 CUBINET_API cubinet_status cubinet_moe_supported(const cubinet_moe_args* args);
 /* Needs no array. */

@@ -40,3 +40,10 @@ if(CUBINET_BLACKWELL AND CUBINET_GPU_TESTS)
     DEPENDS ${sm90}/architecture.hpp ${sm90}/gemm.cu)
   add_packing(kernels.pack_blackwell_on_hopper blackwell-on-hopper)
 endif()
+
+# The formats' device code for the CPU, which tests/wheels/pytorch drives.
+add_library(emulated_formats MODULE emulated/formats.cpp)
+target_include_directories(emulated_formats SYSTEM PRIVATE
+  ${PROJECT_SOURCE_DIR}/kernels ${CUBINET_CUDA_INCLUDE})
+target_compile_options(emulated_formats PRIVATE -O0 -fno-strict-aliasing -Wno-unknown-pragmas)
+set_target_properties(emulated_formats PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CUBINET_STAND_IN_DIR})

@@ -14,12 +14,27 @@ struct alignas(16) Tile {
   int column;
 };
 
-// A group's first row and row count, in the offsets and masked layouts.
-__device__ inline int2 group_span(const GemmProblem& problem, int group) {
+// Whether any offset lies below the one before it. A whole warp calls this together.
+__device__ inline bool offsets_fall(const GemmProblem& problem) {
+  if (problem.layout != Layout::offsets) return false;
+  bool falls = false;
+#pragma unroll 4
+  for (int group = lane() + 1; group < problem.groups; group += 32)
+    falls |= problem.index[group] < problem.index[group - 1];
+  return __any_sync(kWholeWarp, falls);
+}
+
+// A group's first row and row count, in the offsets and masked layouts. If the offsets fall, it
+// starts after all earlier groups, so that no row has two.
+__device__ inline int2 group_span(const GemmProblem& problem, int group, bool falls) {
   if (group >= problem.groups) return {0, 0};
   const int value = min(max(problem.index[group], 0), problem.m);
   if (problem.layout == Layout::masked) return {group * problem.m, value};
-  const unsigned end = group == 0 ? 0 : max(problem.index[group - 1], 0);
+  int last = group == 0 ? 0 : problem.index[group - 1];
+#pragma unroll 1
+  for (int earlier = 0; falls && earlier < group; ++earlier)
+    last = max(last, problem.index[earlier]);
+  const unsigned end = max(last, 0);
   const int first = min((end + problem.start_mask) & ~problem.start_mask, unsigned(value));
   return {first, value - first};
 }

@@ -19,10 +19,11 @@ class Schedule {
       return;
     }
     // Each lane sums a share of the groups, so that one memory latency covers them all.
+    falls_ = offsets_fall(problem);
     int down = 0;
 #pragma unroll 4
     for (int i = 0; i < share(); ++i)
-      down += ceil_div(group_span(problem, lane() * share() + i).y, Config::rows);
+      down += ceil_div(group_span(problem, lane() * share() + i, falls_).y, Config::rows);
     end_of_share_ = inclusive_sum(down) * across_;
     size_ = from_lane(end_of_share_, 31);
   }
@@ -46,7 +47,7 @@ class Schedule {
     const int owner = __popc(__ballot_sync(kWholeWarp, end_of_share_ <= index));
     if (owner > 0) index -= from_lane(end_of_share_, owner - 1);
     for (int base = owner * share();; base += 32) {
-      const int2 rows = group_span(problem_, base + lane());
+      const int2 rows = group_span(problem_, base + lane(), falls_);
       const int tiles = ceil_div(rows.y, Config::rows) * across_;
       const int end = inclusive_sum(tiles);
       const int hit = __popc(__ballot_sync(kWholeWarp, end <= index));
@@ -82,6 +83,7 @@ class Schedule {
   int across_;
   int size_;
   int end_of_share_ = 0;
+  bool falls_ = false;
 };
 
 }  // namespace cubinet::kernels

@@ -25,10 +25,33 @@ __device__ float activate(const Activation& activation, float gate) {
   return activation.squared_relu ? gate * fmaxf(gate, 0) : weigh<Wide>(gate, y);
 }
 
+template <Element Wide>
+__device__ float capped(const SoftCap& cap, float value) {
+  float tanh = value * cap.inverse;
+  if constexpr (Wide == Element::fp16) {
+    // Near 0 the difference would lose its digits.
+    tanh = fabsf(tanh) < 0.05F ? tanh - tanh * tanh * tanh / 3 : 2 * sigmoid(2 * tanh) - 1;
+  } else {
+    asm("tanh.approx.f32 %0, %0;" : "+f"(tanh));
+  }
+  return cap.bound * tanh;
+}
+
+template <Element Wide>
+__device__ float situ(const Activation& activation, float gate, float up) {
+  return weigh<Wide>(capped<Wide>(activation.gate_cap, gate), 0.5F * gate) *
+         (activation.up_cap.bound == 0 ? up : capped<Wide>(activation.up_cap, up));
+}
+
 // If gated, the results replace the first tile, and the second is of no further use.
 template <Element Wide>
 __device__ void activate(const Activation& activation, bool gated, Fragment& first,
                          Fragment& second) {
+  if (activation.gate_cap.bound != 0) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) first[i] = situ<Wide>(activation, first[i], second[i]);
+    return;
+  }
 #pragma unroll
   for (int i = 0; i < 4; ++i) first[i] = activate<Wide>(activation, first[i]);
   if (gated) {

@@ -21,6 +21,13 @@ __device__ inline uint32_t insert(uint32_t bits, uint32_t mask, uint32_t rest) {
   return result;
 }
 
+// (bits & mask) ^ flipped, likewise.
+__device__ inline uint32_t flip(uint32_t bits, uint32_t mask, uint32_t flipped) {
+  uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, 0x6a;" : "=r"(result) : "r"(bits), "r"(mask), "r"(flipped));
+  return result;
+}
+
 template <Element Wide>
 using Pair = std::conditional_t<Wide == Element::fp16, __half2, __nv_bfloat162>;
 

@@ -4,6 +4,7 @@
 // The order within an expert varies from run to run. A row's result does not depend on it.
 #include "choices.cuh"
 #include "fp8_rows.cuh"
+#include "fp8_tokens.cuh"
 #include "slab.cuh"
 
 namespace cubinet::kernels::experts {
@@ -122,10 +123,20 @@ __device__ inline void quantize_tokens(const Prepare& prepare) {
   }
 }
 
+// The GEMM reads tokens that are FP8 already where they are, and needs only their scales.
+__device__ inline void convert_scales(const Prepare& prepare) {
+  const int threads = (gridDim.x - prepare.sort_blocks) * blockDim.x;
+  for (int64_t token = (blockIdx.x - prepare.sort_blocks) * blockDim.x + threadIdx.x;
+       token < prepare.choices.tokens; token += threads) {
+    prepare.scales[token] = pack<Element::bf16>(scale_of(prepare.given, token, 0), 0);
+  }
+}
+
 __global__ void __launch_bounds__(1024, 2)
     prepare_experts(const __grid_constant__ Prepare prepare) {
   if (blockIdx.x < prepare.sort_blocks) return sort(prepare);
   await_and_launch_dependents();
+  if (prepare.given.values != nullptr) return convert_scales(prepare);
   quantize_tokens(prepare);
 }
 

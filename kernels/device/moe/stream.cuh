@@ -5,36 +5,12 @@
 #pragma once
 
 #include "formats/all.cuh"
+#include "mma.cuh"
 
 namespace cubinet::kernels::experts {
 
-template <Element Wide>
-__device__ void mma(Fragment& sums, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-#define CUBINET_MMA(types)                                                   \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." types                         \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
-  if constexpr (Wide == Element::fp16) {
-    CUBINET_MMA("f16.f16");
-  } else {
-    CUBINET_MMA("bf16.bf16");
-  }
-#undef CUBINET_MMA
-}
-
-// For weights that are read once.
-__device__ inline Packed<4> load_past_l1(const char* address) {
-  Packed<4> loaded;
-  asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(loaded.word[0]), "=r"(loaded.word[1]), "=r"(loaded.word[2]),
-                 "=r"(loaded.word[3])
-               : "l"(address));
-  return loaded;
-}
-
-// The weights for FP8 rows are widened to values 2^120 times too small. The rows make up half of
-// that, so that neither they nor the products leave the exponents' range.
+// Where weights are widened to values 2^120 times too small, the rows make up half of that, so
+// that neither they nor the products leave the exponents' range.
 inline constexpr float kHalfOfFp8Shift = 0x1p60F;
 
 // A lane's part of one step of its quad's token: two words for each instruction.
@@ -60,7 +36,7 @@ struct TokenStep {
   }
 
   __device__ uint32_t operand(int index) const {
-    if constexpr (!Kind::fp8_rows) return words[index];
+    if constexpr (!Kind::widens_small) return words[index];
     const auto factor = __float2bfloat162_rn(kHalfOfFp8Shift);
     return as_word<Element::bf16>(__hmul2(as_pair<Element::bf16>(words[index]), factor));
   }
@@ -77,30 +53,41 @@ class SlabStep {
   __device__ void load(const ExpertMatrix& matrix, int expert, int slab, int step) {
     if constexpr (Kind::packed) {
       const char* block = block_of(matrix, expert, slab, step);
+      const auto read = [&](auto kind, int offset) {
+        return *reinterpret_cast<const decltype(kind)*>(block + offset);
+      };
+      const auto read_words = [&](auto, int offset) { return load_past_l1<4>(block + offset); };
 #pragma unroll
-      for (int i = 0; i < kRunsPerStep; ++i) {
-        runs_[i].words = load_past_l1(block + words_at(i));
-        Kind::read_scales(runs_[i], matrix.packing, i, [&](auto kind, int offset) {
-          return *reinterpret_cast<const decltype(kind)*>(block + offset);
-        });
-      }
+      for (int i = 0; i < Kind::runs; ++i)
+        runs_[i] = read_run<Format>(matrix.packing, i, read, read_words);
     } else {
       const int pitch = matrix.k * (kStepBytes / Kind::step);
-      const int offset = step * kStepBytes + 16 * in_quad();
+      constexpr int kWords = Kind::adjacent * Kind::bits / 32;  // in a load
+      const int offset = step * kStepBytes + 4 * kWords * in_quad();
       const char* start = matrix.values + expert * matrix.expert_bytes + offset;
 #pragma unroll
       for (int row = 0; row < 4; ++row) {
         const char* chunk = start + int64_t{row_of(matrix, slab, quad(), row)} * pitch;
 #pragma unroll
-        for (int i = 0; i < 2; ++i)
-          chunks_[row][i] = offset + 64 * i < pitch ? load_past_l1(chunk + 64 * i) : Packed<4>{};
+        for (int word = 0; word < 8; word += kWords) {
+          const Packed<kWords> loaded = offset + 16 * word < pitch
+                                            ? load_past_l1<kWords>(chunk + 16 * word)
+                                            : Packed<kWords>{};
+#pragma unroll
+          for (int i = 0; i < kWords; ++i)
+            chunks_[row][word / 4].word[word % 4 + i] = loaded.word[i];
+        }
       }
     }
     if constexpr (Kind::scale_arrays) {
-      if (matrix.scaling != Scaling::blocks) return;
+      if (Kind::has_row_scales(matrix)) return;
 #pragma unroll
-      for (int tile = 0; tile < 2; ++tile)
-        scales_[tile] = Kind::scale_at(matrix, block_scales_at(matrix, expert, slab, tile) + step);
+      for (int i = 0; i < 2 * Kind::step_blocks; ++i) {
+        int along = step * Kind::step_blocks + i / 2;
+        if (i >= 2) along = min(along, Kind::blocks_along_k(matrix) - 1);
+        scales_[i / 2][i % 2] =
+            Kind::scale_at(matrix, Kind::block_scales_at(matrix, expert, slab, i % 2) + along);
+      }
     }
   }
 
@@ -108,16 +95,20 @@ class SlabStep {
   template <int Count>
   __device__ void multiply(const TokenStep<Format> (&tokens)[Count],
                            Fragment (&sums)[2][Count]) const {
-    if constexpr (Kind::fp8_rows) {
-      Fragment products[2][Count] = {};
-      add_products(tokens, products);
+    if constexpr (Kind::widens_small) {
 #pragma unroll
-      for (int i = 0; i < 8 * Count; ++i) {
-        const int tile = i / 4 % 2;
-        sums[tile][i / 8][i % 4] += scales_[tile] * kHalfOfFp8Shift * products[tile][i / 8][i % 4];
+      for (int block = 0; block < Kind::step_blocks; ++block) {
+        Fragment products[2][Count] = {};
+        add_products(tokens, products, block);
+#pragma unroll
+        for (int i = 0; i < 8 * Count; ++i) {
+          const int tile = i / 4 % 2;
+          sums[tile][i / 8][i % 4] +=
+              scales_[block][tile] * kHalfOfFp8Shift * products[tile][i / 8][i % 4];
+        }
       }
     } else {
-      add_products(tokens, sums);
+      add_products(tokens, sums, 0);
     }
   }
 
@@ -132,10 +123,11 @@ class SlabStep {
   }
 
   template <int Count>
-  __device__ void add_products(const TokenStep<Format> (&tokens)[Count],
-                               Fragment (&sums)[2][Count]) const {
+  __device__ void add_products(const TokenStep<Format> (&tokens)[Count], Fragment (&sums)[2][Count],
+                               int block) const {
+    constexpr int kParts = Kind::runs / Kind::step_blocks;
 #pragma unroll
-    for (int part = 0; part < Kind::step / 32; ++part) {
+    for (int part = block * kParts; part < (block + 1) * kParts; ++part) {
 #pragma unroll
       for (int tile = 0; tile < 2; ++tile) {
         uint32_t upper[4];
@@ -153,9 +145,9 @@ class SlabStep {
     }
   }
 
-  Run runs_[kRunsPerStep];  // the format uses either these or the chunks
+  Run runs_[Kind::runs];  // the format uses either these or the chunks
   Packed<4> chunks_[4][2];
-  float scales_[2] = {1, 1};
+  float scales_[Kind::step_blocks][2] = {{1, 1}};
 };
 
 }  // namespace cubinet::kernels::experts

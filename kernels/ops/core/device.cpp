@@ -40,6 +40,10 @@ Kernel Device::kernel(const char* name, kernels::Element type) {
   });
 }
 
+Kernel Device::kernel(const char* name, const char* parameter, const char* value) const {
+  return set_.find(ordinal_, name, {{parameter, value}});
+}
+
 Device::ContextGuard::ContextGuard(Device& device) : driver_(device.driver_) {
   int current = -1;
   if (driver_.context_device.unchecked(&current) == 0 && current == device.handle_) return;

@@ -35,6 +35,8 @@ class Device {
   std::vector<Kernel> list(const char* name) const { return set_.list(ordinal_, name); }
   // A kernel with no parameter, or with only `type`. `name` must be a literal.
   Kernel kernel(const char* name, kernels::Element type = {});
+  // A kernel with one parameter of another name. This is not remembered.
+  Kernel kernel(const char* name, const char* parameter, const char* value) const;
 
   // While one lives, this thread's context is on the device: its own if that is, else the primary.
   class ContextGuard {

@@ -24,7 +24,8 @@ inline constexpr ElementInfo kElements[] = {
     {CUBINET_FP8, Element::fp8, "fp8", 1},       {CUBINET_FP32, Element::fp32, "fp32", 4},
     {CUBINET_INT32, Element::int32, "int32", 4}, {CUBINET_INT64, Element::int64, "int64", 8},
     {CUBINET_MXFP4, Element::mxfp4, "mxfp4", 1}, {CUBINET_INT4, Element::grouped_int4, "int4", 1},
-    {CUBINET_UE8M0, Element::ue8m0, "ue8m0", 1},
+    {CUBINET_UE8M0, Element::ue8m0, "ue8m0", 1}, {CUBINET_NVFP4, Element::nvfp4, "nvfp4", 1},
+    {CUBINET_MXFP8, Element::mxfp8, "mxfp8", 1},
 };
 
 // A cast converts between the two enums, and either gives the row.

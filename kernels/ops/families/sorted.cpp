@@ -46,8 +46,8 @@ ExpertGemm SortedLayer::gate_up() const {
                   .out = at<char>(space_.activations),
                   .out_pitch = activations_pitch()};
   if (!space_.fp8_rows) return gemm;
-  gemm.in = at<char>(space_.x);
-  gemm.in_pitch = layer_.hidden();
+  gemm.in = takes_x_as_given() ? layer_.fp8_x->x.values : at<char>(space_.x);
+  gemm.in_pitch = takes_x_as_given() ? layer_.fp8_x->x.stride : layer_.hidden();
   return gemm;
 }
 
@@ -84,6 +84,11 @@ void SortedLayer::prepare() const {
                            .x_stride = layer_.x_stride,
                            .quantized = at<char>(space_.x),
                            .scales = at<uint16_t>(space_.x_scales)};
+  if (takes_x_as_given()) {
+    prepare.given = layer_.fp8_x->x;
+  } else if (layer_.fp8_x) {
+    move_fp8(queue_, layer_.traits().wide, *layer_.fp8_x);
+  }
   Grid grid{.blocks = sorting,
             .threads = layer_.rows() > kChoicesPerBlock ? 1024 : 256,
             .shared_memory = 2 * sizeof(int32_t) * layer_.choices.experts};
@@ -93,6 +98,7 @@ void SortedLayer::prepare() const {
   constexpr int kThreadColumns = 32;  // four loads, which are in flight together
   const auto team = std::bit_ceil(static_cast<uint32_t>(ceil_div(layer_.hidden(), kThreadColumns)));
   prepare.token_threads = std::clamp(static_cast<int>(team), 32, grid.threads);
+  if (takes_x_as_given()) prepare.token_threads = 1;
   const int64_t quantizing = ceil_div(layer_.choices.tokens, grid.threads / prepare.token_threads);
   if (queue_.capped()) {  // there may be no SMs for both at once
     queue_.launch(kernel, grid, prepare);

@@ -55,6 +55,10 @@ class SortedLayer {
   }
 
  private:
+  // FP8 rows have one scale for each token, so only such tokens need no conversion.
+  bool takes_x_as_given() const {
+    return space_.fp8_rows && layer_.fp8_x && !layer_.has_block_scaled_x();
+  }
   int64_t activations_pitch() const {
     return (space_.fp8_rows ? 1 : 2) * int64_t{layer_.intermediate()};
   }

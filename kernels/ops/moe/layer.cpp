@@ -41,7 +41,8 @@ cubinet_route_args take_routing(cubinet_moe_args& args) {
 }  // namespace
 
 size_t layer_workspace(const cubinet_moe_args& args) {
-  return workspace_of(args, LayerProblem(args));
+  const LayerProblem layer(args);
+  return workspace_of(args, layer) + layer.widened_size();
 }
 
 void run_layer(Planner& planner, ExpertCatalog& catalog, const Queue& queue,
@@ -49,7 +50,8 @@ void run_layer(Planner& planner, ExpertCatalog& catalog, const Queue& queue,
   LayerProblem layer(args);
   if (args.tokens == 0) return;
   layer.workspace_size = workspace_of(args, layer);
-  validate.workspace(args.workspace_size, layer.workspace_size, "cubinet_moe_workspace");
+  validate.workspace(args.workspace_size, layer.workspace_size + layer.widened_size(),
+                     "cubinet_moe_workspace");
   std::optional<cubinet_route_args> routing;
   if (args.route != nullptr) routing = take_routing(args);
   layer.set_arrays(args);
@@ -60,7 +62,7 @@ void run_layer(Planner& planner, ExpertCatalog& catalog, const Queue& queue,
     if (queue.portable_only() && &experts->family != &portable_family()) continue;
     if (layer.fusable && experts->try_launch(queue, layer)) return;
   }
-  if (layer.composable) return run_stepwise(planner, queue, args);
+  if (layer.composable) return run_stepwise(planner, queue, args, layer);
   throw Error(CUBINET_NO_KERNEL, std::string("the archives hold no usable ") + layer.traits().name +
                                      " variant of '" + kExpertsKernel +
                                      "'. Use an archive with all of its variants.");

@@ -1,4 +1,4 @@
-// Repacks 4-bit experts for the layer.
+// Repacks quantised experts for the layer.
 #pragma once
 
 #include "ops/core/queue.hpp"

@@ -48,7 +48,8 @@ struct Workspace : WorkspaceLayout {
 
 size_t stepwise_workspace(const cubinet_moe_args& args) { return Workspace(args).size(); }
 
-void run_stepwise(Planner& planner, const Queue& queue, const cubinet_moe_args& args) {
+void run_stepwise(Planner& planner, const Queue& queue, const cubinet_moe_args& args,
+                  const LayerProblem& layer) {
   const Workspace space(args);
   const auto at = [&](size_t offset) -> void* {
     return static_cast<char*>(args.workspace) + offset;
@@ -59,21 +60,27 @@ void run_stepwise(Planner& planner, const Queue& queue, const cubinet_moe_args& 
   const cubinet_type wide = in_api(space.format.d.element);
   const int64_t count = args.tokens * args.top_k;
 
-  permute(queue, {.type = wide,
-                  .ids_type = args.ids_type,
-                  .tokens = args.tokens,
-                  .hidden = args.hidden,
-                  .experts = args.experts,
-                  .top_k = args.top_k,
-                  .x = args.x,
-                  .x_stride = args.x_stride,
-                  .ids = args.ids,
-                  .rows = at(space.rows),
-                  .scale = scales,
-                  .scale_row_stride = 1,
-                  .scale_block_stride = count,
-                  .offsets = offsets,
-                  .positions = positions});
+  // FP8 rows take such tokens as they are, so that none is rounded twice.
+  const kernels::Fp8Tokens* quantized =
+      layer.fp8_x && space.quantizes() ? &layer.fp8_x->x : nullptr;
+  if (layer.fp8_x && quantized == nullptr) move_fp8(queue, space.format.d.element, *layer.fp8_x);
+  permute(queue,
+          {.type = wide,
+           .ids_type = args.ids_type,
+           .tokens = args.tokens,
+           .hidden = args.hidden,
+           .experts = args.experts,
+           .top_k = args.top_k,
+           .x = layer.x,
+           .x_stride = layer.x_stride,
+           .ids = args.ids,
+           .rows = at(space.rows),
+           .scale = scales,
+           .scale_row_stride = 1,
+           .scale_block_stride = count,
+           .offsets = offsets,
+           .positions = positions},
+          quantized);
   const cubinet_gemm_args first{
       .type = args.type,
       .layout = CUBINET_OFFSETS,

@@ -8,6 +8,7 @@ namespace cubinet::ops {
 
 // The arguments are those of a LayerProblem that is composable.
 size_t stepwise_workspace(const cubinet_moe_args& args);
-void run_stepwise(Planner& planner, const Queue& queue, const cubinet_moe_args& args);
+void run_stepwise(Planner& planner, const Queue& queue, const cubinet_moe_args& args,
+                  const LayerProblem& layer);
 
 }  // namespace cubinet::ops

@@ -33,35 +33,42 @@ kernels::SlabOrder order_of(const MatrixShape& shape) {
 }
 
 kernels::Packing packing_of(const MatrixShape& shape) {
-  const kernels::GroupScales& groups = traits_of(shape.format).groups;
+  const ExpertTraits& traits = traits_of(shape.format);
+  const kernels::GroupScales& groups = traits.groups;
   const int columns = groups.columns != 0 ? groups.columns : shape.group_size;
   // A longer group repeats its scale in each step.
-  kernels::Packing packing{.group_shift = columns == 32 ? 0 : columns == 64 ? 1 : 2};
-  const int scales = (kernels::kRunsPerStep >> packing.group_shift) * kernels::kSlabRows;
+  kernels::Packing packing{.group_shift = columns <= 32 ? 0 : columns == 64 ? 1 : 2};
+  const int spanned = std::min(columns, kernels::kRunColumns) << packing.group_shift;
+  const int scales = traits.step / spanned * kernels::kSlabRows;
   packing.zero_points_at = groups.zero_points && shape.zero_points ? -scales : 0;
   packing.scales_at = packing.zero_points_at - groups.bytes * scales;
   packing.block_bytes = kernels::kBlockValueBytes - packing.scales_at;
-  const auto steps = static_cast<int32_t>(ceil_div(shape.k, kStepColumns));
-  packing.slab_bytes =
-      shape.k / kernels::kRunColumns * kernels::kRunBytes - steps * packing.scales_at;
+  const auto steps = static_cast<int32_t>(ceil_div(shape.k, traits.step));
+  packing.slab_bytes = shape.k * kernels::kSlabRows * traits.bits / 8 - steps * packing.scales_at;
   return packing;
 }
 
 }  // namespace
 
-ExpertFormat expert_format(const Validator& validate, Formats among, cubinet_type type,
-                           cubinet_type rows_type, bool zero_points) {
+ExpertFormat expert_format(const Validator& validate, Formats among, const FormatChoice& choice) {
   const Element weights =
-      listed_type(validate, "type", type, &ExpertTraits::weights,
+      listed_type(validate, "type", choice.type, &ExpertTraits::weights,
                   [&](const auto& format) { return among == Formats::all || format.packed(); });
-  const Element rows = listed_type(validate, "rows_type", rows_type, &ExpertTraits::rows,
+  const Element rows = listed_type(validate, "rows_type", choice.rows_type, &ExpertTraits::rows,
                                    [&](const auto& format) { return format.weights == weights; });
   std::optional<ExpertFormat> found;
   for (int index = 0; index < std::ssize(kExpertFormats); ++index) {
     const ExpertTraits& format = kExpertFormats[index];
     if (format.weights != weights || format.rows != rows) continue;
-    if (!found || format.groups.zero_points == zero_points) found = ExpertFormat{index};
+    if (choice.block_size != 0 && format.block != choice.block_size) continue;
+    if (!found || (choice.zero_points && format.groups.zero_points)) found = ExpertFormat{index};
   }
+  if (!found) {
+    validate.refuse("block_size is " + std::to_string(choice.block_size) +
+                    "; it must be 128, 64 or 32 for FP8, and 0 for any other type");
+  }
+  if (choice.zero_points && *found == ExpertFormat::int4_fp8)
+    validate.refuse("INT4 with FP8 rows has no zero points. Use 16-bit rows.");
   return *found;
 }
 
@@ -75,15 +82,26 @@ ExpertMatrix matrix_of(const MatrixShape& shape) {
                       .gated = shape.gating == CUBINET_UNGATED ? 0 : 1,
                       .order = order_of(shape)};
   if (!traits.packed()) return matrix;
-  matrix.packing = packing_of(shape);
   const int32_t row_scales = traits.groups.relative ? 4 * shape.n : 0;
+  if (traits.becomes_fp8()) {
+    matrix.expert_bytes += row_scales;
+    matrix.expert_scales = matrix.expert_bytes / 4;
+    matrix.scaling = kernels::Scaling::rows;
+    return matrix;
+  }
+  matrix.packing = packing_of(shape);
   const int32_t overrun = matrix.steps * matrix.packing.block_bytes - matrix.packing.slab_bytes;
   matrix.expert_bytes =
       int64_t{matrix.slabs} * matrix.packing.slab_bytes + std::max(row_scales, overrun);
   return matrix;
 }
 
-int32_t checked_group_size(const Validator& validate, int64_t group_size) {
+int32_t checked_group_size(const Validator& validate, ExpertFormat format, int64_t group_size) {
+  if (traits_of(format).rows == Element::fp8 && (group_size == 32 || group_size == 64)) {
+    validate.refuse(
+        "group_size is " + std::to_string(group_size) +
+        "; with FP8 rows it must be a multiple of 128, or a longer row. Use 16-bit rows.");
+  }
   if (group_size != 32 && group_size != 64 && (group_size <= 0 || group_size % kStepColumns != 0)) {
     validate.refuse("group_size is " + std::to_string(group_size) +
                     "; it must be 32, 64, a multiple of 128, or a whole row");

@@ -11,10 +11,16 @@ using kernels::ExpertMatrix;
 
 enum class Formats { all, packed };
 
-// Refuses types that none of those formats has. `zero_points` decides only between formats of the
-// same types.
-ExpertFormat expert_format(const Validator& validate, Formats among, cubinet_type type,
-                           cubinet_type rows_type, bool zero_points);
+// What a caller says of a format. The last two decide only between formats of the same types.
+struct FormatChoice {
+  cubinet_type type;
+  cubinet_type rows_type;
+  bool zero_points;
+  int32_t block_size = 0;
+};
+
+// Refuses what none of those formats has.
+ExpertFormat expert_format(const Validator& validate, Formats among, const FormatChoice& choice);
 
 struct MatrixShape {
   ExpertFormat format;
@@ -28,7 +34,7 @@ struct MatrixShape {
 // All but its arrays and FP8's scaling. `n` must be a multiple of kSlabRows.
 ExpertMatrix matrix_of(const MatrixShape& shape);
 
-// Refuses groups that do not divide a step or consist of whole steps.
-int32_t checked_group_size(const Validator& validate, int64_t group_size);
+// Refuses groups that the format's kernels cannot follow.
+int32_t checked_group_size(const Validator& validate, ExpertFormat format, int64_t group_size);
 
 }  // namespace cubinet::ops

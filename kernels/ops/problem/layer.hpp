@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 
 #include "ops/problem/expert_matrix.hpp"
 
@@ -17,7 +18,7 @@ struct LayerProblem {
   // It follows no pointer, and checks none.
   explicit LayerProblem(const cubinet_moe_args& args);
 
-  // Checks the arrays, and points the kernels' arguments at them.
+  // Checks the arrays, and points the kernels' arguments at them. `workspace_size` must be set.
   void set_arrays(const cubinet_moe_args& args);
 
   const kernels::ExpertTraits& traits() const { return traits_of(format); }
@@ -28,8 +29,13 @@ struct LayerProblem {
   }
   int32_t hidden() const { return gate_up.k; }
   int32_t intermediate() const { return down.k; }
+  size_t widened_size() const {
+    return fp8_x ? 2 * size_t(choices.tokens) * fp8_x->move.columns : 0;
+  }
+  bool has_block_scaled_x() const { return fp8_x && fp8_x->x.scale_block_stride != 0; }
 
-  ExpertFormat format;
+  ExpertFormat stored;  // as the caller has the experts
+  ExpertFormat format;  // as the kernels read them
   // Whether the public steps and GEMMs can make this layer, and whether the expert kernels can.
   // One of them always holds.
   bool composable;
@@ -39,6 +45,8 @@ struct LayerProblem {
   kernels::Activation activation;
   kernels::Choices choices{};
 
+  // If the tokens arrive as FP8, this widens them into `x`, which lies behind the workspace.
+  std::optional<kernels::MoveFp8> fp8_x;
   const uint16_t* x = nullptr;
   int64_t x_stride = 0;
   uint16_t* out = nullptr;
@@ -46,7 +54,7 @@ struct LayerProblem {
   const void* weights = nullptr;
   Element weights_type{};
   char* workspace = nullptr;
-  size_t workspace_size = 0;  // that the layer asks for; the caller may have given more
+  size_t workspace_size = 0;  // that the kernels may use; the caller may have given more
 };
 
 // Throws unless the expert kernels take the layer. The arguments are cubinet_moe_supported's.

@@ -1,7 +1,5 @@
 #include "ops/steps/steps.hpp"
 
-#include "abi/moe.hpp"
-
 namespace cubinet::ops {
 namespace {
 
@@ -79,7 +77,8 @@ void route(const Queue& queue, const cubinet_route_args& args) {
   queue.launch(queue.device().kernel("moe_route"), grid, route);
 }
 
-void permute(const Queue& queue, const cubinet_permute_args& args) {
+void permute(const Queue& queue, const cubinet_permute_args& args,
+             const kernels::Fp8Tokens* quantized) {
   const Validator validate("moe_permute");
   const Element type = validate.type("type", args.type, {CUBINET_BF16, CUBINET_FP16});
   kernels::Scatter move{};
@@ -103,7 +102,10 @@ void permute(const Queue& queue, const cubinet_permute_args& args) {
   move.out = validate.pointer("rows", args.rows, kRowAlignment);
   move.out_stride = args.hidden;
 
-  if (args.scale != nullptr) {
+  if (quantized != nullptr) {
+    launch_sort(queue, sort);
+    move_fp8(queue, type, {*quantized, move, args.scale, args.scale_block_stride});
+  } else if (args.scale != nullptr) {
     const kernels::Quantize quantize = quantize_of(validate, move, args);
     launch_sort(queue, sort);
     launch_quantize(queue, type, quantize);
@@ -123,6 +125,8 @@ void combine(const Queue& queue, const cubinet_combine_args& args) {
   combine.tokens = validate.within("tokens", args.tokens, 0);
   combine.top_k = validate.within("top_k", args.top_k, 1, kMaxTopK);
   combine.columns = validate.multiple("hidden", args.hidden, kVector, 1);
+  combine.row_count = args.row_count == 0 ? std::numeric_limits<int32_t>::max()
+                                          : validate.within("row_count", args.row_count, 1);
   if (args.tokens == 0) return;
   combine.rows = rows_at(validate, "rows", args.rows);
   combine.rows_stride = validate.row_stride("rows_stride", args.rows_stride, args.hidden, kWide);
@@ -132,6 +136,12 @@ void combine(const Queue& queue, const cubinet_combine_args& args) {
   combine.out_stride = validate.row_stride("out_stride", args.out_stride, args.hidden, kWide);
   queue.launch(queue.device().kernel("moe_combine", type),
                grid_for_rows(queue, args.tokens, args.hidden), combine);
+}
+
+void move_fp8(const Queue& queue, Element wide, const kernels::MoveFp8& move) {
+  queue.launch(queue.device().kernel("moe_move_fp8", wide),
+               grid_for_rows(queue, move.move.rows, move.move.columns, kernels::kQuantizedVector),
+               move);
 }
 
 void quantize(const Queue& queue, const cubinet_quantize_args& args, const int32_t* row_limit) {

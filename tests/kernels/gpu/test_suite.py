@@ -4,6 +4,7 @@ import pytest
 
 pytest.importorskip("torch")
 
+from cubinet._check.suite.test_formats import *  # noqa: E402, F403
 from cubinet._check.suite.test_gemm import *  # noqa: E402, F403
 from cubinet._check.suite.test_layer import *  # noqa: E402, F403
 from cubinet._check.suite.test_moe import *  # noqa: E402, F403

@@ -209,7 +209,16 @@ TEST_CASE("a layer of 4-bit experts names the rule that an argument breaks") {
   check_refusals(
       cubinet_moe, layer_of(CUBINET_INT4, 40),
       {
-          {[](auto& l) { l.rows_type = CUBINET_FP8; }, "rows_type must be one of bf16, fp16"},
+          {[](auto& l) { l.rows_type = CUBINET_FP32; }, "rows_type must be one of bf16, fp16, fp8"},
+          {[](auto& l) { l.rows_type = CUBINET_FP8, l.group_size = 32; }, "with FP8 rows it must"},
+          {[](auto& l) { l.rows_type = CUBINET_FP8, l.zero_points = 1; }, "has no zero points"},
+          {[](auto& l) { l.block_size = 64; }, "block_size is 64"},
+          {[](auto& l) { l.activation = CUBINET_SITU; }, "SiTU needs gates and a situ_beta"},
+          {[](auto& l) { l.activation = CUBINET_SITU, l.situ_beta = -4; }, "must be positive"},
+          {[](auto& l) { l.situ_linear_beta = 25; }, "situ_linear_beta is only for SiTU"},
+          {[](auto& l) { l.x_type = CUBINET_FP16; }, "x_type must be one of bf16, fp8"},
+          {[](auto& l) { l.x_scale = somewhere(); }, "x_scale is only for FP8 tokens"},
+          {[](auto& l) { l.x_type = CUBINET_FP8; }, "Ask cubinet_moe_workspace"},
           {[](auto& l) { l.group_size = 96; }, "group_size is 96; it must be 32, 64"},
           {[](auto& l) { l.hidden = 7184; }, "hidden is 7184; it must be a multiple of 32"},
           {[](auto& l) { l.intermediate = 48; }, "intermediate is 48; it must be a multiple of 32"},
@@ -254,6 +263,18 @@ TEST_CASE("packing names the rule that an argument breaks") {
                      {[](auto& p) { p.checkpoint = CUBINET_AWQ; }, "MXFP4 is row-major"},
                      {[](auto& p) { p.scales = nullptr; }, "scales must not be NULL"},
                      {[](auto& p) { --p.packed_size; }, "Ask cubinet_moe_packed_size"},
+                 });
+  cubinet_pack_args nvfp4 = packing_of(CUBINET_MXFP8);
+  nvfp4.type = CUBINET_NVFP4;
+  nvfp4.checkpoint = CUBINET_NVFP4_MODELOPT;
+  nvfp4.group_size = 16;
+  nvfp4.global_scales = somewhere<float>();
+  check_refusals(cubinet_moe_pack, nvfp4,
+                 {
+                     {[](auto& p) { p.checkpoint = CUBINET_ROW_MAJOR; }, "stores the reciprocals"},
+                     {[](auto& p) { p.type = CUBINET_MXFP4; }, "NVFP4, and no other type"},
+                     {[](auto& p) { p.group_size = 32; }, "groups of 16"},
+                     {[](auto& p) { p.global_scales = nullptr; }, "global_scales must not be NULL"},
                  });
   check_refusals(cubinet_moe_pack, packing_of(CUBINET_INT4),
                  {

@@ -15,7 +15,8 @@ void check_order(const std::vector<stand_in::Launch>& launches,
 
 TEST_CASE("on Hopper, a layer of a few tokens is two kernels, and any other is three") {
   Operators ops;
-  const auto type = GENERATE(CUBINET_BF16, CUBINET_FP16, CUBINET_FP8, CUBINET_MXFP4, CUBINET_INT4);
+  const auto type = GENERATE(CUBINET_BF16, CUBINET_FP16, CUBINET_FP8, CUBINET_MXFP4, CUBINET_INT4,
+                             CUBINET_NVFP4, CUBINET_MXFP8);
   for (const int64_t tokens : {1, 8})
     check_order(ops.run(cubinet_moe, layer_of(type, tokens)), {"few_gate_up", "few_down"});
   for (const int64_t tokens : {9, 4096}) {
@@ -50,6 +51,25 @@ TEST_CASE("a few tokens of MXFP4 with FP8 rows are sorted if their tiles fill th
   layer.top_k = 2;
   layer.hidden = 2048;
   check_order(ops.run(cubinet_moe, layer), {"few_gate_up", "few_down"});
+}
+
+TEST_CASE("FP8 tokens are widened only for kernels that cannot take them as they are") {
+  Operators ops;
+  const auto launches = [&](cubinet_type type, int64_t tokens, cubinet_scaling scaling) {
+    cubinet_moe_args layer = layer_of(type, tokens);
+    layer.x_type = CUBINET_FP8;
+    layer.x_scale = somewhere();
+    layer.x_scaling = scaling;
+    check(cubinet_moe_workspace(&layer, &layer.workspace_size));
+    return ops.run(cubinet_moe, layer);
+  };
+  check_order(launches(CUBINET_FP8, 300, CUBINET_PER_ROW),
+              {"prepare", "hopper_experts", "combine"});
+  check_order(launches(CUBINET_FP8, 300, CUBINET_PER_BLOCK),
+              {"sort", "move_fp8", "gemm", "quantize", "gemm", "combine"});
+  check_order(launches(CUBINET_FP8, 8, CUBINET_PER_BLOCK), {"move_fp8", "few_gate_up", "few_down"});
+  check_order(launches(CUBINET_NVFP4, 300, CUBINET_PER_TENSOR),
+              {"move_fp8", "prepare", "hopper_experts", "combine"});
 }
 
 TEST_CASE("the portable kernels run a plain layer step by step, and any other fused") {

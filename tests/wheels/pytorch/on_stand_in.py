@@ -99,13 +99,40 @@ def test_packed_experts_go_from_packing_to_the_layer(format):
         torch.ops.cubinet.moe(*choices, gate_up.data, down.data, packing=[1, 2])
 
 
-@pytest.mark.parametrize("shapes", [[(4,)] * 2, [(4, 256, 1), (4, 384, 1)], [(4, 2, 3), (4, 3, 1)]])
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(4,)] * 2,
+        [(4, 2), (4,)],
+        [(4, 256, 1), (4, 384, 1)],
+        [(4, 2, 3), (4, 3, 1)],
+        [(4, 4, 6), (4, 6, 2)],
+    ],
+)
 def test_a_layers_optional_tensors(shapes):
     choices = on_gpu(24, 384), on_gpu(24, 2, dtype=INT32), on_gpu(24, 2, dtype=FP32)
     matrices = on_gpu(4, 256, 384, dtype=FP8), on_gpu(4, 384, 128, dtype=FP8)
     scales = [on_gpu(*shape, dtype=FP32) for shape in shapes]
     others = on_gpu(4, 256), on_gpu(4, 384), on_gpu(8, dtype=INT32)
     assert_reached(ops.moe(*choices, *matrices, *scales, *others), *scales, *others)
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (24,), (24, 1), (24, 3)])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, FP8])
+def test_tokens_may_arrive_in_fp8(shape, dtype):
+    arrays = [meta(24, 384, dtype=FP8), meta(24, 2, dtype=INT32), meta(24, 2, dtype=FP32)]
+    arrays += meta(4, 256, 384, dtype=dtype), meta(4, 384, 128, dtype=dtype)
+    if dtype == FP8:
+        arrays += meta(4, 2, 3, dtype=FP32), meta(4, 3, 1, dtype=FP32)
+    given, scale = converted(labelled, arrays), on_gpu(*shape, dtype=FP32)
+    result = ops.moe(*given, x_scale=scale)
+    assert_reached(given[0], scale, result)
+    fake = ops.moe(*arrays, x_scale=meta(*shape, dtype=FP32))
+    assert result.dtype == fake.dtype == (torch.bfloat16 if dtype == FP8 else dtype)
+    with pytest.raises(ValueError, match="so it needs x_scale"):
+        ops.moe(*given)
+    with pytest.raises(ValueError, match=r"x_scale is .* \[24, 2\] .*must be .* \[24, 3\]"):
+        ops.moe(*given, x_scale=on_gpu(24, 2, dtype=FP32))
 
 
 def test_the_settings_of_the_process_reach_each_launch():

@@ -8,8 +8,9 @@ from stand_in_process import run_on_stand_in
 pytest.importorskip("torch")
 
 
-def test_what_reaches_the_driver(saxpy, any_kernel):
-    tests = Path(__file__).with_name("on_stand_in.py")
+@pytest.mark.parametrize("name", ["on_stand_in.py", "emulated.py"])
+def test_what_reaches_the_driver(saxpy, any_kernel, name):
+    tests = Path(__file__).with_name(name)
     code = f"import pytest, sys; sys.exit(pytest.main(['-q', '-pno:cacheprovider', '{tests}']))"
     assert "skipped" not in run_on_stand_in(code, SAXPY=saxpy, VARIED=any_kernel).stdout
 

@@ -130,12 +130,11 @@ def test_every_operator_has_those_guards(name):
         sum(each.float().sum() for each in results).backward()
 
 
-def test_packed_experts_of_another_release_do_not_load(monkeypatch):
-    saved = pickle.dumps(ops.PackedExperts(torch.ones(2, 4, dtype=torch.uint8), (1, 2)))
-    assert pickle.loads(saved)._packing == (1, 2)
-    monkeypatch.setattr("importlib.metadata.version", lambda _: "99")
-    with pytest.raises(ValueError, match="Pack them again"):
-        pickle.loads(saved)
+def test_packed_experts_of_an_earlier_release_load():
+    packed = ops.PackedExperts(torch.ones(2, 4, dtype=torch.uint8), (1, 2))
+    vars(packed)["release"] = "0.1.0"  # which that release saved too
+    loaded = pickle.loads(pickle.dumps(packed))
+    assert loaded._packing == (1, 2) and torch.equal(loaded.data, packed.data)
 
 
 def test_forward_mode_is_refused(cpu_gemm):

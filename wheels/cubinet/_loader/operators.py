@@ -20,7 +20,7 @@ class Kernels:
 class Layer:
     """The fields of cubinet_moe_args that decide whether the kernels take a layer of experts."""
 
-    type: str  # "BF16", "FP16", "FP8", "MXFP4" or "INT4"
+    type: str  # "BF16", "FP16", "FP8", "MXFP4", "INT4", "NVFP4" or "MXFP8"
     hidden: int
     intermediate: int
     experts: int
@@ -29,6 +29,7 @@ class Layer:
     limit: float
     rows_type: str = ""
     group_size: int = 0
+    block_size: int = 0
 
 
 def locate_kernels() -> Kernels:

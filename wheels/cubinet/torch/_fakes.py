@@ -1,5 +1,7 @@
 """The shapes and types of the operators' results, for tracers and the meta device."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.library import register_fake
@@ -8,6 +10,8 @@ from cubinet.torch._dispatch import operators
 
 FP8 = torch.float8_e4m3fn
 _SCALE_BLOCK = 128
+_PACKING_PLACE = 9  # among the arguments of `moe` that follow gate_up
+_CUBINET_FP16 = 2  # as a packing names its rows' type
 
 
 def blocks(extent: int) -> int:
@@ -86,8 +90,12 @@ def _moe_combine(rows: Tensor, positions: Tensor, weights: Tensor) -> Tensor:
     return rows.new_empty((_matrix("positions", positions)[0], _matrix("rows", rows)[1]))
 
 
-def _moe(x: Tensor, *_: object) -> Tensor:
-    return x.new_empty(x.shape)
+def _moe(x: Tensor, ids: Tensor, weights: Tensor, gate_up: Tensor, *rest: Any) -> Tensor:
+    if x.dtype != FP8:
+        return x.new_empty(x.shape)
+    packing = rest[_PACKING_PLACE] if len(rest) > _PACKING_PLACE else None
+    is_fp16 = packing[1] == _CUBINET_FP16 if packing else gate_up.dtype == torch.float16
+    return x.new_empty(x.shape, dtype=torch.float16 if is_fp16 else torch.bfloat16)
 
 
 def _nothing(*_: object) -> None:

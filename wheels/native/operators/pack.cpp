@@ -1,4 +1,4 @@
-// Repacks 4-bit experts from a checkpoint's layout into the one that the kernels read.
+// Repacks quantised experts from a checkpoint's layout into the one that the kernels read.
 #include "operators/checks.hpp"
 #include "operators/engine.hpp"
 #include "operators/operators.hpp"
@@ -26,29 +26,73 @@ Packed pack(cubinet_pack_args args, int device) {
   return {std::move(data), packing.to_list()};
 }
 
-Packed pack_mxfp4(const Tensor& values, const Tensor& scales, const std::string& gating,
-                  bool fp8_rows) {
-  constexpr Dtype kPairs[] = {Dtype::uint8, Dtype::int8, Dtype::fp4x2};
-  constexpr Dtype kExponents[] = {Dtype::uint8, Dtype::ue8m0};
-  const Operand pairs("values", values);
-  const int device = pairs.device();
-  const Operand exponents("scales", scales);
-  const auto [experts, n, width] = pairs.shape<3>();
+constexpr Dtype kPairs[] = {Dtype::uint8, Dtype::int8, Dtype::fp4x2};
+constexpr Dtype kExponents[] = {Dtype::uint8, Dtype::ue8m0};
+
+cubinet_type rows_named(const std::string& rows) {
+  constexpr std::string_view kRows[] = {"bfloat16", "float16", "float8_e4m3fn"};
+  return cubinet_type(CUBINET_BF16 + index_of_choice("rows", rows, kRows));
+}
+
+// A row-major format whose groups have a fixed size.
+struct Grouped {
+  cubinet_type type;
+  Dtypes values;
+  int per_byte;
+  Dtypes scales;
+  int group;
+};
+
+cubinet_pack_args read_grouped(const Grouped& format, const Tensor& values, const Tensor& scales,
+                               const std::string& gating, const std::string& rows) {
+  const Operand bytes("values", values);
+  const int device = bytes.device();
+  const Operand factors("scales", scales);
+  const auto [experts, n, width] = bytes.shape<3>();
   auto args = defaults<cubinet_pack_args>();
-  args.type = CUBINET_MXFP4;
-  args.rows_type = fp8_rows ? CUBINET_FP8 : CUBINET_BF16;
+  args.type = format.type;
+  args.rows_type = rows_named(rows);
   args.gating = gating_of(gating);
   args.experts = experts;
   args.n = n;
-  args.k = 2 * width;
-  args.values = pairs.contiguous(pairs.dtype(kPairs), {experts, n, width}, device);
+  args.k = format.per_byte * width;
+  args.values = bytes.contiguous(bytes.dtype(format.values), {experts, n, width}, device);
   args.scales =
-      exponents.contiguous(exponents.dtype(kExponents), {experts, n, args.k / 32}, device);
-  return pack(args, device);
+      factors.contiguous(factors.dtype(format.scales), {experts, n, args.k / format.group}, device);
+  return args;
+}
+
+Packed pack_mxfp4(const Tensor& values, const Tensor& scales, const std::string& gating,
+                  const std::string& rows) {
+  const Grouped format{CUBINET_MXFP4, kPairs, 2, kExponents, 32};
+  return pack(read_grouped(format, values, scales, gating, rows), values.device());
+}
+
+Packed pack_mxfp8(const Tensor& values, const Tensor& scales, const std::string& gating,
+                  const std::string& rows) {
+  constexpr Dtype kValues[] = {Dtype::fp8};
+  const Grouped format{CUBINET_MXFP8, kValues, 1, kExponents, 32};
+  return pack(read_grouped(format, values, scales, gating, rows), values.device());
+}
+
+Packed pack_nvfp4(const Tensor& values, const Tensor& scales, const Tensor& global_scales,
+                  const std::string& gating, const std::string& checkpoint,
+                  const std::string& rows) {
+  constexpr Dtype kFactors[] = {Dtype::fp8};
+  constexpr std::string_view kCheckpoints[] = {"modelopt", "compressed-tensors"};
+  auto args = read_grouped({CUBINET_NVFP4, kPairs, 2, kFactors, 16}, values, scales, gating, rows);
+  args.checkpoint = cubinet_checkpoint(CUBINET_NVFP4_MODELOPT +
+                                       index_of_choice("checkpoint", checkpoint, kCheckpoints));
+  Shape shape{args.experts, args.gating == CUBINET_UNGATED ? 1 : 2};
+  if (args.gating == CUBINET_UNGATED && global_scales.shape().size() == 1) shape = {args.experts};
+  args.global_scales = Operand("global_scales", global_scales)
+                           .contiguous<float>(Dtype::fp32, shape, values.device());
+  return pack(args, values.device());
 }
 
 Packed pack_int4(const Tensor& values, const Tensor& scales, const OptionalTensor& zero_points,
-                 const std::string& gating, const std::string& checkpoint) {
+                 const std::string& gating, const std::string& checkpoint,
+                 const std::string& rows) {
   constexpr std::string_view kCheckpoints[] = {"compressed-tensors", "gptq", "gptq_v2", "awq"};
   constexpr int64_t kPerWord = 8;
   const Operand words("values", values);
@@ -56,7 +100,8 @@ Packed pack_int4(const Tensor& values, const Tensor& scales, const OptionalTenso
   const Operand factors("scales", scales);
   auto args = defaults<cubinet_pack_args>();
   args.type = CUBINET_INT4;
-  args.rows_type = type_of(factors.dtype(kWide));
+  args.rows_type = rows_named(rows);
+  factors.expect_dtype(args.rows_type == CUBINET_FP16 ? Dtype::fp16 : Dtype::bf16);
   args.checkpoint = cubinet_checkpoint(index_of_choice("checkpoint", checkpoint, kCheckpoints));
   args.gating = gating_of(gating);
 
@@ -88,10 +133,15 @@ Packed pack_int4(const Tensor& values, const Tensor& scales, const OptionalTenso
 
 void define_packing(const Library& library) {
   library.define_eager<pack_mxfp4>(
-      "_pack_mxfp4(Tensor values, Tensor scales, str gating, bool fp8_rows) -> (Tensor, int[])");
+      "_pack_mxfp4(Tensor values, Tensor scales, str gating, str rows) -> (Tensor, int[])");
+  library.define_eager<pack_mxfp8>(
+      "_pack_mxfp8(Tensor values, Tensor scales, str gating, str rows) -> (Tensor, int[])");
+  library.define_eager<pack_nvfp4>(
+      "_pack_nvfp4(Tensor values, Tensor scales, Tensor global_scales, str gating, str checkpoint, "
+      "str rows) -> (Tensor, int[])");
   library.define_eager<pack_int4>(
-      "_pack_int4(Tensor values, Tensor scales, Tensor? zero_points, str gating, str checkpoint) "
-      "-> (Tensor, int[])");
+      "_pack_int4(Tensor values, Tensor scales, Tensor? zero_points, str gating, str checkpoint, "
+      "str rows) -> (Tensor, int[])");
 }
 
 }  // namespace cubinet::native

@@ -1,4 +1,4 @@
-// How a matrix of 4-bit experts was packed.
+// How a matrix of experts was packed.
 #pragma once
 
 #include <cstdint>

@@ -110,6 +110,7 @@ Tensor moe_combine(const Tensor& rows, const Tensor& positions, const Tensor& we
   args.hidden = hidden;
   args.top_k = top_k;
   args.rows = rows.data();
+  args.row_count = count;
   args.rows_stride = input.rows(rows.dtype(), {count, hidden}, device);
   args.positions = places.contiguous<int32_t>(Dtype::int32, {tokens, top_k}, device);
   args.weights = factors.contiguous(weights.dtype(), {tokens, top_k}, device);

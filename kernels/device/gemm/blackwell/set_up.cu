@@ -72,7 +72,7 @@ __global__ void group_set_up(const __grid_constant__ GroupSetUp set_up) {
     if (problem.layout == Layout::segments) {
       group = run_from(problem, entry);
     } else {
-      const int2 rows = group_span(problem, entry);
+      const int2 rows = group_span(problem, entry, offsets_fall(problem));
       group = {entry, rows.x, rows.y, 0};
     }
     if (lane() == 0) write_entry(set_up, entry, group);

@@ -1,4 +1,4 @@
-// Reads 4-bit matrices in the layouts that checkpoints have.
+// Reads quantised matrices in the layouts that checkpoints have.
 #pragma once
 
 #include "../../../abi/experts.hpp"
@@ -17,6 +17,19 @@ class SourceRow {
     const uint32_t word =
         values[row_major() ? row_ * (k_ / 8) + column / 8 : column / 8 * n_ + row_];
     return word >> column % 8 * 4 & 15;
+  }
+
+  // Weights of 8 bits are always row-major.
+  __device__ uint32_t byte(int column) const {
+    return reinterpret_cast<const uint8_t*>(pack_.values)[(expert_ * n_ + row_) * k_ + column];
+  }
+
+  __device__ int group_size() const { return pack_.group_size; }
+
+  // `tile` tells an up from a gate.
+  __device__ float global_scale(int tile) const {
+    const float stored = pack_.global_scales[pack_.matrix.gated ? 2 * expert_ + tile : expert_];
+    return pack_.divides ? 1 / stored : stored;
   }
 
   template <typename Scale>

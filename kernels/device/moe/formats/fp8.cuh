@@ -1,19 +1,27 @@
 // E4M3 weights as the checkpoint has them, with scales for each block, row or tensor.
 #pragma once
 
+#include "e4m3.cuh"
 #include "kind.cuh"
 
 namespace cubinet::kernels::experts {
 
-// Where the scales of one tile of a slab start. There is one for each step.
-__device__ inline int block_scales_at(const ExpertMatrix& matrix, int expert, int slab, int tile) {
-  const int block = row_of(matrix, slab, 0, 2 * tile) / kScaleBlock;
-  return (expert * ceil_div(matrix.n, kScaleBlock) + block) * matrix.steps;
-}
+template <ExpertFormat Format>
+struct Fp8 : Traits<Format> {
+  using Traits<Format>::block;
+  // One instruction takes columns from all lanes of a quad, which must lie in one block.
+  static constexpr int adjacent = block < 64 ? 8 : 16;
 
-template <>
-struct Kind<ExpertFormat::fp8> : Traits<ExpertFormat::fp8> {
-  static constexpr int adjacent = 16;
+  __device__ static int blocks_along_k(const ExpertMatrix& matrix) {
+    return block == Traits<Format>::step ? matrix.steps : ceil_div(matrix.k, block);
+  }
+
+  // Where the scales of one tile of a slab start.
+  __device__ static int block_scales_at(const ExpertMatrix& matrix, int expert, int slab,
+                                        int tile) {
+    const int down = row_of(matrix, slab, 0, 2 * tile) / block;
+    return (expert * ceil_div(matrix.n, block) + down) * blocks_along_k(matrix);
+  }
 
   __device__ static float scale_at(const ExpertMatrix& matrix, int64_t index) {
     if (matrix.byte_scales) return from_ue8m0(static_cast<const uint8_t*>(matrix.scales)[index]);
@@ -21,7 +29,7 @@ struct Kind<ExpertFormat::fp8> : Traits<ExpertFormat::fp8> {
   }
 
   __device__ static bool has_row_scales(const ExpertMatrix& matrix) {
-    return matrix.scaling != Scaling::blocks;
+    return Traits<Format>::step_blocks == 1 && matrix.scaling != Scaling::blocks;
   }
 
   __device__ static void load_row_scales(float (&scales)[4], const ExpertMatrix& matrix, int expert,
@@ -29,21 +37,29 @@ struct Kind<ExpertFormat::fp8> : Traits<ExpertFormat::fp8> {
     if (!has_row_scales(matrix)) return;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      scales[i] =
-          scale_at(matrix, matrix.scaling == Scaling::rows ? row_among_all(matrix, expert, slab, i)
-                                                           : expert);
+      const int64_t of_row = expert * matrix.expert_scales + row_of(matrix, slab, quad(), i);
+      const int of_projection = matrix.scaling == Scaling::tensor ? expert : 2 * expert + i / 2;
+      scales[i] = scale_at(matrix, matrix.scaling == Scaling::rows ? of_row : of_projection);
     }
   }
 
   __device__ static void widen(const Packed<4> (&chunks)[2], int part, uint32_t (&pairs)[4]) {
     const uint32_t* words = chunks[part / 2].word + part % 2 * 2;
 #pragma unroll
-    for (int p = 0; p < 4; ++p)
-      pairs[p] = permute(words[p / 2], 0, p % 2 == 0 ? 0x9180 : 0xb3a2) << 4 & 0x87f087f0;
+    for (int p = 0; p < 4; ++p) pairs[p] = e4m3_pair(words[p / 2], p % 2);
   }
 
  private:
   __device__ static float from_ue8m0(uint32_t byte) { return __uint_as_float(byte << 23); }
 };
+
+template <>
+struct Kind<ExpertFormat::fp8> : Fp8<ExpertFormat::fp8> {};
+
+template <>
+struct Kind<ExpertFormat::fp8_block64> : Fp8<ExpertFormat::fp8_block64> {};
+
+template <>
+struct Kind<ExpertFormat::fp8_block32> : Fp8<ExpertFormat::fp8_block32> {};
 
 }  // namespace cubinet::kernels::experts

@@ -2,12 +2,12 @@
 // whatever depends on the format. It has the constants of Traits, and these members:
 //
 //   adjacent         How many neighbouring columns a lane holds, before the next lane of its quad.
-//   widen            Four pairs of one row, as 16-bit operands. With FP8 rows they are 2^120 times
-//                    too small, since E4M3's bits are only moved.
+//   widen            Four pairs of one row, as 16-bit operands. With `widens_small` they are 2^120
+//                    times too small, as E4M3 is if its bits are only moved.
 //   has_row_scales   Whether a matrix has a factor for each row, which is applied to its sums.
 //   load_row_scales  Those factors, for the lane's four rows.
 //
-// A format with scale arrays adds `scale_at`, and a packed one the members that packed.cuh lists.
+// A format with scale arrays adds the members of Fp8, and a packed one those that packed.cuh lists.
 #pragma once
 
 #include "../bits.cuh"
@@ -26,8 +26,16 @@ struct Traits {
   static constexpr Element wide = traits_of(Format).wide;
   static constexpr int step = traits_of(Format).step;
   static constexpr bool packed = traits_of(Format).packed();
-  static constexpr bool scale_arrays = traits_of(Format).scale_arrays;
+  static constexpr int bits = traits_of(Format).bits;
+  static constexpr int runs = step / kRunColumns;  // in a step
+  static constexpr bool scale_arrays = traits_of(Format).scale_arrays();
+  static constexpr int block = traits_of(Format).block;
+  static constexpr int step_blocks = scale_arrays ? step / block : 1;
   static constexpr bool fp8_rows = rows == Element::fp8;
+
+  // A format may hide these two with its own.
+  static constexpr bool widens_small = fp8_rows;
+  static constexpr bool scales_steps = false;
   // Whether the tensor cores can multiply the weights as they are stored.
   static constexpr bool native = traits_of(Format).weights == rows;
 };

@@ -3,11 +3,12 @@
 // as fast as an SM can convert them. The struct of such a format also has:
 //
 //   most_scale_bytes  The room that a block's scales and zero points may take.
-//   put               Writes a weight into its word.
-//   pack_scale        Writes a group's scale into its block.
+//   pack_row          Packs one row, with the RowPacker that it gets.
 //   read_scales       Reads a run's scales. Its `read` loads a Packed<N> from an offset in a block.
-//   read_step_scales  With FP8 rows: reads a word of scales for each run of a step.
+//   read_step_scales  With FP8 rows: reads a word of one tile's scales for each run of a step.
 //   to_fp8            With FP8 rows: one row of a run, as E4M3.
+//   read_units        With `scales_steps`, to_fp8 leaves the scales out. This reads a step's.
+//   unit_ratio        With `scales_steps`: what a row's sums are multiplied by after a step.
 #pragma once
 
 #include "kind.cuh"
@@ -16,7 +17,8 @@ namespace cubinet::kernels::experts {
 
 // A lane's part of a run.
 struct Run {
-  Packed<4> words;  // one for each row
+  Packed<4> words;       // one for each row
+  Packed<4> more_words;  // with 8 bits, each tile has four words
   Packed<2> scales;
   uint32_t zero_points;
 };
@@ -39,11 +41,29 @@ __device__ inline const float4* packed_row_scales(const ExpertMatrix& matrix, in
 
 __device__ inline int words_at(int run) { return 16 * (32 * run + lane()); }
 
-template <ExpertFormat Format, typename Read>
-__device__ Run read_run(const Packing& packing, int index, const Read& read) {
-  Run run{read(Packed<4>{}, words_at(index))};
+struct PackedRowScales {
+  __device__ static bool has_row_scales(const ExpertMatrix&) { return true; }
+  __device__ static void load_row_scales(float (&scales)[4], const ExpertMatrix& matrix, int expert,
+                                         int slab) {
+    const float4 all = *packed_row_scales(matrix, expert, slab);
+    scales[0] = all.x, scales[1] = all.y, scales[2] = all.z, scales[3] = all.w;
+  }
+};
+
+// `read_words` is like `read`, but gets only the weights.
+template <ExpertFormat Format, typename Read, typename ReadWords>
+__device__ Run read_run(const Packing& packing, int index, const Read& read,
+                        const ReadWords& read_words) {
+  constexpr int kLoads = Kind<Format>::bits / 4;
+  Run run{read_words(Packed<4>{}, words_at(kLoads * index))};
+  if constexpr (kLoads == 2) run.more_words = read_words(Packed<4>{}, words_at(2 * index + 1));
   Kind<Format>::read_scales(run, packing, index, read);
   return run;
+}
+
+template <ExpertFormat Format, typename Read>
+__device__ Run read_run(const Packing& packing, int index, const Read& read) {
+  return read_run<Format>(packing, index, read, read);
 }
 
 }  // namespace cubinet::kernels::experts

@@ -50,8 +50,9 @@ struct Config : Kind<Format> {
   // Whether the activations come by TMA, and are not gathered.
   static constexpr bool loads_boxes = Tokens % kActivationBoxRows == 0;
 
-  // A stage's scales: BF16 for each token, then a word for each tile of each slab.
-  static constexpr int scale_count = Kind::fp8_rows ? Tokens / 2 + 2 * kTileSlabs : 0;
+  // A stage's scales: BF16 for each token, then a word for each block, slab and tile.
+  static constexpr int scale_count =
+      Kind::fp8_rows ? Tokens / 2 + Kind::step_blocks * 2 * kTileSlabs : 0;
   static constexpr int job_slots = 8;
   static constexpr int spare_scales = 4;
   // The tokens whose activations a block quantises. An array cannot be empty.

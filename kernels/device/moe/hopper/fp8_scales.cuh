@@ -7,14 +7,15 @@ namespace cubinet::kernels::experts {
 
 // Turns the words that the producers copy for a slab's two tiles into their scales. Every kind of
 // scale takes the same instructions, since a branch would delay the products.
+template <typename Kind>
 class BlockScales {
  public:
   __device__ BlockScales(const ExpertMatrix& matrix, int expert, int slab) {
     if (matrix.scaling != Scaling::blocks) {
       selectors_ = 0x76547654;
     } else if (matrix.byte_scales) {
-      selectors_ = 0x44404440 + block_scales_at(matrix, expert, slab, 0) % 4 +
-                   (block_scales_at(matrix, expert, slab, 1) % 4 << 16);
+      selectors_ = 0x44404440 + Kind::block_scales_at(matrix, expert, slab, 0) % 4 +
+                   (Kind::block_scales_at(matrix, expert, slab, 1) % 4 << 16);
       shift_ = 23;
     }
   }

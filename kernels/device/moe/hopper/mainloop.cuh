@@ -31,8 +31,8 @@ class Mainloop {
           auto& second = reinterpret_cast<Fragment(&)[Count]>(sums[1]);
           if constexpr (Config::scale_arrays) {
             static_assert(Config::native && Config::fp8_rows);
-            if (is_down) return multiply_fp8<true>(first, second, matrix, job, steps);
-            multiply_fp8<false>(first, second, matrix, job, steps);
+            if (is_down) return multiply_fp8<true>(first, second, matrix, job);
+            multiply_fp8<false>(first, second, matrix, job);
           } else if constexpr (Config::fp8_rows) {
             multiply_converted(first, second, steps, is_down);
           } else if constexpr (Config::packed) {
@@ -97,12 +97,14 @@ class Mainloop {
     }
   }
 
+  // If a step has several blocks of scales, it takes the columns of one.
   template <int Count>
-  __device__ void issue_tile(Fragment (&sums)[Count], int tile, bool keep) const {
-    const Operand a = weights_ + tile * (Config::weight_bytes / 2);
-    const Operand b = tokens_;
+  __device__ void issue_tile(Fragment (&sums)[Count], int tile, bool keep, int block = 0) const {
+    constexpr int kBytes = kStepBytes / Config::step_blocks;
+    const Operand a = weights_ + tile * (Config::weight_bytes / 2) + block * kBytes;
+    const Operand b = tokens_ + block * kBytes;
 #pragma unroll
-    for (int at = 0; at < kStepBytes; at += kSliceBytes)
+    for (int at = 0; at < kBytes; at += kSliceBytes)
       hopper::Wgmma<Config::rows, Count>::issue(sums, a + at, b + at, keep || at > 0);
   }
 
@@ -160,7 +162,7 @@ class Mainloop {
       const int stage = at_.stage;
       const Operand panels = tokens_;
 #pragma unroll
-      for (int i = 0; i < kRunsPerStep; ++i) {
+      for (int i = 0; i < Config::runs; ++i) {
         const Operand b = panels + (i / 2 * Config::panel_bytes + i % 2 * 2 * kSliceBytes);
         const auto issue = [&](Fragment(&sums)[Count], int tile) {
           hopper::wgmma_begin();
@@ -169,12 +171,12 @@ class Mainloop {
           hopper::wgmma_commit();
         };
         issue(first, 0);
-        if (i + 1 == kRunsPerStep) {
+        if (i + 1 == Config::runs) {
           advance();
           if (step + 1 < steps) await_stage();
         }
         // After the last step this reads what the stage happens to hold, and drops it.
-        const Run next = read_run<Config::format>(packing, (i + 1) % kRunsPerStep, reader());
+        const Run next = read_run<Config::format>(packing, (i + 1) % Config::runs, reader());
         if (i > 0) hopper::wgmma_wait<1>();
         widen(operands[1], run, 1);
         issue(second, 1);
@@ -188,7 +190,7 @@ class Mainloop {
 
   // One tile of a step of packed weights, as E4M3 operands.
   __device__ void convert(uint32_t (&operands)[kRunsPerStep][4], int tile) const {
-    const Packed<4> scales = Config::read_step_scales(reader());
+    const Packed<4> scales = Config::read_step_scales(tile, reader());
 #pragma unroll
     for (int i = 0; i < kRunsPerStep; ++i) {
       const Packed<2> words = reader()(Packed<2>{}, words_at(i) + 8 * tile);
@@ -247,6 +249,7 @@ class Mainloop {
     for (int step = 0; step < steps; ++step) {
       const int stage = at_.stage;
       const bool last = step + 1 == steps;
+      const auto read_stage = reader();
       issue(first, 0, step > 0);
       convert(operands[1], 1);
       issue(second, 1, step > 0);
@@ -254,10 +257,25 @@ class Mainloop {
       if (!last) await_stage();
       hopper::wgmma_wait<1>();
       convert(operands[0], 0);
+      float row_ratios[4];
+      if constexpr (Config::scales_steps) {
+        const auto own = Config::read_units(read_stage);
+        const auto next = Config::read_units(reader());
+#pragma unroll
+        for (int row = 0; row < 4; ++row)
+          row_ratios[row] = Config::unit_ratio(own, next, row, last);
+      }
       hopper::wgmma_wait<0>();
       hopper::pin(first);
       hopper::pin(second);
 
+      if constexpr (Config::scales_steps) {
+#pragma unroll
+        for (int i = 0; i < 4 * Count; ++i) {
+          first[i / 4][i % 4] *= row_ratios[i % 4 / 2];
+          second[i / 4][i % 4] *= row_ratios[2 + i % 4 / 2];
+        }
+      }
       if (step_scales || last) {
         uint32_t ratios[Count];
         uint32_t next[Count];
@@ -271,22 +289,24 @@ class Mainloop {
     }
   }
 
-  // Each step's products are scaled and added in FP32, a tile at a time, while the other warpgroup
+  // Each block's products are scaled and added in FP32, a tile at a time, while the other warpgroup
   // has the tensor cores. All else is done while this warpgroup's own products are under way.
   template <bool StepScales, int Count>
   __device__ __forceinline__ void multiply_fp8(Fragment (&first)[Count], Fragment (&second)[Count],
-                                               const ExpertMatrix& matrix, const Job& job,
-                                               int steps) {
-    BlockScales block_scales(matrix, job.expert, min(job.slab + warp_, matrix.slabs - 1));
+                                               const ExpertMatrix& matrix, const Job& job) {
+    const int blocks = Config::blocks_along_k(matrix);
+    __builtin_assume(blocks > 0);
+    BlockScales<Config> block_scales(matrix, job.expert, min(job.slab + warp_, matrix.slabs - 1));
 #pragma unroll
     for (int i = 0; i < 4 * Count; ++i) first[i / 4][i % 4] = second[i / 4][i % 4] = 0;
     await_stage();
 
     int stage = 0;
 #pragma unroll 1
-    for (int left = steps; left > 0; --left) {
-      const uint2 words =
-          reinterpret_cast<const uint2*>(shared_.scales(at_.stage) + Config::tokens / 2)[warp_];
+    for (int left = blocks; left > 0; --left) {
+      const int block = unsigned(blocks - left) % Config::step_blocks;  // within its step
+      const uint2 words = reinterpret_cast<const uint2*>(
+          shared_.scales(at_.stage) + Config::tokens / 2)[block * kTileSlabs + warp_];
       uint32_t pairs[Count];
       if (StepScales) read_token_scales(pairs, at_.stage);
       float2 of_tiles;
@@ -295,7 +315,7 @@ class Mainloop {
       for (int tile = 0; tile < 2; ++tile) {
         Fragment products[Count];
         hopper::wgmma_begin();
-        issue_tile(products, tile, false);
+        issue_tile(products, tile, false, block);
         hopper::wgmma_commit();
 
         if (tile == 0) {
@@ -303,8 +323,8 @@ class Mainloop {
           stage = at_.stage;
           of_tiles = block_scales.next(words);
           if (StepScales) step_factors.set(pairs, of_tiles.x);
-          if (left < steps) release(previous);
-        } else {
+          if (block == 0 && left < blocks) release(previous);
+        } else if (block + 1 == Config::step_blocks || left == 1) {
           advance();
           if (left > 1) await_stage();
         }

@@ -148,9 +148,11 @@ class Gather {
       const int slab = min(task.job.slab + lane() / 2, matrix.slabs - 1);
       const int size = matrix.byte_scales ? 1 : 4;
       const bool copies = matrix.scaling == Scaling::blocks && warp == 1 && lane() < 2 * kTileSlabs;
-      block_scale_ = reinterpret_cast<uintptr_t>(matrix.scales) +
-                     int64_t{block_scales_at(matrix, task.job.expert, slab, lane() % 2)} * size;
+      block_scale_ =
+          reinterpret_cast<uintptr_t>(matrix.scales) +
+          int64_t{Config::block_scales_at(matrix, task.job.expert, slab, lane() % 2)} * size;
       block_scale_size_ = copies ? size : 0;
+      blocks_left_ = Config::blocks_along_k(matrix);
     }
   }
 
@@ -205,12 +207,16 @@ class Gather {
     }
     if constexpr (Config::scale_arrays) {
       // A UE8M0 scale comes with the bytes before it in its word.
-      if (block_scale_size_ != 0) {
-        copy_word(scales + Config::tokens / 2 + lane(),
-                  reinterpret_cast<const void*>(block_scale_ / 4 * 4),
-                  block_scale_ % 4 + block_scale_size_);
+#pragma unroll
+      for (int block = 0; block < Config::step_blocks; ++block) {
+        if (block_scale_size_ != 0 && (block == 0 || block < blocks_left_)) {
+          copy_word(scales + Config::tokens / 2 + block * 2 * kTileSlabs + lane(),
+                    reinterpret_cast<const void*>(block_scale_ / 4 * 4),
+                    block_scale_ % 4 + block_scale_size_);
+        }
+        block_scale_ += block_scale_size_;
       }
-      block_scale_ += block_scale_size_;
+      blocks_left_ -= Config::step_blocks;
     }
   }
 
@@ -228,6 +234,7 @@ class Gather {
   const uint16_t* activation_scales_;
   uintptr_t block_scale_;
   int block_scale_size_;
+  int blocks_left_;
 };
 
 template <typename Config>

@@ -1,4 +1,6 @@
 // Adds up each token's expert rows in FP32, always in the order of its choices.
+#include <cmath>
+
 #include "rows.cuh"
 
 namespace cubinet::kernels {
@@ -16,6 +18,7 @@ __global__ void moe_combine(const Combine combine) {
       weight = load_float(combine.weights, combine.weights_type, token * combine.top_k + lane());
     }
     if (position < 0) weight = 0;
+    if (position >= combine.row_count) position = -1, weight = NAN;
 
     float2 sums[kVector / 2] = {};
     for (int base = 0; base < combine.top_k; base += kBatch) {

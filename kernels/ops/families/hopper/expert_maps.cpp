@@ -12,12 +12,14 @@ using kernels::TensorMap;
 
 constexpr std::array<uint32_t, 5> kEveryElement{1, 1, 1, 1, 1};
 
-void encode_tile(TensorMap& map, const kernels::ExpertMatrix& matrix, int experts, int tile) {
-  const auto pitch = static_cast<uint64_t>(matrix.expert_bytes / matrix.n);
+void encode_tile(TensorMap& map, const kernels::ExpertMatrix& matrix, int bits, int experts,
+                 int tile) {
+  const auto pitch = static_cast<uint64_t>(matrix.k) * bits / 8;
   const std::array<uint64_t, 5> extents{pitch, 8, 2, static_cast<uint64_t>(matrix.slabs),
                                         static_cast<uint64_t>(experts)};
   const std::array<uint64_t, 4> pitches{matrix.order.quad * pitch, matrix.order.half * pitch,
-                                        matrix.order.slab * pitch, matrix.n * pitch};
+                                        matrix.order.slab * pitch,
+                                        static_cast<uint64_t>(matrix.expert_bytes)};
   constexpr std::array<uint32_t, 5> kBox{kStepBytes, 8, 2, kTileSlabs, 1};
   driver().encode_tensor_map(&map, MapElement::uint8, 5,
                              matrix.values + pitch * tile * matrix.order.tile, extents.data(),

@@ -7,8 +7,8 @@
 namespace cubinet::ops::hopper {
 
 // One tile of every slab, as TMA lays it out for wgmma: each quad's upper row, then the lower ones.
-void encode_tile(kernels::TensorMap& map, const kernels::ExpertMatrix& matrix, int experts,
-                 int tile);
+void encode_tile(kernels::TensorMap& map, const kernels::ExpertMatrix& matrix, int bits,
+                 int experts, int tile);
 // One step of every slab of a packed matrix.
 void encode_blocks(kernels::TensorMap& map, const kernels::ExpertMatrix& matrix, int experts);
 // One step of the second GEMM's rows.

@@ -34,7 +34,8 @@ void launch_sorted(const Queue& queue, const SortedVariant& variant, const Layer
       encode_blocks(experts.tiles[i][0], matrix, layer.choices.experts);
     } else {
       for (int tile = 0; tile < 2; ++tile)
-        encode_tile(experts.tiles[i][tile], matrix, layer.choices.experts, tile);
+        encode_tile(experts.tiles[i][tile], matrix, layer.traits().bits, layer.choices.experts,
+                    tile);
     }
   }
   sorted.prepare();
@@ -62,6 +63,9 @@ bool HopperExperts::try_launch(const Queue& queue, const LayerProblem& layer) co
     run_few_tokens(queue, *few_tokens_, layer);
     return true;
   }
+  // The kernel would round such tokens again, to give each one scale. The steps do not.
+  if (layer.composable && layer.format == ExpertFormat::fp8 && layer.has_block_scaled_x())
+    return false;
   // This is less than the steps need, unless FP8 experts are so narrow that x outweighs the gates.
   const SortedWorkspace space = sorted_workspace(layer);
   if (sorted_.empty() || space.size() > layer.workspace_size) return false;

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "ops/steps/steps.hpp"
+
 namespace cubinet::ops::hopper {
 namespace {
 
@@ -18,12 +20,13 @@ int gate_up_warps(const Queue& queue, const LayerProblem& layer) {
   return static_cast<int>(ceil_div(steps, ceil_div(steps, most)));  // with equal shares of K
 }
 
-// MXFP4 that was packed for FP8 rows is slow to widen. Sorting pays once there are enough weights,
+// E2M1 that was packed for FP8 rows is slow to widen. Sorting pays once there are enough weights,
 // and the second GEMM's tiles fill the GPU. Tokens share their popular experts, so the experts that
 // they reach grow more slowly than the tokens do.
 bool is_better_sorted(const Queue& queue, const LayerProblem& layer) {
   constexpr double kWeightsPerSm = 1.25e6;
-  if (layer.format != ExpertFormat::mxfp4_fp8) return false;
+  if (layer.format != ExpertFormat::mxfp4_fp8 && layer.format != ExpertFormat::nvfp4_fp8)
+    return false;
   const kernels::Choices& choices = layer.choices;
   const double reached =
       std::min<double>(choices.top_k * std::pow(choices.tokens, 0.75), choices.id_limit);
@@ -59,6 +62,7 @@ bool suits_few_tokens(const Queue& queue, const LayerProblem& layer) {
 void run_few_tokens(const Queue& queue, const FewTokensVariant& variant,
                     const LayerProblem& layer) {
   auto* activations = reinterpret_cast<uint16_t*>(layer.workspace);
+  if (layer.fp8_x) move_fp8(queue, layer.traits().wide, *layer.fp8_x);
 
   kernels::FewTokens few{.matrix = layer.gate_up,
                          .choices = layer.choices,

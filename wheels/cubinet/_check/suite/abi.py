@@ -18,14 +18,14 @@ from ctypes import (
 )
 from typing import Any
 
-BF16, FP16, FP8, FP32, INT32, INT64, MXFP4, INT4, UE8M0 = range(1, 10)
-PER_BLOCK, PER_ROW, PER_TENSOR = range(3)
+BF16, FP16, FP8, FP32, INT32, INT64, MXFP4, INT4, UE8M0, NVFP4, MXFP8 = range(1, 12)
+PER_BLOCK, PER_ROW, PER_TENSOR, PER_PROJECTION = range(4)
 DENSE, OFFSETS, SEGMENTS, MASKED = range(4)
 NO_EPILOGUE, SWIGLU, DGLU = range(3)
 SOFTMAX, SIGMOID = range(2)
 STACKED, INTERLEAVED, UNGATED = range(3)
-SILU, GELU, GELU_TANH, RELU2, GPT_OSS = range(5)
-ROW_MAJOR, GPTQ, GPTQ_V2, AWQ = range(4)
+SILU, GELU, GELU_TANH, RELU2, GPT_OSS, SITU = range(6)
+ROW_MAJOR, GPTQ, GPTQ_V2, AWQ, NVFP4_MODELOPT, NVFP4_COMPRESSED_TENSORS = range(6)
 NO_OVERLAP, PORTABLE = 1, 2
 
 
@@ -103,13 +103,13 @@ class PermuteArgs(Structure):
 class CombineArgs(Structure):
     _fields_ = _fields("""
         type:i weights_type:i tokens:l hidden:l top_k:l rows:p rows_stride:l
-        positions:p weights:p out:p out_stride:l""")
+        positions:p weights:p out:p out_stride:l row_count:l""")
 
 
 class PackArgs(Structure):
     _fields_ = _fields("""
         type:i rows_type:i checkpoint:i gating:i experts:l n:l k:l group_size:l
-        values:p scales:p zero_points:p packed:p packed_size:z""")
+        values:p scales:p zero_points:p packed:p packed_size:z global_scales:p""")
 
 
 class MoeArgs(Structure):
@@ -118,4 +118,7 @@ class MoeArgs(Structure):
         x:p x_stride:l ids:p weights:p route:p gate_up:p down:p gate_up_scale:p down_scale:p
         out:p out_stride:l workspace:p workspace_size:z
         gating:i activation:i limit:f scaling:i scale_type:i rows_type:i group_size:i zero_points:i
-        gate_up_bias:p down_bias:p expert_map:p mapped_experts:l""")
+        gate_up_bias:p down_bias:p expert_map:p mapped_experts:l
+        block_size:i situ_beta:f situ_linear_beta:f
+        x_type:i x_scale:p x_scaling:i x_scale_type:i
+        x_scale_row_stride:l x_scale_block_stride:l""")

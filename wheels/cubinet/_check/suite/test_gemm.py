@@ -221,6 +221,15 @@ def test_wild_counts_stay_inside_the_arrays(ops: Ops, layout: int) -> None:
     assert not gemm.d[:30].isnan().any()
 
 
+def test_offsets_that_fall_give_no_row_two_groups(ops: Ops) -> None:
+    gemm = Gemm(BF16, [150, *[0] * 40, 50], 64, 64, abi.OFFSETS)
+    gemm.index[1:-1] = torch.arange(40).flip(0) - 3
+    for plan in ops.plans(gemm.args):
+        gemm.d.fill_(torch.nan)
+        gemm.run(ops, plan.rank)
+        assert worst_error(gemm.d, gemm.reference()) < 0.01, plan
+
+
 def test_nan_in_fp8_data_spreads_to_its_row_alone(ops: Ops) -> None:
     gemm = Gemm(FP8, [3], 64, 128)
     gemm.a.view(torch.uint8)[1, 6] = 0x7F

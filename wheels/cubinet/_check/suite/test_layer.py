@@ -21,8 +21,21 @@ KERNELS = PLAIN | {
     "int4": Format(abi.INT4, group_size=32),
     "int4-zeros": Format(abi.INT4, group_size=32, zero_points=True),
     "int4-fp16-awq": Format(abi.INT4, FP16, checkpoint=abi.AWQ, group_size=64, zero_points=True),
+    "int4-fp8": Format(abi.INT4, FP8, group_size=-1),
+    "nvfp4": Format(abi.NVFP4, checkpoint=abi.NVFP4_MODELOPT),
+    "nvfp4-fp16": Format(abi.NVFP4, FP16, checkpoint=abi.NVFP4_COMPRESSED_TENSORS),
+    "nvfp4-fp8": Format(abi.NVFP4, FP8, checkpoint=abi.NVFP4_MODELOPT),
+    "mxfp8": Format(abi.MXFP8),
+    "mxfp8-fp8": Format(abi.MXFP8, FP8),
+    "fp8-64": Format(abi.FP8, FP8, block_size=64),
+    "fp8-32": Format(abi.FP8, FP8, block_size=32),
 }
 SCALES = {
+    "fp8-64-ue8m0": Format(abi.FP8, FP8, scale_type=abi.UE8M0, block_size=64),
+    "fp8-32-ue8m0": Format(abi.FP8, FP8, scale_type=abi.UE8M0, block_size=32),
+    "fp8-projections": Format(abi.FP8, FP8, abi.PER_PROJECTION),
+    "int4-fp8-128": Format(abi.INT4, FP8, group_size=128),
+    "int4-fp8-gptq": Format(abi.INT4, FP8, checkpoint=abi.GPTQ, group_size=384),
     "fp8-ue8m0": Format(abi.FP8, FP8, scale_type=abi.UE8M0),
     "fp8-rows": Format(abi.FP8, FP8, abi.PER_ROW),
     "fp8-rows-ue8m0": Format(abi.FP8, FP8, abi.PER_ROW, abi.UE8M0),
@@ -42,12 +55,19 @@ both_families = pytest.mark.parametrize("flags", [0, abi.PORTABLE])
 TOKENS = (1, 8, 9, 37, 70, 110, 1500)
 
 
+def tolerance_of(form: Format) -> float:
+    rounds_weights = form.type == abi.NVFP4 and form.rows == FP8
+    return TOLERANCE[form.rows] * (1.3 if rounds_weights else 1)
+
+
 def check(layer: Layer, tokens: slice = slice(None)) -> None:
     layer.run()
     first, reference = layer.out.clone(), layer.reference(tokens)
-    tolerance = TOLERANCE[layer.format.rows]
-    assert worst_error(first[tokens], reference) < tolerance
-    assert (first[tokens] - reference).norm() <= tolerance / 4 * reference.norm()
+    tolerance = tolerance_of(layer.format)
+    error = (first[tokens] - reference).norm()
+    sizes = f"{len(first)} tokens, relative error {error / reference.norm():.4f}"
+    assert worst_error(first[tokens], reference) < tolerance, sizes
+    assert error <= tolerance / 4 * reference.norm(), sizes
     assert layer.canvas[:, :, -8:].isnan().all()
     layer.run()
     assert torch.equal(layer.out, first)
@@ -95,12 +115,35 @@ def test_layer_activations(
     check_every_size(layer, (2, 300))
 
 
+@over({name: KERNELS[name] for name in ("fp16", "fp8", "mxfp4")})
+@both_families
+@pytest.mark.parametrize("caps", [(4, 25), (0.7, 0), (1, 0.5)], ids=str)
+def test_layer_with_situ(ops: Ops, form: Format, flags: int, caps: tuple[float, float]) -> None:
+    ops.flags = flags
+    check_every_size(Layer(ops, form, 12, 256, 416, activation=abi.SITU, caps=caps), (2, 300))
+
+
 @over(KERNELS)
 @pytest.mark.parametrize("tokens", [7, 60, 500])
 def test_layer_of_many_small_experts(ops: Ops, form: Format, tokens: int) -> None:
     layer = Layer(ops, form, 200, 384, 256, biased=True)
     layer.feed(*choices(tokens, 200, 4 if tokens > 100 else 20, skew=1))
     check(layer)
+
+
+@over({name: (KERNELS | SCALES)[name] for name in ("fp8-64", "fp8-32", "fp8-32-ue8m0")})
+@both_families
+@pytest.mark.parametrize(("hidden", "intermediate"), [(32, 16), (1056, 208), (288, 96)])
+def test_small_blocks_of_odd_sizes(
+    ops: Ops, form: Format, flags: int, hidden: int, intermediate: int
+) -> None:
+    ops.flags = flags
+    layer = Layer(ops, form, 12, hidden, intermediate)
+    for tokens in 8, 200:
+        layer.feed(*choices(tokens, 12, 4))
+        layer.run()
+        reference = layer.reference()
+        assert (layer.out - reference).norm() < TOLERANCE[FP8] / 4 * reference.norm()
 
 
 @over(PLAIN)
@@ -145,10 +188,10 @@ def test_a_token_of_nan_spoils_no_other(ops: Ops, form: Format, tokens: int) -> 
     layer.x[0] = torch.nan
     layer.run()
     assert layer.out[0].isnan().all()
-    assert worst_error(layer.out[1:], layer.reference(slice(1, None))) < TOLERANCE[form.rows]
+    assert worst_error(layer.out[1:], layer.reference(slice(1, None))) < tolerance_of(form)
 
 
-@over({name: KERNELS[name] for name in ("fp8", "mxfp4-fp8")})
+@over({name: KERNELS[name] for name in ("fp8", "mxfp4-fp8", "int4-fp8", "fp8-32")})
 def test_fp8_rows_of_any_size_and_with_outliers(ops: Ops, form: Format) -> None:
     layer = Layer(ops, form, 4, 1024, 512)
     layer.feed(*choices(300, 4, 2))
@@ -228,7 +271,7 @@ def test_a_graph_of_routing_and_layer_follows_new_logits(
         logits.normal_()
         graph.replay()
         assert torch.equal(ids.long(), best(logits, 2))
-        assert worst_error(layer.out, layer.reference()) < TOLERANCE[form.rows]
+        assert worst_error(layer.out, layer.reference()) < tolerance_of(form)
 
 
 @over({name: KERNELS[name] for name in ("bf16", "fp8", "mxfp4")})

@@ -182,3 +182,13 @@ def test_combine(
     ops.call("moe_combine", args)
     expected = (rows.double()[positions] * weights.double().nan_to_num(0)[..., None]).sum(1)
     assert worst_error(out, expected) < (4e-3 if dtype == BF16 else 5e-4)
+
+
+def test_combine_reads_no_row_past_the_last(ops: Ops) -> None:
+    rows, out = normal(5, 64), poisoned(3, 64, dtype=BF16).zero_()
+    positions = torch.tensor([[4, -1], [0, 5], [2**31 - 1, 1]], device="cuda", dtype=torch.int32)
+    arrays = {"rows": rows, "positions": positions, "weights": torch.ones(3, 2, device="cuda")}
+    sizes = {"tokens": 3, "hidden": 64, "top_k": 2, "row_count": 5}
+    ops.call("moe_combine", filled(abi.CombineArgs, out=out, **sizes, **arrays))
+    assert torch.equal(out[0], rows[4])
+    assert out[1:].isnan().all()

@@ -1,4 +1,4 @@
-"""4-bit experts hold, to the bit, what the projects that define their formats say they hold."""
+"""Packed experts hold, to the bit, what the projects that define their formats say they hold."""
 
 import pytest
 
@@ -7,6 +7,7 @@ torch = pytest.importorskip("torch")
 import cubinet.torch as ops  # noqa: E402
 
 SIZE = 320
+FP8 = torch.float8_e4m3fn
 
 
 def matrix_in(identity, down, dtype, rows_at_once):
@@ -103,3 +104,38 @@ def test_a_compiled_layer_takes_packed_experts():
     assert torch.equal(torch.compile(layer, fullgraph=True, backend="aot_eager")(x), layer(x))
     with pytest.raises(ValueError, match="gate_up was packed as 64 x 64 with gating='interleaved'"):
         ops.moe(x, ids, weights, gate_up, down)
+
+
+@both_paths
+@pytest.mark.parametrize("rows", [torch.bfloat16, torch.float16])
+def test_nvfp4_is_compressed_tensors(rows, rows_at_once):
+    nvfp4 = pytest.importorskip("compressed_tensors.compressors.nvfp4.base")
+    quantization = pytest.importorskip("compressed_tensors.quantization")
+    values = torch.randint(256, (SIZE, SIZE // 2), device="cuda", dtype=torch.uint8)
+    scales = torch.randint(127, (SIZE, SIZE // 16), device="cuda", dtype=torch.uint8).view(FP8)
+    factor = torch.tensor([4.0], device="cuda")  # a power of two, so that neither side rounds
+    ones = 2 * torch.eye(SIZE, device="cuda", dtype=torch.uint8)
+    ones = ones[:, ::2] | ones[:, 1::2] << 4
+
+    def packed(values, scales):
+        settings = {"gating": "none", "checkpoint": "compressed-tensors", "rows": rows}
+        return ops.pack_nvfp4(values[None], scales[None], factor, **settings)
+
+    identity = packed(ones, torch.full(scales.shape, 4.0, device="cuda").to(FP8))
+    stored = {"weight_packed": values, "weight_scale": scales, "weight_global_scale": factor}
+    scheme = quantization.preset_name_to_scheme("NVFP4A16", ["Linear"])
+    expected = nvfp4.NVFP4PackedCompressor.decompress(stored, scheme)["weight"]
+    result = matrix_in(identity, packed(values, scales), rows, rows_at_once)
+    assert torch.equal(result.float(), expected.float())
+
+
+@both_paths
+def test_mxfp8_is_vllms(rows_at_once):
+    utils = pytest.importorskip("vllm.model_executor.layers.quantization.utils.mxfp8_utils")
+    values = (torch.randn(1, SIZE, SIZE, device="cuda") * 50).to(FP8)
+    scales = torch.randint(100, 140, (1, SIZE, SIZE // 32), device="cuda", dtype=torch.uint8)
+    ones = torch.eye(SIZE, device="cuda")[None].to(FP8)
+    identity = ops.pack_mxfp8(ones, torch.full_like(scales, 127), gating="none")
+    down = ops.pack_mxfp8(values, scales, gating="none")
+    result = matrix_in(identity, down, torch.bfloat16, rows_at_once)
+    assert torch.equal(result, utils.dequant_mxfp8_to_bf16(values, scales)[0])
