@@ -55,6 +55,11 @@ def _compressed(form: str, weights: Config, tokens: Config | None = None) -> Con
     }
 
 
+def _modelopt(algorithm: str) -> Config:
+    ignored = ["lm_head", "*self_attn*", "*mlp.gate"]
+    return {"quant_method": "modelopt", "quant_algo": algorithm, "ignore": ignored}
+
+
 _FP8: Config = {"num_bits": 8, "type": "float", "symmetric": True}
 _INT4: Config = {"num_bits": 4, "type": "int", "strategy": "group"}
 _EXPERTS = [f"mlp.experts.0.{name}_proj" for name in ("gate", "up", "down")]
@@ -79,6 +84,19 @@ FORMATS: dict[str, Config | None] = {
         _FP8 | {"strategy": "channel"},
         _FP8 | {"strategy": "token", "dynamic": True},
     ),
+    "fp8-tensor": _modelopt("FP8"),
+    "fp8-tensor-compressed": _compressed(
+        "float-quantized", _FP8 | {"strategy": "tensor"}, _FP8 | {"strategy": "tensor"}
+    ),
+    "mxfp8": _modelopt("MXFP8"),
+    "mxfp8-compressed": _compressed(
+        "mxfp8-quantized",
+        _FP8 | {"strategy": "group", "group_size": 32, "scale_dtype": "torch.uint8"},
+    ),
+    "nvfp4": _modelopt("NVFP4") | {"group_size": 16},
+    "nvfp4-compressed": _compressed(
+        "nvfp4-pack-quantized", _FP8 | {"num_bits": 4, "strategy": "tensor_group", "group_size": 16}
+    ),
     "mxfp4": {"quant_method": "mxfp4"},
     # As DeepSeek-V4 has them: MXFP4 experts among FP8 layers.
     "mxfp4-fp8": _BLOCKS | {"store_dtype": "mxfp4"},
@@ -89,6 +107,11 @@ FORMATS: dict[str, Config | None] = {
     ),
     "int4": _compressed("pack-quantized", _INT4 | {"group_size": 32, "symmetric": True}),
     "int4-zeros": _compressed("pack-quantized", _INT4 | {"group_size": 128, "symmetric": False}),
+    "int4-fp8": _compressed(
+        "pack-quantized",
+        _INT4 | {"group_size": 128, "symmetric": True},
+        _FP8 | {"strategy": "token", "dynamic": True},
+    ),
     "gptq": {
         "quant_method": "gptq",
         "bits": 4,

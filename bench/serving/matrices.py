@@ -49,14 +49,49 @@ def _fp8(noise: Noise, form: str, count: int, n: int, k: int) -> Stack:
     )
 
 
+def _tensor_fp8(noise: Noise, form: str, count: int, n: int, k: int) -> Stack:
+    values = (noise.normal(count, n, k) * 64).to(torch.float8_e4m3fn)
+    scales = noise.around_one(count) / (64 * k**0.5)
+    stored = {"weight": values, "weight_scale": scales, "input_scale": torch.full_like(scales, 0.1)}
+    return Stack(stored, lambda: values.float() * scales[:, None, None])
+
+
+def _mxfp8(noise: Noise, form: str, count: int, n: int, k: int) -> Stack:
+    values = (noise.normal(count, n, k) * 64).to(torch.float8_e4m3fn)
+    exponents = noise.below(3, count, n, k // 32) + (120 - k.bit_length() // 2)
+    return Stack(
+        {"weight": values, "weight_scale": exponents},
+        lambda: values.float() * torch.exp2(exponents.float() - 127).repeat_interleave(32, 2),
+    )
+
+
+def _e2m1(pairs: Tensor) -> Tensor:
+    table = torch.tensor(_E2M1 + [-value for value in _E2M1], device=pairs.device)
+    return table[torch.stack([pairs & 15, pairs >> 4], -1).flatten(-2).int()]
+
+
+def _nvfp4(noise: Noise, form: str, count: int, n: int, k: int) -> Stack:
+    pairs = noise.below(256, count, n, k // 2)
+    scales = (noise.around_one(count, n, k // 16) * 256).to(torch.float8_e4m3fn)
+    # Gates and ups share theirs, since the frameworks' own kernels take only the gates'.
+    factors = Noise("global", str(pairs.device)).around_one(count) / (768 * k**0.5)
+    stored = {"weight_scale": scales}
+    if form == "nvfp4":
+        stored |= {"weight": pairs, "weight_scale_2": factors, "input_scale": factors * 0 + 0.01}
+    else:
+        stored |= {"weight_packed": pairs, "weight_global_scale": 1 / factors}
+    return Stack(
+        stored,
+        lambda: _e2m1(pairs) * (scales.float() * factors[:, None, None]).repeat_interleave(16, 2),
+    )
+
+
 def _mxfp4(noise: Noise, form: str, count: int, n: int, k: int) -> Stack:
     pairs = noise.below(256, count, n, k // 2)
     exponents = noise.below(3, count, n, k // 32) + (124 - k.bit_length() // 2)
 
     def exact() -> Tensor:
-        table = torch.tensor(_E2M1 + [-value for value in _E2M1], device=pairs.device)
-        values = table[torch.stack([pairs & 15, pairs >> 4], -1).flatten(-2).int()]
-        return values * torch.exp2(exponents.float() - 127).repeat_interleave(32, 2)
+        return _e2m1(pairs) * torch.exp2(exponents.float() - 127).repeat_interleave(32, 2)
 
     name = "weight_packed" if form == "mxfp4-compressed" else "weight"
     return Stack({name: pairs, "weight_scale": exponents}, exact)
@@ -67,7 +102,7 @@ def _int4(noise: Noise, form: str, count: int, n: int, k: int) -> Stack:
     values = noise.below(15, count, n, k) + 1
     scales = (noise.around_one(count, n, k // group) / (5 * k**0.5)).bfloat16()
     zeros = noise.below(5, count, n, k // group) + 6
-    if form in ("int4", "gptq"):
+    if form in ("int4", "int4-fp8", "gptq"):
         zeros.fill_(8)
     if form == "awq":
         stored = {"qweight": _words(values.mT, _AWQ_ORDER), "qzeros": _words(zeros.mT, _AWQ_ORDER)}
@@ -91,5 +126,6 @@ def stack(noise: Noise, form: str, count: int, n: int, k: int) -> Stack:
     if form == "bf16":
         values = noise.normal(count, n, k) / k**0.5
         return Stack({"weight": values}, values.float)
-    make = _fp8 if form.startswith("fp8") else _mxfp4 if form.startswith("mxfp4") else _int4
+    makers = {"fp8": _fp8, "mxfp8": _mxfp8, "mxfp4": _mxfp4, "nvfp4": _nvfp4}
+    make = _tensor_fp8 if form.startswith("fp8-tensor") else makers.get(form.split("-")[0], _int4)
     return make(noise, form, count, n, k)

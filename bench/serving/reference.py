@@ -24,6 +24,10 @@ def choices(checkpoint: Checkpoint, x: Tensor) -> tuple[Tensor, Tensor]:
     return logits.float().softmax(1), ids
 
 
+def swiglu(gates: Tensor, ups: Tensor) -> Tensor:
+    return silu(gates) * ups
+
+
 def experts(checkpoint: Checkpoint, shard: Shard, x: Tensor) -> Tensor:
     (weights, ids), x = choices(checkpoint, x), x.float()
     held, columns = range(checkpoint.experts), slice(None)
@@ -44,7 +48,7 @@ def experts(checkpoint: Checkpoint, shard: Shard, x: Tensor) -> Tensor:
             rows = (gates * torch.sigmoid(1.702 * gates) * (ups + 1)) @ down[expert, :, columns].T
             rows += down_bias[expert] * (shard.by_expert or shard.rank == 0)
         else:
-            rows = (silu(gates) * ups) @ down[expert, :, columns].T
+            rows = swiglu(gates, ups) @ down[expert, :, columns].T
         result += rows * (weights * (ids == expert)).sum(1, keepdim=True)
 
     if checkpoint.shared:

@@ -32,5 +32,6 @@ def capture_log(monkeypatch, logger):
 
 def assert_close(result, exact, checkpoint):
     """The stand-in for the experts' kernels does not round tokens to FP8."""
-    bound = 0.004 if not HAS_GPU else 0.07 if checkpoint.form.startswith("fp8") else 0.015
+    has_fp8_rows = checkpoint.form.startswith(("fp8", "int4-fp8"))
+    bound = 0.004 if not HAS_GPU else 0.07 if has_fp8_rows else 0.015
     assert on_cpu.distance(result, exact) < bound

@@ -1,7 +1,7 @@
 """What cubinet's operators are documented to compute, in PyTorch, for tests with no GPU."""
 
 import torch
-from cubinet._integrations.serving import experts, quantized
+from cubinet._integrations.serving import experts
 from cubinet.torch import PackedExperts
 from torch.nn import functional
 
@@ -11,6 +11,7 @@ ACTIVATIONS = {
     "gelu_tanh": lambda gates: functional.gelu(gates, approximate="tanh"),
     "relu2": lambda gates: gates.relu() ** 2,
     "gpt_oss": lambda gates: gates * torch.sigmoid(1.702 * gates),
+    "situ": torch.sigmoid,
 }
 
 
@@ -19,6 +20,7 @@ def nibbles(words, order=range(8)):
 
 
 def spread(scales, like):
+    scales = scales if scales.dim() == like.dim() else scales.reshape(len(scales), -1, 1)
     for dimension in -2, -1:
         scales = scales.repeat_interleave(
             like.shape[dimension] // scales.shape[dimension], dimension
@@ -31,13 +33,26 @@ def packed(matrices):
     return PackedExperts(matrices.float().flatten(1).view(torch.uint8), matrices.shape[1:])
 
 
-def pack_mxfp4(values, scales, *, gating):
+def e2m1(values):
     codes = nibbles(values, range(2)).long()
-    sizes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes & 7] * (1 - 2 * (codes >> 3))
-    return packed(sizes * spread(2.0 ** (scales.int() - 127), sizes))
+    return torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes & 7] * (1 - 2 * (codes >> 3))
 
 
-def pack_int4(values, scales, zero_points, *, gating, checkpoint):
+def pack_mxfp8(values, scales, *, gating):
+    return packed(values.float() * spread(2.0 ** (scales.int() - 127), values))
+
+
+def pack_mxfp4(values, scales, *, gating):
+    return pack_mxfp8(e2m1(values), scales, gating=gating)
+
+
+def pack_nvfp4(values, scales, global_scales, *, gating, checkpoint, rows):
+    factors = {"modelopt": global_scales, "compressed-tensors": 1 / global_scales}[checkpoint]
+    sizes = e2m1(values)
+    return packed(sizes * spread(scales.float(), sizes) * spread(factors, sizes))
+
+
+def pack_int4(values, scales, zero_points, *, gating, checkpoint, rows):
     order = [0, 4, 1, 5, 2, 6, 3, 7] if checkpoint == "awq" else range(8)
     if checkpoint == "compressed-tensors":
         values, scales = values.mT, scales.mT
@@ -56,7 +71,8 @@ def expanded(matrices, scales):
     return values if scales is None else values * spread(scales, values)
 
 
-def moe(x, ids, weights, gate_up, down, *others, out=None):
+def moe(x, ids, weights, gate_up, down, *others, x_scale, situ_beta, situ_linear_beta, out):
+    x, dtype = expanded(x, x_scale), x.dtype if x_scale is None else torch.bfloat16
     *scales, up_bias, down_bias, expert_map, activation, gating, limit = others
     gate_up, down = map(expanded, (gate_up, down), scales)
     ids = ids if expert_map is None else expert_map[ids]
@@ -64,7 +80,7 @@ def moe(x, ids, weights, gate_up, down, *others, out=None):
     tokens = torch.arange(len(x))[:, None]
     both = (x.float() @ gate_up.mT)[ids, tokens]
     for bias in up_bias, down_bias:
-        assert bias is None or bias.dtype == x.dtype
+        assert bias is None or bias.dtype == dtype
     both = both if up_bias is None else both + up_bias[ids]
     gates, ups = {
         "stacked": both.chunk(2, -1),
@@ -73,11 +89,15 @@ def moe(x, ids, weights, gate_up, down, *others, out=None):
     }[gating]
     if limit:
         gates, ups = gates.clamp(max=limit), ups.clamp(-limit, limit)
+    if situ_linear_beta:
+        ups = situ_linear_beta * torch.tanh(ups / situ_linear_beta)
+    if situ_beta:
+        ups = ups * situ_beta * torch.tanh(gates / situ_beta)
     hidden = ACTIVATIONS[activation](gates) * (ups + (activation == "gpt_oss"))
     rows = (hidden.flatten(0, 1) @ down.mT).unflatten(1, ids.shape)
     rows = rows[ids, tokens, torch.arange(ids.shape[1])]
     rows = rows if down_bias is None else rows + down_bias[ids]
-    result = torch.einsum("tch,tc->th", rows, weights.float()).to(x.dtype)
+    result = torch.einsum("tch,tc->th", rows, weights.float()).to(dtype)
     return result if out is None else out.copy_(result)
 
 
@@ -86,40 +106,14 @@ def gemm_fp8(a, a_scale, b, b_scale, bias=None):
     return (expanded(a, a_scale) @ expanded(b, b_scale).T).bfloat16()
 
 
-def quantize_fp8(x, swiglu=False):
-    if swiglu:
-        gates, ups = x.float().chunk(2, 1)
-        x = functional.silu(gates) * ups
+def quantize_fp8(x):
     scales = x.float().unflatten(1, (-1, 128)).abs().amax(2) / 448
     return (x / spread(scales, x)).to(torch.float8_e4m3fn), scales
 
 
-def moe_permute(x, ids, experts):
-    assert x.dtype == torch.bfloat16 and x.shape[1] % 8 == 0
-    keys = torch.where((ids >= 0) & (ids < experts), ids, experts).flatten()
-    order = keys.argsort(stable=True)
-    positions = torch.where(keys < experts, order.argsort(), -1).view_as(ids)
-    return x[order // ids.shape[1]], keys.bincount(minlength=experts)[:experts].cumsum(0), positions
-
-
-def grouped_gemm_fp8(a, a_scale, b, b_scale, offsets):
-    result = torch.full((len(a), b.shape[1]), torch.nan, dtype=torch.bfloat16)
-    for group, rows in enumerate(map(slice, [0, *offsets], offsets)):
-        if len(a[rows]):
-            result[rows] = gemm_fp8(a[rows], a_scale[rows], b[group], b_scale[group])
-    return result
-
-
-def moe_combine(rows, positions, weights):
-    weighted = rows[positions].float() * weights[..., None]
-    return torch.where(positions[..., None] < 0, 0, weighted).sum(1).to(rows.dtype)
-
-
 def replace_experts_operators(monkeypatch):
-    for operator in moe, pack_int4, pack_mxfp4:
+    for operator in moe, pack_int4, pack_mxfp4, pack_mxfp8, pack_nvfp4:
         monkeypatch.setattr(experts, operator.__name__, operator)
-    for operator in grouped_gemm_fp8, moe_combine, moe_permute, quantize_fp8:
-        monkeypatch.setattr(quantized, operator.__name__, operator)
 
 
 def distance(result, exact):

@@ -15,4 +15,6 @@ def checkpoint_of(name, **sizes):
     sizes = (GPT_OSS_SIZES if name.startswith("gpt-oss") else SIZES) | sizes
     if name == "gpt-oss-bf16":  # which is split evenly
         sizes["intermediate_size"] = 192
+    if name == "int4-fp8":  # vLLM wants a multiple of 256 in each shard
+        sizes["moe_intermediate_size"] = 512
     return Checkpoint(architecture | sizes, form, DEVICE)

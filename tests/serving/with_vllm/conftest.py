@@ -14,9 +14,9 @@ from vllm import envs, plugins  # noqa: E402
 from vllm.model_executor.model_loader import base_loader  # noqa: E402
 from vllm.v1.worker.workspace import init_workspace_manager  # noqa: E402
 
-# The manual's table of models is for this release and later ones.
+# The manual's table of models, and the dequantisers, are those of this release and later ones.
 if [int(part) for part in version("vllm").split(".")[:2]] < [0, 36]:
-    collect_ignore = ["test_models.py"]
+    collect_ignore = ["test_models.py", "test_formats.py"]
 
 
 @pytest.fixture(scope="session", autouse=True)

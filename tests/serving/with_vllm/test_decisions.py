@@ -139,11 +139,11 @@ def test_a_subclass_stays_with_vllm(owner):
     assert "Special" in decided("bf16", change)
 
 
-def test_fp8_with_one_scale_for_a_tensor_stays_with_vllm(monkeypatch):
+def test_of_fp8_with_one_scale_for_a_tensor_only_the_experts_are_taken(monkeypatch):
     monkeypatch.setitem(FORMATS, "fp8", FORMATS["fp8"] | {"weight_block_size": None})
     monkeypatch.setattr(Checkpoint, "tensors", lambda *_: iter(()))
     line = decided("fp8")
-    assert "took no layer" in line and line.count("not for 128x128 blocks") == 2
+    assert "took 1 FP8 expert layer" in line and line.count("not for 128x128 blocks") == 1
 
 
 def test_one_layer_may_stay_while_the_others_are_taken():

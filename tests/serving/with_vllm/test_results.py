@@ -2,6 +2,7 @@
 
 import contextlib
 import pickle
+import types
 
 import machine
 import on_cpu
@@ -9,7 +10,7 @@ import pytest
 import reference
 import torch
 from architectures import SMALL
-from cubinet._integrations.serving import experts
+from checkpoint import Shard
 from cubinet._integrations.vllm import settings
 from harness import (
     WHOLE,
@@ -22,10 +23,12 @@ from harness import (
 )
 from safetensors.torch import load_file
 from tiny import SHARDS, checkpoint_of
+from vllm.model_executor.layers import activation
 from vllm.model_executor.model_loader import ShardedStateLoader, reload
 from vllm.model_executor.warmup import deep_gemm_warmup
 
 PACKED = ["gpt-oss-mxfp4", "mxfp4-fp8", "int4-zeros", "gptq", "awq"]
+PACKED += ["nvfp4", "nvfp4-compressed", "mxfp8", "int4-fp8"]
 
 
 @pytest.mark.parametrize("shard", SHARDS, ids=str)
@@ -35,6 +38,37 @@ def test_each_shard_of_each_format_computes_its_part(log, name, shard):
     with loaded(checkpoint, shard) as model:
         assert len(log) == 1 and log[0].endswith(" expert layer") and "left" not in log[0]
         assert_right(model, checkpoint, shard)
+
+
+@pytest.mark.parametrize(("intermediate", "ranks"), [(384, 2), (384, 4)])
+def test_a_shard_may_end_inside_a_block_of_the_checkpoint(log, intermediate, ranks):
+    checkpoint, shard = checkpoint_of("fp8", moe_intermediate_size=intermediate), Shard(1, ranks)
+    with loaded(checkpoint, shard) as model:
+        assert "left" not in log[0]
+        assert experts_of(model).quant_method.cubinet.problem.weights.block_size == 128 // ranks
+        assert_right(model, checkpoint, shard)
+
+
+@pytest.mark.parametrize("of_ups", [None, 0.5])
+def test_situ_is_vllms(monkeypatch, of_ups):
+    def change(model):
+        layer = experts_of(model)
+        layer.activation = type(layer.activation)("situ")
+        layer.moe_config.activation_situ_beta = 0.7
+        layer.moe_config.activation_situ_linear_beta = of_ups
+
+    def theirs(gates, ups):
+        caps = types.SimpleNamespace(beta=0.7, linear_beta=of_ups)
+        return activation.SituAndMul.forward_native(caps, torch.cat([gates, ups], -1))
+
+    monkeypatch.setattr(reference, "swiglu", theirs)
+    checkpoint = checkpoint_of("bf16")
+    with loaded(checkpoint, change=change) as model:
+        assert_right(model, checkpoint)
+
+
+if not hasattr(activation, "SituAndMul"):  # which is newer than the oldest release that is tested
+    del test_situ_is_vllms, test_a_shard_may_end_inside_a_block_of_the_checkpoint
 
 
 @pytest.mark.parametrize("shard", SHARDS[:3], ids=str)
@@ -76,9 +110,8 @@ def test_a_data_parallel_rank_runs_its_experts_on_every_ranks_tokens(name):
 
 @pytest.mark.parametrize("hidden", [384, 512])
 def test_tokens_may_arrive_in_fp8(monkeypatch, hidden):
-    """As DeepEP sends them. Three scales to a token do not fill a row of the permutation."""
+    """As DeepEP sends them."""
     monkeypatch.setattr(settings, "sends_fp8", lambda moe: True)
-    monkeypatch.setattr(experts, "moe", None)
     if not machine.HAS_GPU:
         quantizer = "vllm.model_executor.layers.fused_moe.utils.per_token_group_quant_fp8"
         monkeypatch.setattr(quantizer, lambda x, *_, **__: on_cpu.quantize_fp8(x))
@@ -86,7 +119,7 @@ def test_tokens_may_arrive_in_fp8(monkeypatch, hidden):
     x = reference.tokens_for(checkpoint, 40)
     with second_of_two_data_parallel_ranks(checkpoint) as (model, shard):
         result = run_experts(model, checkpoint, x)
-    assert on_cpu.distance(result, reference.experts(checkpoint, shard, x)) < 0.055
+    assert 0.01 < on_cpu.distance(result, reference.experts(checkpoint, shard, x)) < 0.055
 
 
 @pytest.mark.parametrize("data_parallel", [False, True])
@@ -139,7 +172,9 @@ def reload_weights(model, config, checkpoint):
         reload.finalize_layerwise_reload(model, config.model_config)
 
 
-RELOADS = [(name, "layerwise") for name in ("bf16", "fp8", "int4-zeros", "awq", "mxfp4-fp8")]
+RELOADS = [
+    (name, "layerwise") for name in ("bf16", "fp8", "int4-zeros", "awq", "mxfp4-fp8", "nvfp4")
+]
 if hasattr(reload, "direct"):
     RELOADS += [(name, "direct") for name in ("bf16", "fp8", "mxfp4-compressed", *PACKED)]
 

@@ -5,14 +5,15 @@ The frameworks move, offload and reload parameters by name, so those are looked 
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from cubinet._integrations.serving.problem import MATRICES, Problem
-from cubinet.torch import PackedExperts, moe, pack_int4, pack_mxfp4
-from cubinet.torch._packing import Gating
+from cubinet.torch import PackedExperts, moe, pack_int4, pack_mxfp4, pack_mxfp8, pack_nvfp4
+from cubinet.torch._fakes import FP8
+from cubinet.torch._packing import Checkpoint, Gating, Nvfp4Checkpoint
 
 # Gives a layer's parameter, by name, a new value.
 Replace = Callable[[Any, str, Tensor], None]
@@ -47,8 +48,8 @@ class Experts:
             packed = self._pack(layer, matrix, gating)
             self._packings.append(packed._packing)
             self._replace(layer, matrix + weights.values, packed.data)
-            suffixes = filter(None, (weights.scales, weights.zero_points, *weights.unused))
-            names = [matrix + suffix for suffix in suffixes]
+            suffixes = weights.scales, weights.zero_points, weights.global_scales, *weights.unused
+            names = [matrix + suffix for suffix in suffixes if suffix]
             held = [name for name in names if layer._parameters.get(name) is not None]
             self._release(layer, matrix + weights.values, held)
 
@@ -58,9 +59,16 @@ class Experts:
         scales = getattr(layer, f"{matrix}{weights.scales}").data
         if weights.format == "MXFP4":
             return pack_mxfp4(values, scales, gating=gating)
+        if weights.format == "MXFP8":
+            return pack_mxfp8(values, scales, gating=gating)
+        rows = FP8 if weights.fp8_rows else self.problem.dtype
+        if weights.format == "NVFP4":
+            factors = getattr(layer, f"{matrix}{weights.global_scales}").data
+            maker = cast(Nvfp4Checkpoint, weights.checkpoint)
+            return pack_nvfp4(values, scales, factors, gating=gating, checkpoint=maker, rows=rows)
         zeros = getattr(layer, matrix + weights.zero_points).data if weights.zero_points else None
-        scales = scales.to(self.problem.dtype)
-        return pack_int4(values, scales, zeros, gating=gating, checkpoint=weights.checkpoint)
+        scales, layout = scales.to(self.problem.dtype), cast(Checkpoint, weights.checkpoint)
+        return pack_int4(values, scales, zeros, gating=gating, checkpoint=layout, rows=rows)
 
     def run(
         self,
@@ -70,6 +78,7 @@ class Experts:
         weights: Tensor,
         expert_map: Tensor | None = None,
         out: Tensor | None = None,
+        x_scale: Tensor | None = None,
     ) -> Tensor:
         held = layer._parameters
         gate_up, down = held[self._values[0]], held[self._values[1]]
@@ -94,6 +103,9 @@ class Experts:
             function.activation,
             function.gating,
             function.limit,
+            x_scale=x_scale,
+            situ_beta=function.situ_beta,
+            situ_linear_beta=function.situ_linear_beta,
             out=out,
         )
 

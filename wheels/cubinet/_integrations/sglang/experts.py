@@ -1,4 +1,4 @@
-"""Layers of experts that SGLang would run on Triton or, in INT4, on Marlin."""
+"""Layers of experts that SGLang would run on Triton or, in INT4 and NVFP4, on Marlin."""
 
 import functools
 from typing import Any
@@ -27,11 +27,12 @@ _FUNCTIONS = {
     ("gelu", False): Function("gelu", "none"),
     ("relu2", False): Function("relu2", "none"),
 }
+_SITU_BETA = 4.0  # which SGLang's kernels take if the model gives none
 _ADVICE = "Start the server without CUBINET_SERVE to do that."
 _NO_EXPORT = (
     f"cubinet runs the experts, so they are not in the format that SGLang exports. {_ADVICE}"
 )
-_NO_UPDATE = f"cubinet has repacked 4-bit experts, so they cannot take new weights. {_ADVICE}"
+_NO_UPDATE = f"cubinet has repacked the experts, so they cannot take new weights. {_ADVICE}"
 
 
 class _OnCubinet:
@@ -117,9 +118,11 @@ def _problem_of(layer: Any) -> Problem:
 def _check_settings(layer: Any, problem: Problem) -> None:
     config, form = layer.moe_runner_config, problem.weights.format
     backend, dispatcher = getattr(layer.runner_backend, "value", None), layer.dispatcher
+    # With any other runner, NVFP4 is loaded in another order and routed with other weights.
+    replaced = {"INT4": ("triton", "marlin"), "NVFP4": ("marlin",)}.get(form, ("triton",))
     decline_if(
-        backend != "triton" and (form, backend) != ("INT4", "marlin"),
-        f"the MoE runner is {backend}, and cubinet only replaces triton",
+        backend not in replaced,
+        f"the MoE runner is {backend}, and cubinet only replaces {replaced[0]}",
     )
     name = type(dispatcher).__name__
     decline_if(name != "StandardDispatcher", f"{name} sends tokens between GPUs")
@@ -131,7 +134,7 @@ def _check_settings(layer: Any, problem: Problem) -> None:
         form == "MXFP4" and problem.function.gating != "interleaved",
         "these are not gpt-oss's experts",
     )
-    decline_if(form == "INT4" and is_gpt_oss, "the order of gates and ups is unknown")
+    decline_if(form in ("INT4", "NVFP4") and is_gpt_oss, "the order of gates and ups is unknown")
     probes.check_fields(config, _SETTINGS)
 
 
@@ -141,6 +144,10 @@ def _function_of(config: Any) -> Function:
     kind = config.activation, config.is_gated
     if kind in _FUNCTIONS and not given:
         return _FUNCTIONS[kind]
+    is_capped = given.keys() <= {"gemm1_alpha", "gemm1_clamp_limit"}
+    if kind == ("situ", True) and is_capped and all(value > 0 for value in given.values()):
+        of_gates, of_ups = given.get("gemm1_alpha", _SITU_BETA), given.get("gemm1_clamp_limit", 0)
+        return Function("situ", situ_beta=of_gates, situ_linear_beta=of_ups)
     if kind == ("silu", True) and all(value > 0 for value in given.values()):
         if given.keys() == {"swiglu_limit"}:
             return Function("silu", "stacked", config.swiglu_limit)

@@ -7,15 +7,31 @@ from collections.abc import Callable
 from typing import Any
 
 from cubinet._integrations.serving.decisions import Declined, decline_if
-from cubinet._integrations.serving.linear import check_blocks
-from cubinet._integrations.serving.problem import Weights, wide_name_of
+from cubinet._integrations.serving.problem import (
+    COMPRESSED_NVFP4,
+    MODELOPT_NVFP4,
+    TENSOR_FP8,
+    Weights,
+    side_of,
+    wide_name_of,
+)
 
 
 def _fp8(method: Any) -> Weights:
-    decline_if(method.use_mxfp8 or method.is_fp4_expert, "the format is not E4M3 in blocks")
-    check_blocks(method.weight_block_size)
-    check_blocks(getattr(method, "w2_weight_block_size", None) or method.weight_block_size)
-    return Weights("FP8", scales="weight_scale_inv", group_size=128)
+    decline_if(method.is_fp4_expert, "the format is not E4M3 in blocks")
+    if method.use_mxfp8:
+        return Weights("MXFP8", scales="weight_scale_inv")
+    side = side_of(method.weight_block_size)
+    of_down = side_of(getattr(method, "w2_weight_block_size", None) or method.weight_block_size)
+    decline_if(side != of_down, "the two matrices have different blocks")
+    return Weights("FP8", scales="weight_scale_inv", group_size=side) if side else TENSOR_FP8
+
+
+def _compressed_fp8(scheme: Any) -> Weights:
+    if scheme.weight_quant.strategy == "channel":
+        return Weights("FP8", scales="weight_scale")
+    side = side_of(scheme.weight_block_size)
+    return Weights("FP8", scales="weight_scale", group_size=side) if side else TENSOR_FP8
 
 
 def _compressed_int4(scheme: Any) -> Weights:
@@ -54,6 +70,10 @@ def _check_int4(bits: int, reordered: bool) -> None:
 _FORMATS: dict[str, tuple[str, Callable[[Any], Weights]]] = {
     "UnquantizedFusedMoEMethod": ("", lambda _: Weights("16-bit")),
     "Fp8MoEMethod": ("FP8", _fp8),
+    "CompressedTensorsW8A8Fp8MoE": ("FP8", _compressed_fp8),
+    "ModelOptFp8MoEMethod": ("FP8", lambda _: TENSOR_FP8),
+    "ModelOptNvFp4FusedMoEMethod": ("NVFP4", lambda _: MODELOPT_NVFP4),
+    "CompressedTensorsW4A16Nvfp4MoE": ("NVFP4", lambda _: COMPRESSED_NVFP4),
     "Mxfp4MoEMethod": ("MXFP4", lambda _: Weights("MXFP4", scales="weight_scale")),
     "CompressedTensorsWNA16MoE": ("INT4", _compressed_int4),
     "CompressedTensorsWNA16TritonMoE": ("INT4", _compressed_int4),

@@ -13,7 +13,6 @@ from cubinet._integrations.serving.comparison import Plan
 from cubinet._integrations.serving.decisions import decline_if
 from cubinet._integrations.serving.experts import Experts, scale_input, take_over
 from cubinet._integrations.serving.problem import Problem, holds_experts
-from cubinet._integrations.serving.quantized import takes_quantized_tokens
 from cubinet._integrations.vllm import formats, packages, parameters, settings, transfers
 from cubinet._integrations.vllm.context import forward_context
 
@@ -85,7 +84,7 @@ def plan(runner: Any, model: Any) -> Plan:
         "the expert map is not int32",
     )
     replace, release = parameters.editors()
-    in_fp8 = settings.sends_fp8(moe) and takes_quantized_tokens(problem)
+    in_fp8 = settings.sends_fp8(moe) and problem.keeps_fp8_tokens
     if is_modular := settings.tokens_travel(moe):
         modular.make_kernel(_on_one_rank(moe), layer, in_fp8)  # only to see that it can be made
 

@@ -4,11 +4,18 @@ Methods are known by their exact names, since a subclass may compute anything.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from cubinet._integrations.serving.decisions import Declined, decline_if
-from cubinet._integrations.serving.linear import check_blocks
-from cubinet._integrations.serving.problem import Weights, wide_name_of
+from cubinet._integrations.serving.problem import (
+    COMPRESSED_NVFP4,
+    MODELOPT_NVFP4,
+    TENSOR_FP8,
+    Weights,
+    side_of,
+    wide_name_of,
+)
 
 
 def _unquantized(layer: Any, method: Any) -> Weights:
@@ -21,16 +28,27 @@ def _blocks_of(method: Any) -> Any:
 
 
 def _fp8(layer: Any, method: Any) -> Weights:
-    check_blocks(_blocks_of(method))
-    return Weights("FP8", scales="weight_scale_inv", group_size=128)
+    side = side_of(_blocks_of(method))
+    return Weights("FP8", scales="weight_scale_inv", group_size=side) if side else TENSOR_FP8
 
 
 def _compressed_fp8(layer: Any, method: Any) -> Weights:
-    decline_if(method.static_input_scales, "tokens have static scales")
     if method.weight_quant.strategy == "channel":
         return Weights("FP8", scales="weight_scale")
-    check_blocks(_blocks_of(method))
-    return Weights("FP8", scales="weight_scale", group_size=128)
+    side = side_of(_blocks_of(method))
+    return Weights("FP8", scales="weight_scale", group_size=side) if side else TENSOR_FP8
+
+
+def _mxfp8(layer: Any, method: Any) -> Weights:
+    return Weights("MXFP8", scales="weight_scale")
+
+
+def _nvfp4(weights: Weights, layer: Any, method: Any) -> Weights:
+    decline_if(
+        not method.use_a16 and method.nvfp4_backend.name not in ("MARLIN", "HUMMING"),
+        "vLLM would quantise tokens to four bits",
+    )
+    return weights
 
 
 def _mxfp4(layer: Any, method: Any) -> Weights:
@@ -69,6 +87,20 @@ def _compressed_int4(layer: Any, method: Any) -> Weights:
     )
 
 
+def _compressed_int4_fp8(layer: Any, method: Any) -> Weights:
+    scheme = method.weight_quant
+    _check_int4(scheme.num_bits, scheme.actorder in ("group", "dynamic"))
+    decline_if(not scheme.symmetric, "FP8 rows take no zero points")
+    return Weights(
+        "INT4",
+        "weight_packed",
+        "weight_scale",
+        group_size=scheme.group_size,
+        unused=("weight_shape",),
+        fp8_rows=True,
+    )
+
+
 def _gptq(layer: Any, method: Any) -> Weights:
     config = method.quant_config
     _check_int4(config.quant_type.size_bits, config.desc_act)
@@ -92,6 +124,12 @@ _METHODS: dict[str, tuple[str, Callable[[Any, Any], Weights]]] = {
     "UnquantizedFusedMoEMethod": ("", _unquantized),
     "Fp8MoEMethod": ("FP8", _fp8),
     "CompressedTensorsW8A8Fp8MoEMethod": ("FP8", _compressed_fp8),
+    "ModelOptFp8MoEMethod": ("FP8", lambda layer, method: TENSOR_FP8),
+    "ModelOptMxFp8FusedMoE": ("MXFP8", _mxfp8),
+    "CompressedTensorsW8A8Mxfp8MoEMethod": ("MXFP8", _mxfp8),
+    "ModelOptNvFp4FusedMoE": ("NVFP4", partial(_nvfp4, MODELOPT_NVFP4)),
+    "CompressedTensorsW4A4Nvfp4MoEMethod": ("NVFP4", partial(_nvfp4, COMPRESSED_NVFP4)),
+    "CompressedTensorsW4A8Fp8MoEMethod": ("INT4", _compressed_int4_fp8),
     "Mxfp4MoEMethod": ("MXFP4", _mxfp4),
     "MarlinMxfp4MoEMethod": ("MXFP4", _mxfp4),
     "GptOssMxfp4MoEMethod": ("MXFP4", _mxfp4),

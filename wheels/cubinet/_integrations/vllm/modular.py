@@ -9,8 +9,6 @@ from vllm.model_executor.layers.fused_moe.all2all_utils import maybe_make_prepar
 from vllm.model_executor.layers.fused_moe.config import FusedMoEQuantConfig
 from vllm.model_executor.layers.fused_moe.topk_weight_and_reduce import TopKWeightAndReduceNoOP
 
-from cubinet._integrations.serving.quantized import run_quantized
-
 
 def _plug_in_decides(*_: object) -> bool:
     """vLLM asks these only of the classes that it chooses from itself."""
@@ -62,12 +60,13 @@ class CubinetExperts(modular_kernel.FusedMoEExpertsModular):  # type: ignore[mis
     ) -> None:
         if apply_router_weight_on_input:  # the sender has done so
             topk_weights = torch.ones_like(topk_weights)
+        if a1q_scale is not None and expert_map is not None:
+            # With a map, the layer would run on kernels that round the tokens again.
+            is_mapped = (topk_ids >= 0) & (topk_ids < len(expert_map))
+            topk_ids = torch.where(is_mapped, expert_map[topk_ids * is_mapped], -1)
+            expert_map = None
         layer, choices = self._layer, (topk_ids, topk_weights, expert_map)
-        experts = layer.quant_method.cubinet
-        if a1q_scale is None:
-            experts.run(layer, hidden_states, *choices, output)
-        else:
-            output.copy_(run_quantized(layer, experts.problem, hidden_states, a1q_scale, *choices))
+        layer.quant_method.cubinet.run(layer, hidden_states, *choices, output, a1q_scale)
 
 
 def make_kernel(moe_config: Any, layer: Any, in_fp8: bool) -> Any:

@@ -93,6 +93,11 @@ def function_of(layer: Any) -> Function:
         return Function("gpt_oss", "interleaved", 7.0)
     if name == "swigluoai_uninterleave" and (alpha, beta) == (1.702, 1) and (limit or 0) > 0:
         return Function("gpt_oss", "stacked", limit)
+    moe = layer.moe_config
+    if name == "situ" and limit is None and alpha in (None, 1) and beta in (None, 0):
+        decline_if((moe.activation_situ_beta or 0) <= 0, "the activation situ has no beta")
+        of_ups = max(moe.activation_situ_linear_beta or 0, 0)
+        return Function("situ", situ_beta=moe.activation_situ_beta, situ_linear_beta=of_ups)
     if name in _FUNCTIONS and alpha in (None, 1) and beta in (None, 0):
         if limit is None:
             return _FUNCTIONS[name]

@@ -36,9 +36,7 @@ def check_options(config: Any) -> None:
 
 def refuse_saving(layer: torch.nn.Module) -> None:
     def refuse(*_: object) -> None:
-        raise RuntimeError(
-            f"cubinet has repacked 4-bit experts, so they cannot be saved. {_ADVICE}"
-        )
+        raise RuntimeError(f"cubinet has repacked the experts, so they cannot be saved. {_ADVICE}")
 
     layer.register_state_dict_pre_hook(refuse)
 
