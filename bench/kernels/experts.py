@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 FP8 = torch.float8_e4m3fn
-# The experts' format. Rows are FP8 for "fp8" and "mxfp4_fp8", and otherwise BF16.
-FORMATS = ["bf16", "fp8", "mxfp4", "mxfp4_fp8", "int4"]
-GROUP = 128  # the side of FP8's blocks, and the length of INT4's groups
+# The weights' format, and "_fp8" if the rows are FP8 but the weights are not plain FP8.
+FORMATS = ["bf16", "fp8", "mxfp4", "mxfp4_fp8", "int4", "int4_fp8", "nvfp4", "nvfp4_fp8"]
+FORMATS += ["mxfp8", "mxfp8_fp8", "fp8_tensor", "fp8_block64", "fp8_block32"]
+GROUP = 128  # the length of INT4's groups
+BLOCKS = {"fp8": 128, "fp8_block64": 64, "fp8_block32": 32}
 GPT_OSS_LIMIT = 7.0
 
 
@@ -23,7 +25,12 @@ class Model(NamedTuple):
     gpt_oss: bool = False  # it has biases, interleaved gates and an activation of its own
 
     def exists_in(self, format: str) -> bool:
-        return format not in ("fp8", "int4") or self.intermediate % GROUP == 0
+        multiple = GROUP if format.startswith("int4") else BLOCKS.get(format, 32)
+        return self.intermediate % multiple == 0
+
+
+def has_fp8_rows(format: str) -> bool:
+    return format.startswith("fp8") or format.endswith("_fp8")
 
 
 MODELS = {
@@ -38,11 +45,12 @@ MODELS = {
 
 
 class Matrices(NamedTuple):
-    """One matrix for each expert, as a checkpoint stores it. INT4 is compressed-tensors'."""
+    """One matrix for each expert, as compressed-tensors stores INT4, and ModelOpt NVFP4."""
 
     values: Tensor
     scales: Tensor | None
     bias: Tensor | None
+    global_scales: Tensor | None = None
 
 
 class Experts(NamedTuple):
@@ -71,13 +79,20 @@ def random_matrices(format: str, count: int, n: int, k: int, biased: bool) -> Ma
     bias = normal(count, n, deviation=0.5) if biased else None
     if format == "bf16":
         return Matrices(normal(count, n, k, deviation=unit), None, bias)
-    if format == "fp8":
+    if format.startswith(("fp8", "mxfp8")):
         values = normal(count, n, k, deviation=64).clamp_(-448, 448).to(FP8)
-        return Matrices(values, around(unit / 64, count, n // GROUP, k // GROUP), bias)
+        if format.startswith("mxfp8"):
+            exponents = around(unit / 64, count, n, k // 32).log2_().add_(127.5)
+            return Matrices(values, exponents.to(torch.uint8), bias)
+        blocks = (n // BLOCKS[format], k // BLOCKS[format]) if format in BLOCKS else ()
+        return Matrices(values, around(unit / 64, count, *blocks), bias)
     pairs = torch.randint(256, (count, n, k // 2), dtype=torch.uint8, device="cuda")
-    if format == "int4":
+    if format.startswith("int4"):
         scales = around(unit / 4.6, count, n, k // GROUP).bfloat16()
         return Matrices(pairs.view(torch.int32), scales, bias)
+    if format.startswith("nvfp4"):
+        scales = around(256, count, n, k // 16).to(FP8)
+        return Matrices(pairs, scales, bias, around(unit / 768, count))
     middle = 127 + round(math.log2(unit / 4))
     shape = count, n, k // 32
     scales = torch.randint(middle - 1, middle + 2, shape, dtype=torch.uint8, device="cuda")
@@ -112,16 +127,23 @@ def dequantized(matrices: Matrices, format: str, ids: Tensor) -> Tensor:
     values = matrices.values.view(torch.uint8)[ids]
     if matrices.scales is None:
         return values.view(torch.bfloat16).float()
-    scales = matrices.scales[ids].float()
-    if format == "fp8":
-        values, scales = values.view(FP8).float(), scales.repeat_interleave(GROUP, 1)
+    scales = matrices.scales.float()[ids]
+    if matrices.global_scales is not None:
+        scales *= matrices.global_scales[ids, None, None]
+    if format.startswith("mx"):
+        scales = (scales - 127).exp2()
+    if format == "fp8_tensor":
+        return values.view(FP8).float() * scales[:, None, None]
+    if format.startswith(("fp8", "mxfp8")):
+        values = values.view(FP8).float()
+        scales = scales.repeat_interleave(BLOCKS.get(format, 1), 1)
     else:
         codes = torch.stack([values & 15, values >> 4], -1).flatten(2)
-        if format == "int4":
+        if format.startswith("int4"):
             values = codes.float() - 8
         else:
             sizes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6], device=codes.device)
-            values, scales = torch.cat([sizes, -sizes])[codes.int()], (scales - 127).exp2()
+            values = torch.cat([sizes, -sizes])[codes.int()]
     return (values.view(*scales.shape, -1) * scales[..., None]).flatten(2)
 
 
@@ -153,4 +175,4 @@ def floor_microseconds(experts: Experts, batches: list[Batch], card: str) -> flo
     chosen = ids.new_zeros(len(batches), model.experts).scatter_(1, ids, 1).sum().item()
     reading = each * chosen / len(batches) / (4.4e6 if "H200" in card else 3.1e6)
     operations = 6 * batches[0].ids.numel() * model.hidden * model.intermediate
-    return float(max(reading, operations / (1475e6 if "fp8" in experts.format else 790e6)))
+    return float(max(reading, operations / (1475e6 if has_fp8_rows(experts.format) else 790e6)))

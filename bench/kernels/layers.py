@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import csv
+import functools
 import gc
 import multiprocessing
 import statistics
@@ -22,6 +23,7 @@ from experts import (
     Batch,
     Experts,
     floor_microseconds,
+    has_fp8_rows,
     last_row,
     random_experts,
     routed_batches,
@@ -36,11 +38,12 @@ Row = dict[str, str]
 TOKENS = [1, 2, 8, 32, 128, 512, 2048, 8192, 16384]
 BANDS = {"1 to 8": range(1, 9), "32 to 512": range(32, 513), "2,048 to 16,384": range(2048, 16385)}
 # The formats that each can run on Hopper. There, vLLM refuses Marlin with FP8 rows.
+_HUMMING = [format for format in FORMATS if format not in ("bf16", "fp8_block64", "fp8_block32")]
 PEERS = {
-    "triton": ["bf16", "fp8"],
-    "humming": ["fp8", "mxfp4", "mxfp4_fp8", "int4"],
-    "humming_grouped": ["fp8", "mxfp4", "mxfp4_fp8", "int4"],
-    "marlin": ["mxfp4", "int4"],
+    "triton": ["bf16", "fp8", "fp8_tensor", "fp8_block64", "fp8_block32"],
+    "humming": _HUMMING,
+    "humming_grouped": _HUMMING,
+    "marlin": ["mxfp4", "int4", "nvfp4", "mxfp8"],
     "colonels": ["bf16", "fp8"],
 }
 RIVALS = {"cubinet": FORMATS, **PEERS}
@@ -56,15 +59,19 @@ def cubinet_layer(experts: Experts) -> Layer:
     if model.gpt_oss:
         options |= {"activation": "gpt_oss", "limit": GPT_OSS_LIMIT}
         options |= {"gate_up_bias": gate_up.bias, "down_bias": down.bias}
-    pairs: Any = (gate_up, options["gating"]), (down, "none")
-    arrays: list[Any]
-    if format == "int4":
-        arrays = [ops.pack_int4(each.values, each.scales, gating=how) for each, how in pairs]
-    elif format.startswith("mxfp4"):
-        rows = FP8 if format == "mxfp4_fp8" else torch.bfloat16
-        arrays = [ops.pack_mxfp4(e.values, e.scales, gating=how, rows=rows) for e, how in pairs]
-    else:
-        arrays = [gate_up.values, down.values, gate_up.scales, down.scales]
+    rows = FP8 if has_fp8_rows(format) else torch.bfloat16
+    packers: dict[str, Callable[..., Any]] = {
+        "int4": ops.pack_int4,
+        "mxfp4": ops.pack_mxfp4,
+        "mxfp8": ops.pack_mxfp8,
+        "nvfp4": functools.partial(ops.pack_nvfp4, checkpoint="modelopt"),
+    }
+    arrays: list[Any] = [gate_up.values, down.values, gate_up.scales, down.scales]
+    if pack := packers.get(format.removesuffix("_fp8")):
+        arrays = []
+        for (values, scales, _, factors), gating in (gate_up, options["gating"]), (down, "none"):
+            more = [] if factors is None else [factors]
+            arrays.append(pack(values, scales, *more, gating=gating, rows=rows))
     return lambda batch: lambda: ops.moe(batch.x, batch.ids, batch.weights, *arrays, **options)
 
 
@@ -112,7 +119,7 @@ def compile_peer(name: str, format: str, peer: str, tokens: list[int]) -> None:
 
 def require_close(result: Tensor, wanted: Tensor, format: str, what: str) -> None:
     error = float((result - wanted).norm(dtype=torch.float32) / wanted.norm(dtype=torch.float32))
-    if not error < (0.12 if "fp8" in format else 0.025):
+    if not error < (0.12 if has_fp8_rows(format) else 0.025):
         raise ArithmeticError(f"its result differs from {what} by {error:.3f}")
 
 

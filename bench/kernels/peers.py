@@ -1,22 +1,23 @@
-"""The MoE back ends of vLLM 0.26, each as the layer that vLLM itself builds and calls."""
+"""The MoE back ends of vLLM 0.36, each as the layer that vLLM itself builds and calls."""
 
-import copy
 import functools
 import math
 import os
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
 import torch
-from experts import GROUP, Batch, Experts, Matrices
+from experts import BLOCKS, GROUP, Batch, Experts, Matrices, has_fp8_rows
 from humming.tune import get_heuristics_config  # type: ignore[import-not-found]
 from torch import Tensor
 from vllm.config import VllmConfig, set_current_vllm_config
+from vllm.distributed import parallel_state
 from vllm.forward_context import set_forward_context
-from vllm.model_executor.layers.fused_moe import FusedMoE
-from vllm.model_executor.layers.quantization import auto_gptq, fp8, mxfp4
-from vllm.utils.humming import HummingMethod
+from vllm.model_executor.layers.fused_moe import FusedMoEFactory
+from vllm.model_executor.layers.quantization import auto_gptq, fp8, modelopt, mxfp4
+from vllm.utils import humming
 from vllm.v1.worker.workspace import init_workspace_manager
 
 
@@ -29,9 +30,16 @@ def _engine_config() -> Any:
 def _quantization(format: str) -> Any:
     if format == "bf16":
         return None
-    if format == "fp8":
-        return fp8.Fp8Config(is_checkpoint_fp8_serialized=True, weight_block_size=[GROUP, GROUP])
-    if format == "int4":
+    if format == "fp8_tensor":
+        return fp8.Fp8Config(is_checkpoint_fp8_serialized=True, activation_scheme="static")
+    if format in BLOCKS:
+        block = [BLOCKS[format]] * 2
+        return fp8.Fp8Config(is_checkpoint_fp8_serialized=True, weight_block_size=block)
+    if format.startswith("nvfp4"):
+        return modelopt.ModelOptNvFp4Config.from_config({"quant_algo": "NVFP4", "group_size": 16})
+    if format.startswith("mxfp8"):
+        return modelopt.ModelOptMxFp8Config.from_config({"quant_algo": "MXFP8"})
+    if format.startswith("int4"):
         # With compressed-tensors' checkpoints, vLLM runs the same Marlin but refuses Humming.
         return auto_gptq.AutoGPTQConfig.from_config(
             {"bits": 4, "group_size": GROUP, "desc_act": False, "sym": True}
@@ -45,17 +53,19 @@ def _quantization(format: str) -> Any:
 def _load(layer: Any, prefix: str, matrices: Matrices) -> None:
     parameters = dict(layer.named_parameters())
     names = ("weight", "qweight"), ("weight_scale", "weight_scale_inv", "scales"), ("bias",)
-    for array, spellings in zip(matrices, names, strict=True):
+    for array, spellings in zip(matrices, (*names, ("weight_scale_2",)), strict=True):
         if array is None:
             continue
         (parameter,) = (parameters[key] for s in spellings if (key := prefix + s) in parameters)
         if getattr(parameter, "is_transposed", False):
             array = array.mT
+        if array.dim() < parameter.dim():  # gates and ups have one each
+            array = array[:, None].expand(parameter.shape)
         # Where vLLM pads, it starts from zeros.
         parameter.data[tuple(map(slice, array.shape))] = array
 
 
-def _humming_table(rows: Sequence[int], layer: Any, sublayer_name: str, **options: Any) -> Any:
+def _humming_table(rows: Sequence[int], layer_config: Any, **options: Any) -> Any:
     """The entries of Humming's table of kernels that these counts of rows use.
 
     The whole table takes seconds to work out, and a minute to compile, for each layer.
@@ -66,28 +76,9 @@ def _humming_table(rows: Sequence[int], layer: Any, sublayer_name: str, **option
         steps = (2, 1), (4, 4), (1024, 8), (2048, 16), (4096, 32), (16384, 64), (math.inf, 128)
         step = next(step for most, step in steps if count <= most)
         entry = min(-(-count // step) * step, 65536 - 128)
-        kernel = get_heuristics_config(layer.humming_metas[sublayer_name], entry, **options)
+        kernel = get_heuristics_config(layer_config, entry, **options)
         table.append([table[-1][1] if table else 0, count, kernel])
     return table
-
-
-def _sort_for_each_gemm(kernels: Any) -> None:
-    """vLLM 0.26 pads the sorted ids for the first GEMM's tile alone, but Humming 0.1.20 may give
-    the second another height. This sorts again where it does, as vLLM 0.35 would.
-    """
-    for_down = copy.copy(kernels)
-    for_down.w13_tuning_config = kernels.w2_tuning_config
-    tables = zip(kernels.w13_tuning_config, kernels.w2_tuning_config, strict=True)
-    differing = {a[1] for a, b in tables if a[2]["block_shape"][0] != b[2]["block_shape"][0]}
-    prepare = type(kernels).prepare_humming_moe_kwargs
-
-    def prepare_both(**arguments: Any) -> tuple[Any, Any]:
-        first, second = prepare(kernels, **arguments)
-        if arguments["topk_ids"].numel() in differing:
-            _, second = prepare(for_down, **arguments)
-        return first, second
-
-    kernels.prepare_humming_moe_kwargs = prepare_both
 
 
 def vllm_layer(
@@ -99,18 +90,18 @@ def vllm_layer(
     config.kernel_config.moe_backend = backend
     config.scheduler_config.max_num_batched_tokens = max(tokens)
     variables = {"VLLM_HUMMING_MOE_GEMM_TYPE": humming_gemm or "indexed"}
-    if "fp8" in experts.format:
+    if has_fp8_rows(experts.format):
         variables["VLLM_HUMMING_INPUT_QUANT_CONFIG"] = '{"dtype": "float8e4m3"}'
     table = functools.partial(_humming_table, [count * model.top_k for count in tokens])
     with (
         mock.patch.dict(os.environ, variables),
-        mock.patch.object(HummingMethod, "get_default_tuning_configs", table),
+        mock.patch.object(humming, "get_heuristics_config", table),
         # The model is already one GPU's share, so there is no process group to ask.
-        mock.patch.object(fp8, "get_tensor_model_parallel_world_size", lambda: 1),
+        mock.patch.object(parallel_state, "_TP", SimpleNamespace(world_size=1, rank_in_group=0)),
         set_current_vllm_config(config),
         torch.device("cuda"),
     ):
-        layer = FusedMoE(
+        layer = FusedMoEFactory(
             model.experts,
             model.top_k,
             model.hidden,
@@ -131,8 +122,9 @@ def vllm_layer(
     kernels = layer.quant_method.moe_kernel.fused_experts
     if backend not in type(kernels).__name__.lower():
         raise RuntimeError(f"vLLM chose {type(kernels).__name__}")
-    if peer == "humming":
-        _sort_for_each_gemm(kernels)
+    for each in getattr(kernels, "humming_configs", {}).values():
+        if (each.a_dtype.num_bits == 8) != has_fp8_rows(experts.format):
+            raise RuntimeError(f"Humming chose rows of {each.a_dtype}")
 
     def bind(batch: Batch) -> Callable[[], Tensor]:
         # Padding is not timed, since vLLM's compiler can fuse it into the step before.
