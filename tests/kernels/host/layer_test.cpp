@@ -25,6 +25,18 @@ TEST_CASE("on Hopper, a layer of a few tokens is two kernels, and any other is t
   }
 }
 
+TEST_CASE("a lone block of a few tokens has more warps if its weights have 4 bits") {
+  Operators ops;
+  const auto threads = [&](cubinet_type type) {
+    cubinet_moe_args layer = layer_of(type, 1);
+    layer.top_k = 1;
+    layer.hidden = 6144;
+    return ops.run(cubinet_moe, layer).at(0).block[0];
+  };
+  CHECK(threads(CUBINET_NVFP4) == 24 * 32);
+  CHECK(threads(CUBINET_FP8) == 16 * 32);
+}
+
 TEST_CASE("wide FP8 experts with many rows run step by step, unless they have biases") {
   Operators ops;
   cubinet_moe_args layer = layer_of(CUBINET_FP8, 37450);

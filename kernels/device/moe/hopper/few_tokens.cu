@@ -3,6 +3,8 @@
 // An expert that several tokens chose is read once, on behalf of its first choice.
 #include <cooperative_groups.h>
 
+#include <type_traits>
+
 #include "../activation.cuh"
 #include "../choices.cuh"
 #include "../row_terms.cuh"
@@ -11,6 +13,16 @@
 namespace cubinet::kernels::experts {
 
 inline constexpr int kFewRegisters = 96;
+
+// A warp of 4-bit weights has half as many bytes in flight, and none while it widens them. So
+// gate_up puts more such warps on an SM, and down asks for each step before it needs it.
+template <ExpertFormat Format>
+inline constexpr bool kIsFourBit = Kind<Format>::bits == 4;
+template <ExpertFormat Format>
+inline constexpr int kGateUpWarps = kIsFourBit<Format> ? 24 : kFewWarps;
+template <ExpertFormat Format>
+inline constexpr int kGateUpRegisters = kIsFourBit<Format> ? 80 : kFewRegisters;
+
 inline constexpr int kNoChoice = 255;
 
 // A warp's sums for a slab: each tile's fragment, lane by lane.
@@ -69,7 +81,8 @@ __device__ inline int choice_of_quad(const Choices& choices, int choice, int& ex
 // A block takes one slab for one choice, and its warps divide K. The activations get a row for
 // each choice.
 template <ExpertFormat Format>
-__global__ void __maxnreg__(kFewRegisters) few_gate_up(const __grid_constant__ FewTokens few) {
+__global__ void __maxnreg__(kGateUpRegisters<Format>)
+    few_gate_up(const __grid_constant__ FewTokens few) {
   using Kind = Kind<Format>;
   const ExpertMatrix& matrix = few.matrix;
   const int slab = blockIdx.x;
@@ -163,6 +176,26 @@ struct ChosenExperts {
   int counts[kFewChoices / 32];
 };
 
+__device__ inline void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// Brings into L2 what a warp will load for one step of a packed slab.
+template <ExpertFormat Format>
+__device__ void prefetch_step(const ExpertMatrix& matrix, int expert, int slab, int step) {
+  constexpr int kLineBytes = 128;
+  const Packing& packing = matrix.packing;
+  const int start = step * packing.block_bytes;
+  const int own = kLineBytes * lane();
+  if (own < min(packing.block_bytes, packing.slab_bytes - start))
+    prefetch_line(packed_slab(matrix, expert, slab) + start + own);
+  if (step != 0) return;
+  if constexpr (std::is_base_of_v<PackedRowScales, Kind<Format>>)
+    prefetch_line(packed_row_scales(matrix, expert, slab));
+  if (matrix.bias != nullptr)
+    prefetch_line(matrix.bias + row_among_all(matrix, expert, slab, in_quad()));
+}
+
 // A cluster takes one slab of every chosen expert, and its warps divide the experts' steps.
 template <ExpertFormat Format>
 __global__ void __maxnreg__(kFewRegisters) few_down(const __grid_constant__ FewTokens few) {
@@ -179,6 +212,13 @@ __global__ void __maxnreg__(kFewRegisters) few_down(const __grid_constant__ FewT
   // gate_up has awaited the router, so the choices can be read before it ends.
   chosen.find(few);
   const int experts = chosen.count();
+  const auto prefetch = [&](unsigned item) {
+    if constexpr (kIsFourBit<Format>) {
+      if (item >= experts * matrix.steps) return;
+      prefetch_step<Format>(matrix, chosen.list[item / matrix.steps].x, slab, item % matrix.steps);
+    }
+  };
+  prefetch(rank * warps + warp_in_block());
   await_and_launch_dependents();
 
   Fragment sums[2][1] = {};
@@ -195,6 +235,7 @@ __global__ void __maxnreg__(kFewRegisters) few_down(const __grid_constant__ FewT
     tokens[0].load(few.in + row * few.in_stride + step * Kind::step,
                    row == kNoChoice ? 0 : matrix.k - step * Kind::step);
     terms.load(matrix, expert, slab, step == 0);
+    prefetch(item + split * warps);
     Fragment products[2][1] = {};
     weights.multiply(tokens, products);
 #pragma unroll

@@ -11,12 +11,14 @@ using kernels::kFewWarps;
 
 // If every block can be resident, each gets as many warps as that allows. Otherwise small blocks
 // follow each other more closely, unless they are so long that the last would leave a tail.
-int gate_up_warps(const Queue& queue, const LayerProblem& layer) {
+int gate_up_warps(const Queue& queue, const LayerProblem& layer, int warps_on_sm) {
+  constexpr int kSmallWarps = 4;
   constexpr int kLongSteps = 32;
   const int64_t per_sm = ceil_div(layer.expected_experts() * layer.gate_up.slabs, queue.sms());
   const int64_t steps = layer.gate_up.steps;
   const bool is_long = !layer.traits().packed() && steps >= kLongSteps;
-  const int64_t most = per_sm <= 3 ? ceil_div(kFewWarps, per_sm) : is_long ? 8 : 4;
+  const int64_t most = kSmallWarps * per_sm < warps_on_sm ? ceil_div(warps_on_sm, per_sm)
+                                                          : (is_long ? 2 : 1) * kSmallWarps;
   return static_cast<int>(ceil_div(steps, ceil_div(steps, most)));  // with equal shares of K
 }
 
@@ -50,7 +52,7 @@ std::optional<FewTokensVariant> find_few_tokens(const Queue& queue,
   if (!gate_up || !down || !loads(*gate_up) || !loads(*down)) return std::nullopt;
   int cluster = kernels::kFewSplit;
   while (!queue.fits_cluster(*down, 32 * kFewWarps, cluster)) cluster /= 2;
-  return FewTokensVariant{*gate_up, *down, cluster};
+  return FewTokensVariant{*gate_up, *down, static_cast<int>(gate_up->constant("warps")), cluster};
 }
 
 bool suits_few_tokens(const Queue& queue, const LayerProblem& layer) {
@@ -73,7 +75,7 @@ void run_few_tokens(const Queue& queue, const FewTokensVariant& variant,
                          .out_stride = layer.intermediate(),
                          .weights = layer.weights,
                          .weights_type = layer.weights_type};
-  const int first_warps = gate_up_warps(queue, layer);
+  const int first_warps = gate_up_warps(queue, layer, variant.gate_up_warps);
   queue.launch(variant.gate_up,
                {.blocks = layer.gate_up.slabs,
                 .threads = 32 * first_warps,

@@ -12,6 +12,7 @@ namespace cubinet::ops::hopper {
 struct FewTokensVariant {
   Kernel gate_up;
   Kernel down;
+  int gate_up_warps;    // that an SM should hold
   int largest_cluster;  // that this GPU, or this part of it, has room for
 };
 
