@@ -33,6 +33,13 @@ class Queue {
     return (options_.flags & CUBINET_PORTABLE) != 0 || device_.portable_only();
   }
 
+  // The same queue, but its kernels start only when the one before has ended.
+  Queue without_overlap() const {
+    Queue queue = *this;
+    queue.options_.flags |= CUBINET_NO_OVERLAP;
+    return queue;
+  }
+
   // For a kernel that loops over `warps` warps' worth of work. Blocks spread over all SMs, so
   // under a cap there is one large block for each.
   Grid grid_for(int64_t warps, int most_warps = 32) const {

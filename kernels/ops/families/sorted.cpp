@@ -111,16 +111,20 @@ void SortedLayer::prepare() const {
 }
 
 void SortedLayer::combine_results() const {
-  combine(queue_, {.type = in_api(layer_.traits().wide),
-                   .weights_type = in_api(layer_.weights_type),
-                   .tokens = layer_.choices.tokens,
-                   .hidden = layer_.hidden(),
-                   .top_k = layer_.choices.top_k,
-                   .rows = at<char>(space_.results),
-                   .positions = at<int32_t>(space_.positions),
-                   .weights = layer_.weights,
-                   .out = layer_.out,
-                   .out_stride = layer_.out_stride});
+  // After FP8 experts, an early start slows a long pass by a tenth, and saves only a microsecond.
+  constexpr int64_t kLongBytes = 64 << 20;
+  const bool is_long = 2 * layer_.rows() * layer_.hidden() >= kLongBytes;
+  const Queue queue = is_long ? queue_.without_overlap() : queue_;
+  combine(queue, {.type = in_api(layer_.traits().wide),
+                  .weights_type = in_api(layer_.weights_type),
+                  .tokens = layer_.choices.tokens,
+                  .hidden = layer_.hidden(),
+                  .top_k = layer_.choices.top_k,
+                  .rows = at<char>(space_.results),
+                  .positions = at<int32_t>(space_.positions),
+                  .weights = layer_.weights,
+                  .out = layer_.out,
+                  .out_stride = layer_.out_stride});
 }
 
 }  // namespace cubinet::ops

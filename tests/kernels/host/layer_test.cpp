@@ -37,6 +37,14 @@ TEST_CASE("a lone block of a few tokens has more warps if its weights have 4 bit
   CHECK(threads(CUBINET_FP8) == 16 * 32);
 }
 
+TEST_CASE("only a short combine starts before the experts have ended") {
+  Operators ops;
+  const int64_t tokens = GENERATE(128, 4096);
+  const auto launches = ops.run(cubinet_moe, layer_of(CUBINET_FP8, tokens));
+  CHECK(launches.at(1).dependent);
+  CHECK(launches.at(2).dependent == (tokens == 128));
+}
+
 TEST_CASE("wide FP8 experts with many rows run step by step, unless they have biases") {
   Operators ops;
   cubinet_moe_args layer = layer_of(CUBINET_FP8, 37450);
