@@ -77,6 +77,12 @@ def test_part_of_the_suite_proves_nothing(check, saxpy, options):
     assert "| **Never run** | 0 of 2 | report.json: incomplete" in listed(saxpy, check(*options))
 
 
+def test_several_processes_make_one_report(check, saxpy):
+    shared = "-p", "xdist.plugin", "-n", "2"
+    assert "| sm_90a | Run | 2 of 2 | report.json: passed" in listed(saxpy, check(*shared))
+    assert "report.json: incomplete" in listed(saxpy, check(*shared, "-k", "not four"))
+
+
 def test_a_failure_is_listed_beside_a_pass_and_stops_the_release(check, saxpy):
     reports = check(), check(name="wrong.json", WRONG=1, status=1)
     page = listed(saxpy, *reports, status=1)

@@ -27,6 +27,11 @@ class Tally:
         self.passed: set[str] = set()
         self.failed: set[str] = set()
 
+    def pytest_sessionfinish(self, session: Any) -> None:
+        # pytest-xdist collects only in its workers, which do not tell what they deselected.
+        if session.config.pluginmanager.has_plugin("dsession"):
+            session.perform_collect()
+
     def pytest_itemcollected(self, item: Any) -> None:
         self.collected.add(item.nodeid)
         self.unreached.discard(item.path.name)
