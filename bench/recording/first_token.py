@@ -96,7 +96,7 @@ class Trial:
             result["seconds"] = round(time.perf_counter() - began, 1)
             server.wait_until_it_answers("health")
             result["scores"] = server.scores()
-            if self.given.first_minute and label in ("warm-0", "replay-0"):
+            if self.given.first_minute and label in ("record-0", "warm-0", "replay-0"):
                 result |= first_minute(server, waits=stage == "replay")
         except (OSError, RuntimeError) as error:
             result["error"] = str(error)

@@ -75,6 +75,14 @@ def test_the_programs_own_files_are_not_recorded(recorder):
     assert not any(b"hunter2" in content for content in files.values())
 
 
+def test_a_folder_that_a_package_puts_on_the_path_counts_as_installed(recorder):
+    install(recorder, 1)
+    recorder.write("site/package/more/inner.py", "")
+    code = f"{PROGRAM}\nsys.path.append(package.__path__[0] + '/more')\nimport inner"
+    recorder.record(python(code), "--folder", "CACHE")
+    assert any("/inner." in name for name in recorder.extracted())
+
+
 def test_an_update_gains_bytecode_though_nothing_is_compiled(recorder):
     install(recorder, 1)
     recorder.record(python(PROGRAM), "--folder", "CACHE", env={"CUBINET_DISABLE": "all"})

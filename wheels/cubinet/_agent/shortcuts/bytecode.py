@@ -29,7 +29,11 @@ def _is_installed_module(name: str, path: str) -> bool:
     for _ in range(name.count(".") + 1 + path.endswith("/__init__.py")):
         folder = folder.rpartition("/")[0]
     if folder not in _installed:
-        _installed[folder] = is_installed(folder)
+        # A package may put a folder of its own on the path, as CuTe DSL does.
+        sites = (site for site in sys.path if site and f"{folder}/".startswith(f"{site}/"))
+        _installed[folder] = any(
+            _installed.get(site, True) and is_installed(site) for site in sites
+        )
     return _installed[folder]
 
 
