@@ -26,7 +26,7 @@ def test_dummy_weights_are_taken_too():
 @pytest.mark.parametrize(
     ("name", "value", "reason"),
     [
-        ("activation", "situ", "the activation is situ"),
+        ("activation", "mish", "the activation is mish"),
         ("gemm1_clamp_limit", 7.0, "the activation is silu, gemm1_clamp_limit 7.0"),
         ("no_combine", True, "the model sums the experts' results itself"),
         ("apply_router_weight_on_input", True, "routing weights scale the input of several"),

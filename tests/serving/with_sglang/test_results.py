@@ -12,6 +12,8 @@ from sglang.srt.model_loader.loader import DefaultModelLoader
 from tiny import SHARDS, checkpoint_of
 
 FORMATS = "bf16", "fp8", "gpt-oss-mxfp4", "int4", "awq"
+FORMATS += "fp8-channel", "fp8-tensor", "fp8-tensor-compressed"
+FORMATS += "nvfp4", "nvfp4-compressed"
 CASES = [(name, shard) for name in FORMATS for shard in SHARDS]
 # SGLang cannot load gpt-oss in BF16 with expert parallelism, nor GPTQ with tensor parallelism.
 CASES += [("gpt-oss-bf16", shard) for shard in SHARDS if not shard.by_expert]
@@ -25,6 +27,13 @@ def test_each_shard_of_each_format_computes_its_part(log, name, shard):
         assert len(log) == 1 and log[0].endswith(" expert layer") and "left" not in log[0]
         assert experts_of(model).runner.runner_backend.value == "cubinet"
         assert_right(model, checkpoint, shard)
+
+
+def test_compressed_blocks_are_taken_in_the_experts():
+    checkpoint = checkpoint_of("fp8-compressed")
+    with loaded(checkpoint) as model:
+        assert experts_of(model).runner.runner_backend.value == "cubinet"
+        assert_right(model, checkpoint)
 
 
 @pytest.mark.parametrize("shard", SHARDS[:3], ids=str)

@@ -18,9 +18,7 @@ from cubinet._integrations.serving.problem import (
 
 
 def _fp8(method: Any) -> Weights:
-    decline_if(method.is_fp4_expert, "the format is not E4M3 in blocks")
-    if method.use_mxfp8:
-        return Weights("MXFP8", scales="weight_scale_inv")
+    decline_if(method.use_mxfp8 or method.is_fp4_expert, "the format is not E4M3 in blocks")
     side = side_of(method.weight_block_size)
     of_down = side_of(getattr(method, "w2_weight_block_size", None) or method.weight_block_size)
     decline_if(side != of_down, "the two matrices have different blocks")
