@@ -71,7 +71,9 @@ def expanded(matrices, scales):
     return values if scales is None else values * spread(scales, values)
 
 
-def moe(x, ids, weights, gate_up, down, *others, x_scale, situ_beta, situ_linear_beta, out):
+def moe(
+    x, ids, weights, gate_up, down, *others, x_scale=None, situ_beta=0, situ_linear_beta=0, out=None
+):
     x, dtype = expanded(x, x_scale), x.dtype if x_scale is None else torch.bfloat16
     *scales, up_bias, down_bias, expert_map, activation, gating, limit = others
     gate_up, down = map(expanded, (gate_up, down), scales)

@@ -24,9 +24,8 @@ def fused_experts(hidden_states, w1, w2, topk_output, w1_scale=None, w2_scale=No
     """SGLang's conversions and its calls stay. Only what it would launch is PyTorch code."""
     gating = "interleaved" if others.get("fuse_swiglu_interleaved") else "stacked"
     options = w1_scale, w2_scale, None, None, None, "silu", gating, 0
-    unused = {"x_scale": None, "situ_beta": 0, "situ_linear_beta": 0, "out": None}
     return on_cpu.moe(
-        hidden_states, topk_output.topk_ids, topk_output.topk_weights, w1, w2, *options, **unused
+        hidden_states, topk_output.topk_ids, topk_output.topk_weights, w1, w2, *options
     )
 
 

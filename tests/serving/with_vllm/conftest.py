@@ -18,6 +18,11 @@ from vllm.v1.worker.workspace import init_workspace_manager  # noqa: E402
 if [int(part) for part in version("vllm").split(".")[:2]] < [0, 36]:
     collect_ignore = ["test_models.py", "test_formats.py"]
 
+    def pytest_collection_modifyitems(items):
+        """An earlier release may keep these two formats, and converts them only on a GPU."""
+        kept = "nvfp4-compressed", "int4-fp8"
+        items[:] = [item for item in items if not any(name in item.name for name in kept)]
+
 
 @pytest.fixture(scope="session", autouse=True)
 def started():
