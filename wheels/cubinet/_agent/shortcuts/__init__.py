@@ -1,7 +1,7 @@
-"""Shortcuts: ways to a server's first token that take less time, and change no result.
+"""Shortcuts: ways to a server's first token that take less time.
 
 Each has a name, by which CUBINET_DISABLE turns it off. One that meets a release or a setting that
-it does not know steps aside, and `run --explain` says why.
+it does not know steps aside. `explain` adds a line to the output of `run --explain`.
 """
 
 from __future__ import annotations
