@@ -2,6 +2,7 @@
 // begins to do and when. They take turns for the most part, so the latest word counts.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -16,7 +17,9 @@ class Timeline {
 
   // An empty label ends what the process was doing.
   void begin(double time, const std::string& process, const std::string& label);
-  void note(const std::string& text) { notes_.push_back(text); }
+  void note(const std::string& text) {
+    if (std::ranges::count(notes_, text) == 0) notes_.push_back(text);
+  }
   // A server's start ends when it listens.
   void listen(double time) { listens_ = listens_.value_or(time); }
   bool is_complete() const { return listens_.has_value(); }

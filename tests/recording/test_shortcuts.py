@@ -5,6 +5,7 @@ import re
 import sys
 
 import pytest
+from cubinet._agent.shortcuts.sweep import thinned
 from machine import python
 
 # Prints the module's value and file, and the files that Python has compiled.
@@ -124,3 +125,14 @@ def test_explain_shows_where_the_time_went(recorded):
     assert sum(float(took) for took, label in rows if label == "import Python modules") >= 0.9
     assert rows[-1][1] == "other work" and float(rows[-1][0]) >= 0.5
     assert recorded.run(program).stderr == ""
+
+
+@pytest.mark.parametrize("most", [100, 5000, 16384])
+def test_the_thinned_sweep_meets_every_number_of_tiles(most):
+    every = list(range(1, most + 1))
+    kept = thinned(every)
+
+    def tiles(counts):
+        return {tuple(-(-rows // height) for height in range(16, 257, 16)) for rows in counts}
+
+    assert tiles(kept) == tiles(every) and len(kept) <= 1025 + most // 16

@@ -67,3 +67,26 @@ def test_the_shortcuts_know_this_release(recorded, method, process):
     assert "GRAPHS no recorded start had these settings" in done.stdout
     assert f"ENGINE {process}" in done.stdout
     assert "is unknown" not in done.stderr
+
+
+# Counts the young objects that each collection has to scan.
+IMPORT = """
+import gc, sys
+if sys.argv[1] == "freeze":
+    gc.freeze()
+import vllm
+frozen, scanned = gc.get_freeze_count(), []
+gc.callbacks.append(lambda phase, _: phase == "start" and scanned.append(len(gc.get_objects(0))))
+import many
+print("RESULT", max(scanned) > 50_000, gc.get_freeze_count() > frozen // 2 > 1000)
+scanned.clear()
+later = [[] for _ in range(300_000)]
+print("LATER", max(scanned) > 50_000)
+"""
+
+
+@pytest.mark.parametrize("own, result", [("none", "False False"), ("freeze", "True True")])
+def test_imports_are_not_scanned_and_frozen_objects_stay_frozen(recorded, own, result):
+    recorded.write("many.py", "lists = [[] for _ in range(300_000)]")
+    done = recorded.run([*python(IMPORT), own], env={"CUBINET_DISABLE": "bytecode"})
+    assert done.stdout.endswith(f"RESULT {result}\nLATER True\n")

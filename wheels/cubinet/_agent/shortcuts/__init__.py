@@ -26,6 +26,7 @@ _SHORTCUTS = {
     },
     "tokenizer": {"vllm.v1.engine.async_llm": "tokenizer:copy_while_waiting"},
     "weights": {"vllm.model_executor.model_loader.weight_utils": "weights:stage_weights"},
+    "sweep": {"sglang.srt.layers.deep_gemm_wrapper.compile_utils": "sweep:thin_out"},
     "graphs": {
         "vllm.v1.engine.core": "graph_turns:defer_graphs",
         "vllm.v1.worker.gpu_worker": "graphs:serve_engine",

@@ -13,6 +13,7 @@ from ..patching import Function, around
 
 _DEFAULT_THRESHOLDS = 700, 2000  # before Python 3.13, and since
 _THRESHOLD = 100_000
+_IMMORTAL = 1000  # Python 3.12 freezes a few hundred objects itself; a program freezes far more
 _SECONDS = 60  # for a process that never uses the GPU
 
 
@@ -21,19 +22,24 @@ def collect_seldom(torch: Any) -> None:
     if sys.modules.keys().isdisjoint({"vllm", "sglang"}) or usual[0] not in _DEFAULT_THRESHOLDS:
         return
     deadline = time.monotonic() + _SECONDS
+    imports_under_way = sys.modules["_frozen_importlib"]._module_locks
 
     def restore() -> None:
-        if restore_when_due in gc.callbacks:
-            gc.callbacks.remove(restore_when_due)
+        if on_collection in gc.callbacks:
+            gc.callbacks.remove(on_collection)
             if gc.get_threshold()[0] == _THRESHOLD:
                 gc.set_threshold(usual[0])
 
-    def restore_when_due(*_: object) -> None:
+    def on_collection(phase: str, _: object) -> None:
         if time.monotonic() > deadline:
             restore()
+        elif phase == "start" and imports_under_way and gc.get_freeze_count() < _IMMORTAL:
+            # This moves the young objects to the oldest generation, and scans none of them.
+            gc.freeze()
+            gc.unfreeze()
 
     when_cuda_starts = torch.cuda._lazy_call
-    gc.callbacks.append(restore_when_due)
+    gc.callbacks.append(on_collection)
     gc.set_threshold(_THRESHOLD)
     when_cuda_starts(restore)
 

@@ -14,6 +14,7 @@ import gc
 import inspect
 import json
 import os
+import sys
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -41,6 +42,11 @@ _FEATURES: dict[str, Function] = {
         config.parallel_config.decode_context_parallel_size
         * config.parallel_config.prefill_context_parallel_size
         > 1
+    ),
+    # A capture registers buffers with the other GPUs, and that has not been tried while serving.
+    "a custom all-reduce": lambda config: (
+        config.parallel_config.world_size > 1
+        and not config.parallel_config.disable_custom_all_reduce
     ),
     "load balancing": lambda config: config.parallel_config.enable_eplb,
     "microbatches": lambda config: config.parallel_config.use_ubatching,
@@ -140,6 +146,14 @@ class RankGraphs:
 
     def defer(self) -> None:
         self._defers = True
+        # vLLM loads a router's GEMM for each small batch. If those all run as graphs, the captures
+        # load the few that are needed.
+        warm_up = sys.modules.get("vllm.model_executor.warmup.kernel_warmup")
+        sizes = getattr(warm_up, "_LL_BF16_WARMUP_M_RANGE", None)
+        compilation = self._config.compilation_config
+        widest = compilation.max_cudagraph_capture_size
+        if sizes and compilation.cudagraph_mode.mixed_mode() and max(sizes) <= widest:
+            vars(warm_up)["_LL_BF16_WARMUP_M_RANGE"] = ()
 
     def _graphs(self) -> list[Graph]:
         by_mode = self._runner.cudagraph_manager._capture_descs
@@ -224,6 +238,8 @@ class RankGraphs:
         finally:
             if collects:
                 gc.enable()
+        if not self._misses:
+            self._runner.cudagraph_manager.dispatch = self._find_graph
         return len(self._misses)
 
 

@@ -2,16 +2,20 @@
 
 That copy takes a page fault every few pages, and passes through the driver's small buffer. Here
 threads run ahead of the loader, and copy the tensors to pinned memory; of a large one they only map
-the pages. The loader gets the same tensors in the same order, and on the CPU as before.
+the pages. The loader gets the same tensors in the same order, and on the CPU as before. The
+experts' loader, which makes tens of thousands of copies, no longer waits for each.
 """
 
 import ctypes
 import os
+import sys
 import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -84,14 +88,31 @@ def _finish(batch: list[Named], buffer: torch.Tensor | None, read: Future[None])
     for name, tensor in batch:
         if buffer is None or not _is_worth_it(tensor):
             yield name, tensor
-        else:
-            yield name, buffer[at : at + tensor.nbytes].view(tensor.dtype).view(tensor.shape)
-            at += tensor.nbytes
+            continue
+        if buffer.dtype != tensor.dtype:
+            buffer = buffer.view(tensor.dtype)
+        yield name, buffer.as_strided(tensor.shape, tensor.stride(), at // tensor.itemsize)
+        at += tensor.nbytes
+
+
+def _queueing_copies() -> AbstractContextManager[Any]:
+    """PyTorch reuses no pinned buffer before the copies from it have ended."""
+    experts = sys.modules.get("vllm.model_executor.layers.fused_moe.routed_experts")
+    if (copy := getattr(experts, "copy_weight_", None)) is None:
+        return nullcontext()
+
+    def queue(dst: torch.Tensor, src: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        is_plain = type(dst) is type(src) is torch.Tensor and not args and not kwargs
+        if is_plain and dst.is_cuda and dst.dtype == src.dtype:
+            return dst.copy_(src, non_blocking=True)
+        return copy(dst, src, *args, **kwargs)
+
+    return patch.object(experts, "copy_weight_", queue)
 
 
 def staged(tensors: Iterable[Named]) -> Iterator[Named]:
     begun: deque[tuple[list[Named], torch.Tensor | None, Future[None]]] = deque()
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(_THREADS) as pool, _queueing_copies():
         stager = _Stager(pool)
         for batch in _batches(tensors):
             begun.append(stager.begin(batch))
@@ -99,6 +120,7 @@ def staged(tensors: Iterable[Named]) -> Iterator[Named]:
                 yield from _finish(*begun.popleft())
         while begun:
             yield from _finish(*begun.popleft())
+    torch.cuda.synchronize()
 
 
 def stage_weights(weight_utils: Any) -> None:
