@@ -18,7 +18,6 @@ _SHORTCUTS = {
         "torch": "collector:collect_seldom",
         "vllm.v1.worker.gpu_worker": "collector:skip_imported",
     },
-    "read-ahead": {"torch": "read_ahead:read_weights"},
     "fork": {
         "vllm.entrypoints.common.startup": "fork:note_default",
         "vllm.v1.engine.utils": "fork:fork_engines",
