@@ -9,13 +9,13 @@ target_link_libraries(cubinet_ops_model PUBLIC cubinet)
 
 add_library(cubinet_ops_objects OBJECT
   ops/core/device.cpp ops/core/queue.cpp
-  ops/steps/steps.cpp
+  ops/steps/route.cpp ops/steps/steps.cpp
   ops/problem/expert_matrix.cpp ops/problem/layer.cpp
   ops/families/family.cpp ops/families/sorted.cpp
   ops/families/blackwell/family.cpp ops/families/portable/family.cpp
   ops/families/hopper/expert_maps.cpp ops/families/hopper/experts.cpp
   ops/families/hopper/family.cpp ops/families/hopper/few_tokens.cpp
-  ops/gemm/gemm.cpp ops/gemm/planner.cpp
+  ops/gemm/gemm.cpp ops/gemm/linear.cpp ops/gemm/planner.cpp
   ops/moe/catalog.cpp ops/moe/fp8_scales.cpp ops/moe/layer.cpp ops/moe/pack.cpp ops/moe/stepwise.cpp
   ops/selfcheck/problems.cpp ops/selfcheck/sandbox.cpp ops/selfcheck/selfcheck.cpp
   ops/api/entry_points.cpp ops/api/handle.cpp)

@@ -10,23 +10,6 @@ inline constexpr int kVector = 8;
 // Quantisation takes two at a time, which keeps enough loads in flight and fills a whole store.
 inline constexpr int kQuantizedVector = 2 * kVector;
 
-struct Route {
-  const void* logits;
-  Element logits_type;
-  int64_t logits_stride;
-  const float* bias;
-  int32_t tokens;
-  int32_t experts;
-  int32_t top_k;
-  int32_t sigmoid;
-  int32_t groups;
-  int32_t top_groups;
-  int32_t normalize;
-  float scale;
-  int32_t* ids;
-  float* weights;
-};
-
 struct Sort {
   const void* ids;
   Element ids_type;
@@ -52,6 +35,7 @@ struct Quantize {
   Scatter move;  // without positions, each row stays where it is
   const int32_t* row_limit;
   int32_t swiglu;
+  int32_t in_pairs;  // a warp takes two rows; then there are no positions, limit or SwiGLU
   float* scale;
   int64_t scale_row_stride;
   int64_t scale_block_stride;

@@ -118,6 +118,10 @@ typedef struct cubinet_gemm_args {
 
   /* Offsets: a group starts where the one before it ends, rounded up to this power of 2. */
   int64_t group_alignment;
+
+  /* Default: `type`. A dense FP8 GEMM also takes BF16 with no scales, and then needs a workspace.
+   * It quantises such an A, or multiplies a few rows as they are. */
+  cubinet_type a_type;
 } cubinet_gemm_args;
 
 /* The bytes of workspace that this GEMM can use, often 0. Needs only its type, layout and sizes. */
@@ -176,6 +180,16 @@ typedef struct cubinet_route_args {
   float scale;                /* then multiply them by this; default: 1 */
   int32_t* ids;               /* [tokens, top_k], best first */
   float* weights;             /* [tokens, top_k] */
+
+  /* [tokens], or NULL. Where it is not 0, a token gets ids of -1 and weights of 0. */
+  const uint8_t* padding;
+
+  /* In place of `logits`: they are x * gate^T. These three arrays and `type` are BF16. */
+  int64_t hidden;
+  const void* x; /* [tokens, hidden] */
+  int64_t x_stride;
+  const void* gate; /* [experts, hidden] */
+  void* scratch;    /* [tokens, experts], which the call may overwrite */
 } cubinet_route_args;
 
 CUBINET_API cubinet_status cubinet_moe_route(cubinet_ops* ops, const cubinet_queue* queue,

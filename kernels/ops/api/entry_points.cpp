@@ -5,9 +5,11 @@
 
 #include "ops/api/handle.hpp"
 #include "ops/gemm/gemm.hpp"
+#include "ops/gemm/linear.hpp"
 #include "ops/moe/layer.hpp"
 #include "ops/moe/pack.hpp"
 #include "ops/problem/layer.hpp"
+#include "ops/steps/route.hpp"
 #include "ops/steps/steps.hpp"
 
 using namespace cubinet;
@@ -45,6 +47,7 @@ cubinet_set* cubinet_ops_set(cubinet_ops* ops) {
 cubinet_status cubinet_gemm(cubinet_ops* ops, const cubinet_queue* queue,
                             const cubinet_gemm_args* args) {
   return run(ops, queue, args, [](const Call& call, const auto& given) {
+    if (ops::is_linear(given)) return ops::linear(call.planner, call.queue, given);
     ops::gemm(call.planner, call.queue, given);
   });
 }
@@ -52,7 +55,8 @@ cubinet_status cubinet_gemm(cubinet_ops* ops, const cubinet_queue* queue,
 cubinet_status cubinet_gemm_workspace(cubinet_ops* ops, const cubinet_queue* queue,
                                       const cubinet_gemm_args* args, size_t* bytes) {
   return run(ops, queue, args, [&](const Call& call, const auto& given) {
-    *not_null(bytes, "bytes") = ops::gemm_workspace(call.planner, call.queue, given);
+    const auto size_for = ops::is_linear(given) ? ops::linear_workspace : ops::gemm_workspace;
+    *not_null(bytes, "bytes") = size_for(call.planner, call.queue, given);
   });
 }
 
@@ -71,8 +75,9 @@ cubinet_status cubinet_quantize_fp8(cubinet_ops* ops, const cubinet_queue* queue
 
 cubinet_status cubinet_moe_route(cubinet_ops* ops, const cubinet_queue* queue,
                                  const cubinet_route_args* args) {
-  return run(ops, queue, args,
-             [](const Call& call, const auto& given) { ops::route(call.queue, given); });
+  return run(ops, queue, args, [](const Call& call, const auto& given) {
+    ops::route(call.planner, call.queue, given);
+  });
 }
 
 cubinet_status cubinet_moe_permute(cubinet_ops* ops, const cubinet_queue* queue,

@@ -3,7 +3,7 @@
 #include <cubinet_boundary.hpp>
 
 #include "ops/moe/stepwise.hpp"
-#include "ops/steps/steps.hpp"
+#include "ops/steps/route.hpp"
 
 namespace cubinet::ops {
 namespace {
@@ -56,7 +56,7 @@ void run_layer(Planner& planner, ExpertCatalog& catalog, const Queue& queue,
   if (args.route != nullptr) routing = take_routing(args);
   layer.set_arrays(args);
   const ExpertCatalog::List& candidates = catalog.experts(queue, layer.format);
-  if (routing) route(queue, *routing);
+  if (routing) route(planner, queue, *routing);
 
   for (const auto& experts : candidates) {
     if (queue.portable_only() && &experts->family != &portable_family()) continue;

@@ -9,11 +9,6 @@ using kernels::kVector;
 constexpr const kernels::Format& kWide = kernels::kBf16;
 constexpr const kernels::Format& kQuantized = kernels::kFp8Rows;
 
-// A warp's scores and keys must fit in 48 KB of shared memory.
-constexpr int64_t kMaxRoutedExperts = 4096;
-constexpr int64_t kRouteMemory = 48 << 10;
-constexpr int64_t kMaxExpertGroups = 32;
-
 Grid grid_for_rows(const Queue& queue, int64_t rows, int64_t columns, int64_t width = kVector) {
   return queue.grid_for(rows * ceil_div(columns, 32 * width));
 }
@@ -32,11 +27,15 @@ kernels::Quantize quantize_of(const Validator& validate, const kernels::Scatter&
           .scale_block_stride = validate.stride("scale_block_stride", args.scale_block_stride, 1)};
 }
 
-void launch_quantize(const Queue& queue, Element type, const kernels::Quantize& quantize) {
-  queue.launch(
-      queue.device().kernel("quantize_fp8", type),
-      grid_for_rows(queue, quantize.move.rows, quantize.move.columns, kernels::kQuantizedVector),
-      quantize);
+void launch_quantize(const Queue& queue, Element type, kernels::Quantize quantize) {
+  constexpr int64_t kLongElements = 4 << 20;
+  const kernels::Scatter& move = quantize.move;
+  quantize.in_pairs = int64_t{move.rows} * move.columns >= kLongElements &&
+                      move.positions == nullptr && quantize.row_limit == nullptr &&
+                      quantize.swiglu == 0;
+  const int64_t rows = quantize.in_pairs != 0 ? ceil_div(move.rows, 2) : move.rows;
+  queue.launch(queue.device().kernel("quantize_fp8", type),
+               grid_for_rows(queue, rows, move.columns, kernels::kQuantizedVector), quantize);
 }
 
 void launch_sort(const Queue& queue, const kernels::Sort& sort) {
@@ -49,33 +48,6 @@ void launch_sort(const Queue& queue, const kernels::Sort& sort) {
 }
 
 }  // namespace
-
-void route(const Queue& queue, const cubinet_route_args& args) {
-  const Validator validate("moe_route");
-  kernels::Route route{};
-  route.logits_type = validate.type("type", args.type, {CUBINET_FP32, CUBINET_BF16, CUBINET_FP16});
-  route.sigmoid = validate.within("scoring", args.scoring, CUBINET_SOFTMAX, CUBINET_SIGMOID);
-  route.tokens = validate.within("tokens", args.tokens, 0);
-  route.experts = validate.within("experts", args.experts, 1, kMaxRoutedExperts);
-  route.groups = std::max(validate.within("groups", args.groups, 0, kMaxExpertGroups), 1);
-  route.top_groups = validate.within("top_groups", args.top_groups, route.groups > 1, route.groups);
-  validate.multiple("experts", args.experts, route.groups);
-  const int64_t eligible = args.experts / route.groups * std::max(route.top_groups, 1);
-  route.top_k = validate.within("top_k", args.top_k, 1, std::min(eligible, kMaxTopK));
-  if (args.tokens == 0) return;
-  route.logits = validate.pointer("logits", args.logits, size_of(route.logits_type));
-  route.logits_stride = validate.stride("logits_stride", args.logits_stride, args.experts);
-  if (args.bias != nullptr) route.bias = validate.pointer("bias", args.bias, 4);
-  route.normalize = args.normalize;
-  route.scale = args.scale == 0 ? 1 : args.scale;
-  route.ids = validate.pointer("ids", args.ids, 4);
-  route.weights = validate.pointer("weights", args.weights, 4);
-
-  const int64_t per_warp = 8 * args.experts;
-  Grid grid = queue.grid_for(args.tokens, static_cast<int>(kRouteMemory / per_warp));
-  grid.shared_memory = grid.threads / 32 * per_warp;
-  queue.launch(queue.device().kernel("moe_route"), grid, route);
-}
 
 void permute(const Queue& queue, const cubinet_permute_args& args,
              const kernels::Fp8Tokens* quantized) {

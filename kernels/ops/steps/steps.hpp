@@ -9,7 +9,6 @@ namespace cubinet::ops {
 // A warp holds one token's choices, a lane for each.
 inline constexpr int64_t kMaxTopK = 32;
 
-void route(const Queue& queue, const cubinet_route_args& args);
 // With `quantized`, those tokens take the place of x, and the rows' scales must be column-major.
 void permute(const Queue& queue, const cubinet_permute_args& args,
              const kernels::Fp8Tokens* quantized = nullptr);

@@ -7,4 +7,5 @@ pytest.importorskip("torch")
 from cubinet._check.suite.test_formats import *  # noqa: E402, F403
 from cubinet._check.suite.test_gemm import *  # noqa: E402, F403
 from cubinet._check.suite.test_layer import *  # noqa: E402, F403
+from cubinet._check.suite.test_linear import *  # noqa: E402, F403
 from cubinet._check.suite.test_moe import *  # noqa: E402, F403

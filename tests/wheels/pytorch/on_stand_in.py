@@ -135,6 +135,34 @@ def test_tokens_may_arrive_in_fp8(shape, dtype):
         ops.moe(*given, x_scale=on_gpu(24, 2, dtype=FP32))
 
 
+@pytest.mark.parametrize(
+    ("m", "n", "k", "warps"),
+    [
+        *[(1, 5120, 2048, 8), (8, 2048, 4096, 32), (16, 2048, 4096, 16), (1, 24576, 1536, 4)],
+        *[(17, 2048, 4096, None), (16, 7168, 2048, None), (1, 128, 16384, None), (1, 8, 128, None)],
+    ],
+)
+def test_a_linear_layer_is_one_launch_for_a_few_tokens(m, n, k, warps):
+    b, scale = on_gpu(n, k, dtype=FP8), on_gpu(-(-n // 128), k // 128, dtype=FP32)
+    bias = on_gpu(n)
+    launches = assert_reached(ops.linear_fp8(on_gpu(m, k), b, scale, bias), b, scale, bias)
+    assert len(launches) == (1 if warps else 2)
+    assert not warps or launches[0]["block"][0] == 32 * warps
+
+
+@pytest.mark.parametrize(
+    ("device", "tokens", "experts", "count"),
+    [(0, 1, 128, 1), (0, 224, 8, 1), (0, 225, 128, 2), (0, 1, 136, 2), (1, 1, 128, 2)],
+)
+def test_a_small_router_is_one_launch_on_hopper(device, tokens, experts, count):
+    arrays = meta(tokens, 2048), meta(experts, 2048), meta(tokens, dtype=torch.bool)
+    x, gate, padding = (labelled(each, f"cuda:{device}") for each in arrays)
+    ops.moe_gate(x, gate, 8, padding=padding)
+    launches = take_launches()
+    assert len(launches) == count
+    assert struct.pack("P", padding.data_ptr()).hex() in launches[-1]["arguments"]
+
+
 def test_the_settings_of_the_process_reach_each_launch():
     def launch():
         ops.gemm(on_gpu(2048, 64), on_gpu(2048, 64))

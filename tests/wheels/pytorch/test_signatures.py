@@ -16,9 +16,11 @@ OPERATORS = {
     "gemm_fp8": "a, a_scale, b, b_scale, bias=None, *, out=None",
     "grouped_gemm": f"a, b, {GROUPS}, swiglu=False, *, out=None",
     "grouped_gemm_fp8": f"a, a_scale, b, b_scale, {GROUPS}, saved=None, *, out=None",
+    "linear_fp8": "a, b, b_scale, bias=None",
     "quantize_fp8": "x, swiglu=False",
     "moe_route": "logits, top_k, scoring='softmax', normalize=False, bias=None, groups=0, "
     "top_groups=0, scale=1.0",
+    "moe_gate": "x, gate, top_k, scoring='softmax', normalize=False, padding=None",
     "moe_permute": "x, ids, experts",
     "moe_combine": "rows, positions, weights",
     "moe": "x, ids, weights, gate_up, down, gate_up_scale=None, down_scale=None",

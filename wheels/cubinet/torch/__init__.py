@@ -8,10 +8,10 @@ from cubinet import _native
 from cubinet._loader import operators as _operators
 from cubinet._loader.arguments import Device as _Device
 from cubinet._loader.arguments import ordinal_of as _ordinal_of
-from cubinet.torch._gemm import gemm, gemm_fp8, grouped_gemm, grouped_gemm_fp8
+from cubinet.torch._gemm import gemm, gemm_fp8, grouped_gemm, grouped_gemm_fp8, linear_fp8
 from cubinet.torch._layer import moe
 from cubinet.torch._packing import PackedExperts, pack_int4, pack_mxfp4, pack_mxfp8, pack_nvfp4
-from cubinet.torch._steps import moe_combine, moe_permute, moe_route, quantize_fp8
+from cubinet.torch._steps import moe_combine, moe_gate, moe_permute, moe_route, quantize_fp8
 
 __all__ = [
     "PackedExperts",
@@ -19,8 +19,10 @@ __all__ = [
     "gemm_fp8",
     "grouped_gemm",
     "grouped_gemm_fp8",
+    "linear_fp8",
     "moe",
     "moe_combine",
+    "moe_gate",
     "moe_permute",
     "moe_route",
     "pack_int4",

@@ -22,8 +22,8 @@ from cubinet._loader.errors import Error
 _native.register_operators()
 operators = torch.ops.cubinet
 _library = torch.library.Library("cubinet", "FRAGMENT")
-_NAMES = ["gemm", "gemm_fp8", "grouped_gemm", "grouped_gemm_fp8", "quantize_fp8"]
-_NAMES += ["moe", "moe_route", "moe_permute", "moe_combine"]
+_NAMES = ["gemm", "gemm_fp8", "grouped_gemm", "grouped_gemm_fp8", "linear_fp8", "quantize_fp8"]
+_NAMES += ["moe", "moe_route", "moe_gate", "moe_permute", "moe_combine"]
 # The dispatch keys of those calls. Each is handled before or in place of autograd.
 _GUARDED_KEYS = "PythonTLSSnapshot", "FuncTorchDynamicLayerFrontMode", "AutogradMeta"
 

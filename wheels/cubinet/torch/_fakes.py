@@ -77,6 +77,11 @@ def _moe_route(logits: Tensor, top_k: int, *_: object) -> tuple[Tensor, Tensor]:
     return logits.new_empty(shape, dtype=torch.int32), logits.new_empty(shape, dtype=torch.float32)
 
 
+def _moe_gate(x: Tensor, gate: Tensor, top_k: int, *_: object) -> tuple[Tensor, Tensor]:
+    shape = _matrix("x", x)[0], top_k
+    return x.new_empty(shape, dtype=torch.int32), x.new_empty(shape, dtype=torch.float32)
+
+
 def _moe_permute(x: Tensor, ids: Tensor, experts: int) -> tuple[Tensor, Tensor, Tensor]:
     (tokens, hidden), (_, top_k) = _matrix("x", x), _matrix("ids", ids)
     return (
@@ -104,10 +109,12 @@ def _nothing(*_: object) -> None:
 
 register_fake(operators.gemm.default, _gemm)
 register_fake(operators.gemm_fp8.default, _gemm_fp8)
+register_fake(operators.linear_fp8.default, _gemm)
 register_fake(operators.grouped_gemm.default, _grouped_gemm)
 register_fake(operators.grouped_gemm_fp8.default, _grouped_gemm_fp8)
 register_fake(operators.quantize_fp8.default, _quantize_fp8)
 register_fake(operators.moe_route.default, _moe_route)
+register_fake(operators.moe_gate.default, _moe_gate)
 register_fake(operators.moe_permute.default, _moe_permute)
 register_fake(operators.moe_combine.default, _moe_combine)
 register_fake(operators.moe.default, _moe)

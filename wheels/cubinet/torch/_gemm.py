@@ -1,6 +1,6 @@
 """The GEMM operators: D = A @ B^T + bias.
 
-Each also writes to an FP32 `out`, and with `accumulate` adds to what that holds.
+All but `linear_fp8` also write to an FP32 `out`, and with `accumulate` add to what that holds.
 """
 
 from typing import Literal
@@ -14,6 +14,7 @@ Layout = Literal["offsets", "segments", "masked"]
 
 _gemm = operators.gemm.default
 _gemm_fp8 = operators.gemm_fp8.default
+_linear_fp8 = operators.linear_fp8.default
 _grouped = operators.grouped_gemm.default
 _grouped_fp8 = operators.grouped_gemm_fp8.default
 # It takes a, b, out, a_scale, b_scale, bias, then these five, then accumulate and alignment.
@@ -63,6 +64,11 @@ def gemm_fp8(
     if out is None:
         return call(_gemm_fp8, a, a_scale, b, b_scale, bias)
     return call_into(out, _into, a, b, out, a_scale, b_scale, bias, *_NO_GROUPS, accumulate)
+
+
+def linear_fp8(a: Tensor, b: Tensor, b_scale: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`gemm_fp8` after `quantize_fp8`, of a BF16 `a`. A few rows are multiplied as they are."""
+    return call(_linear_fp8, a, b, b_scale, bias)
 
 
 def grouped_gemm(

@@ -6,6 +6,7 @@ from cubinet.torch._dispatch import call, operators
 
 _quantize_fp8 = operators.quantize_fp8.default
 _route = operators.moe_route.default
+_gate = operators.moe_gate.default
 _permute = operators.moe_permute.default
 _combine = operators.moe_combine.default
 
@@ -30,6 +31,23 @@ def moe_route(
     results: tuple[Tensor, Tensor] = call(
         _route, logits, top_k, scoring, normalize, bias, groups, top_groups, scale
     )
+    return results
+
+
+def moe_gate(
+    x: Tensor,
+    gate: Tensor,
+    top_k: int,
+    scoring: str = "softmax",
+    normalize: bool = False,
+    padding: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`moe_route` of x [tokens, hidden] times gate [experts, hidden] transposed, both BF16.
+
+    The logits are rounded to BF16. Where `padding` [tokens] is true, a token gets ids of -1 and
+    weights of 0.
+    """
+    results: tuple[Tensor, Tensor] = call(_gate, x, gate, top_k, scoring, normalize, padding)
     return results
 
 

@@ -21,6 +21,7 @@ struct GemmCall {
   const Tensor* saved = nullptr;
   bool accumulate = false;
   int64_t alignment = 1;
+  bool wide_a = false;  // FP8, but for A
 };
 
 const Tensor* if_given(const OptionalTensor& tensor) { return tensor ? &*tensor : nullptr; }
@@ -106,7 +107,7 @@ Scales read_scales(const char* name, const Tensor& scale, const Shape& stack, co
   return {scale.data<float>(), type, scaling, strides[0], strides[1], strides[2]};
 }
 
-void read_both_scales(const GemmCall& call, int device, cubinet_gemm_args& args) {
+void read_a_scales(const GemmCall& call, int device, cubinet_gemm_args& args) {
   if (call.b_scale == nullptr) refuse("b_scale is None; FP8 needs the scales of both operands");
   const int64_t steps = scale_blocks(args.k);
   const Scales a =
@@ -117,7 +118,10 @@ void read_both_scales(const GemmCall& call, int device, cubinet_gemm_args& args)
   args.a_scale_group_stride = a.group_stride;
   args.a_scale_row_stride = a.row_stride;
   args.a_scale_block_stride = a.block_stride;
+}
 
+void read_b_scales(const GemmCall& call, int device, cubinet_gemm_args& args) {
+  const int64_t steps = scale_blocks(args.k);
   const Shape matrices = matrices_of(args);
   const Scales b = read_scales("b_scale", *call.b_scale, matrices, {scale_blocks(args.n), steps},
                                args.n, matrices, device);
@@ -130,9 +134,12 @@ void read_both_scales(const GemmCall& call, int device, cubinet_gemm_args& args)
 }
 
 OptionalTensor give_gemm_workspace(int device, cubinet_gemm_args& args) {
-  if (args.layout == CUBINET_DENSE || args.m == 0 || args.n == 0) return std::nullopt;
+  if ((args.layout == CUBINET_DENSE && args.a_type == CUBINET_DEFAULT_TYPE) || args.m == 0 ||
+      args.n == 0)
+    return std::nullopt;
   auto sizes = defaults<cubinet_gemm_args>();
   sizes.type = args.type;
+  sizes.a_type = args.a_type;
   sizes.layout = args.layout;
   sizes.groups = args.groups;
   sizes.m = args.m;
@@ -153,18 +160,23 @@ OptionalTensor multiply(const GemmCall& call) {
   const Operand a("a", call.a);
   const int device = a.device();
   const Operand b("b", call.b);
-  const Dtype dtype = call.a_scale != nullptr ? a.dtype(kNarrow) : a.dtype(kWide);
+  const Dtype dtype = call.wide_a               ? Dtype::fp8
+                      : call.a_scale != nullptr ? a.dtype(kNarrow)
+                                                : a.dtype(kWide);
   const Dtype result = dtype == Dtype::fp8 ? Dtype::bf16 : dtype;
 
   auto args = defaults<cubinet_gemm_args>();
   args.type = type_of(dtype);
   call.index != nullptr ? read_groups(call, device, args) : read_dense_sizes(call, args);
   args.a = call.a.data();
-  args.a_stride = a.rows(dtype, stack_of(args) + Shape{args.m, args.k}, device);
+  if (call.wide_a) args.a_type = CUBINET_BF16;
+  args.a_stride =
+      a.rows(call.wide_a ? Dtype::bf16 : dtype, stack_of(args) + Shape{args.m, args.k}, device);
   args.b = call.b.data();
   args.b_stride = b.rows_within_groups(dtype, matrices_of(args) + Shape{args.n, args.k}, device);
   if (args.groups > 1 && !call.b.is_contiguous()) args.b_group_stride = call.b.strides()[0];
-  if (call.a_scale != nullptr) read_both_scales(call, device, args);
+  if (call.a_scale != nullptr) read_a_scales(call, device, args);
+  if (dtype == Dtype::fp8) read_b_scales(call, device, args);
   if (call.alignment != 1) {
     if (call.alignment < 1 || call.alignment > INT32_MAX) {
       refuse("alignment is ", call.alignment, "; it must be a power of 2, below 2^31");
@@ -213,6 +225,11 @@ Tensor gemm_fp8(const Tensor& a, const Tensor& a_scale, const Tensor& b, const T
                 const OptionalTensor& bias) {
   return *multiply(
       {.a = a, .b = b, .a_scale = &a_scale, .b_scale = &b_scale, .bias = if_given(bias)});
+}
+
+Tensor linear_fp8(const Tensor& a, const Tensor& b, const Tensor& b_scale,
+                  const OptionalTensor& bias) {
+  return *multiply({.a = a, .b = b, .b_scale = &b_scale, .bias = if_given(bias), .wide_a = true});
 }
 
 Tensor grouped_gemm(const Tensor& a, const Tensor& b, const Tensor& index,
@@ -267,6 +284,8 @@ void define_gemms(const Library& library) {
   library.define<gemm>("gemm(Tensor a, Tensor b, Tensor? bias=None) -> Tensor");
   library.define<gemm_fp8>(
       "gemm_fp8(Tensor a, Tensor a_scale, Tensor b, Tensor b_scale, Tensor? bias=None) -> Tensor");
+  library.define<linear_fp8>(
+      "linear_fp8(Tensor a, Tensor b, Tensor b_scale, Tensor? bias=None) -> Tensor");
   library.define<grouped_gemm>(
       "grouped_gemm(Tensor a, Tensor b, Tensor index, str layout='offsets', Tensor? bias=None, "
       "SymInt expected_rows=0, bool swiglu=False) -> Tensor");

@@ -32,19 +32,35 @@ std::tuple<Tensor, Tensor> quantize_fp8(const Tensor& x, bool swiglu) {
   return {std::move(out), std::move(scale)};
 }
 
+cubinet_route_args routing(int64_t top_k, const std::string& scoring, bool normalize) {
+  constexpr std::string_view kScorings[] = {"softmax", "sigmoid"};
+  auto args = defaults<cubinet_route_args>();
+  args.scoring = cubinet_scoring(index_of_choice("scoring", scoring, kScorings));
+  expect_count("top_k", top_k);
+  args.top_k = top_k;
+  args.normalize = normalize ? 1 : 0;
+  return args;
+}
+
+std::tuple<Tensor, Tensor> new_choices(int device, cubinet_route_args& args) {
+  Tensor ids = Tensor::empty({args.tokens, args.top_k}, Dtype::int32, device);
+  Tensor weights = Tensor::empty({args.tokens, args.top_k}, Dtype::fp32, device);
+  args.ids = ids.data<int32_t>();
+  args.weights = weights.data<float>();
+  enqueue(cubinet_moe_route, device, args);
+  return {std::move(ids), std::move(weights)};
+}
+
 std::tuple<Tensor, Tensor> moe_route(const Tensor& logits, int64_t top_k,
                                      const std::string& scoring, bool normalize,
                                      const OptionalTensor& bias, int64_t groups, int64_t top_groups,
                                      double scale) {
-  constexpr std::string_view kScorings[] = {"softmax", "sigmoid"};
-  auto args = defaults<cubinet_route_args>();
-  args.scoring = cubinet_scoring(index_of_choice("scoring", scoring, kScorings));
+  cubinet_route_args args = routing(top_k, scoring, normalize);
   if (scale == 0) refuse("scale is 0, which would discard every weight. Leave it out for 1.");
   // It travels as a float, and one that is rounded to 0 would mean the default.
   if (std::isnan(scale) || std::abs(scale) < FLT_MIN || std::abs(scale) > FLT_MAX) {
     refuse("scale is ", scale, "; it must be within the range of a float");
   }
-  expect_count("top_k", top_k);
   expect_count("groups", groups);
   expect_count("top_groups", top_groups);
   const Operand input("logits", logits);
@@ -53,20 +69,37 @@ std::tuple<Tensor, Tensor> moe_route(const Tensor& logits, int64_t top_k,
   const auto [tokens, experts] = input.shape<2>();
   args.tokens = tokens;
   args.experts = experts;
-  args.top_k = top_k;
   args.logits = logits.data();
   args.logits_stride = input.rows(logits.dtype(), {tokens, experts}, device);
   if (bias) args.bias = Operand("bias", *bias).contiguous<float>(Dtype::fp32, {experts}, device);
   args.groups = groups;
   args.top_groups = top_groups;
-  args.normalize = normalize ? 1 : 0;
   args.scale = static_cast<float>(scale);
-  Tensor ids = Tensor::empty({tokens, top_k}, Dtype::int32, device);
-  Tensor weights = Tensor::empty({tokens, top_k}, Dtype::fp32, device);
-  args.ids = ids.data<int32_t>();
-  args.weights = weights.data<float>();
-  enqueue(cubinet_moe_route, device, args);
-  return {std::move(ids), std::move(weights)};
+  return new_choices(device, args);
+}
+
+std::tuple<Tensor, Tensor> moe_gate(const Tensor& x, const Tensor& gate, int64_t top_k,
+                                    const std::string& scoring, bool normalize,
+                                    const OptionalTensor& padding) {
+  cubinet_route_args args = routing(top_k, scoring, normalize);
+  const Operand input("x", x);
+  const int device = input.device();
+  const Operand matrix("gate", gate);
+  const auto [tokens, hidden] = input.shape<2>();
+  args.tokens = tokens;
+  args.hidden = hidden;
+  args.experts = matrix.shape<2>()[0];
+  args.x = x.data();
+  args.x_stride = input.rows(Dtype::bf16, {tokens, hidden}, device);
+  args.gate = matrix.contiguous(Dtype::bf16, {args.experts, hidden}, device);
+  if (padding) {
+    args.padding =
+        Operand("padding", *padding).contiguous<uint8_t>(Dtype::boolean, {tokens}, device);
+  }
+  const Tensor scratch = Tensor::empty({tokens, args.experts}, Dtype::bf16, device);
+  args.type = CUBINET_BF16;
+  args.scratch = scratch.data();
+  return new_choices(device, args);
 }
 
 std::tuple<Tensor, Tensor, Tensor> moe_permute(const Tensor& x, const Tensor& ids,
@@ -128,6 +161,9 @@ void define_steps(const Library& library) {
       "moe_route(Tensor logits, SymInt top_k, str scoring='softmax', bool normalize=False, "
       "Tensor? bias=None, SymInt groups=0, SymInt top_groups=0, float scale=1.) "
       "-> (Tensor, Tensor)");
+  library.define<moe_gate>(
+      "moe_gate(Tensor x, Tensor gate, SymInt top_k, str scoring='softmax', bool normalize=False, "
+      "Tensor? padding=None) -> (Tensor, Tensor)");
   library.define<moe_permute>(
       "moe_permute(Tensor x, Tensor ids, SymInt experts) -> (Tensor, Tensor, Tensor)");
   library.define<moe_combine>(

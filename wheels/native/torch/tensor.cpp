@@ -7,8 +7,8 @@ namespace {
 
 // In the order of Dtype.
 constexpr std::array<std::string_view, static_cast<size_t>(Dtype::other)> kDtypeNames = {
-    "bfloat16", "float16", "float8_e4m3fn", "float32",        "float64",         "int8",
-    "int32",    "int64",   "uint8",         "float8_e8m0fnu", "float4_e2m1fn_x2"};
+    "bfloat16", "float16", "float8_e4m3fn", "float32", "float64",        "int8",
+    "int32",    "int64",   "uint8",         "bool",    "float8_e8m0fnu", "float4_e2m1fn_x2"};
 
 std::array<int32_t, kDtypeNames.size()> dtype_codes;
 

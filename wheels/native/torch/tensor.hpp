@@ -13,7 +13,21 @@
 namespace cubinet::native {
 
 // PyTorch numbers its dtypes at run time. These are the ones that an operator takes or often gets.
-enum class Dtype { bf16, fp16, fp8, fp32, fp64, int8, int32, int64, uint8, ue8m0, fp4x2, other };
+enum class Dtype {
+  bf16,
+  fp16,
+  fp8,
+  fp32,
+  fp64,
+  int8,
+  int32,
+  int64,
+  uint8,
+  boolean,
+  ue8m0,
+  fp4x2,
+  other
+};
 
 using Extents = std::span<const int64_t>;
 

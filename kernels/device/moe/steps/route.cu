@@ -1,40 +1,7 @@
-// Top-k routing. A warp takes one token, and keeps its scores in shared memory.
-#include <climits>
-#include <cmath>
-
-#include "../../../abi/moe.hpp"
-#include "../../common/numeric.cuh"
-#include "../../common/thread.cuh"
+// Top-k routing. A warp takes one token, and keeps its scores in registers or shared memory.
+#include "choose.cuh"
 
 namespace cubinet::kernels {
-
-// Keys order as their values do. Below every number come NaN, then the two kinds of ruled out.
-inline constexpr uint32_t kTaken = 0;
-inline constexpr uint32_t kOutsideGroups = 1;
-inline constexpr uint32_t kNotANumber = 2;
-
-__device__ inline uint32_t key_of(float value) {
-  if (isnan(value)) return kNotANumber;
-  const uint32_t bits = __float_as_uint(value + 0.0F);
-  return bits >> 31 != 0 ? ~bits : bits | 0x80000000;
-}
-
-__device__ inline float value_of(uint32_t key) {
-  return __uint_as_float(key >> 31 != 0 ? key & 0x7fffffff : ~key);
-}
-
-// Which `index` has the warp's largest key. Ties go to the lowest.
-__device__ inline int best_of(uint32_t key, int index) {
-  return __reduce_min_sync(kWholeWarp, key == __reduce_max_sync(kWholeWarp, key) ? index : INT_MAX);
-}
-
-__device__ inline float warp_sum(float value) {
-#pragma unroll
-  for (int distance = 16; distance > 0; distance /= 2) {
-    value += __shfl_xor_sync(kWholeWarp, value, distance);
-  }
-  return value;
-}
 
 __device__ inline void score(const Route& route, int token, float* scores, uint32_t* keys) {
   uint32_t largest = kNotANumber;
@@ -84,37 +51,56 @@ __device__ inline void limit_groups(const Route& route, const float* scores, uin
   }
 }
 
-__global__ void moe_route(const Route route) {
+__device__ inline void route_in_memory(const Route& route, int64_t token, bool padding) {
   extern __shared__ float memory[];
   float* scores = memory + threadIdx.x / 32 * 2 * route.experts;
   auto* keys = reinterpret_cast<uint32_t*>(scores + route.experts);
-  const int warps = blockDim.x / 32;
-  await_and_launch_dependents();
+  score(route, token, scores, keys);
+  if (route.groups > 1) limit_groups(route, scores, keys);
+  int chosen = 0;  // lane i keeps the i-th choice
+  for (int i = 0; i < route.top_k; ++i) {
+    uint32_t key = kTaken;
+    int expert = 0;
+    for (int e = lane(); e < route.experts; e += 32) {
+      if (keys[e] <= key) continue;
+      key = keys[e];
+      expert = e;
+    }
+    expert = best_of(key, expert);
+    if (lane() == expert % 32) keys[expert] = kTaken;
+    if (lane() == i) chosen = expert;
+  }
+  write_choices(route, token, padding, chosen, scores[chosen]);
+  __syncwarp();
+}
 
-  for (int64_t token = blockIdx.x * warps + threadIdx.x / 32; token < route.tokens;
+template <int Experts>
+__device__ void route_in_registers(const Route& route, int64_t token, bool padding) {
+  const auto* logits = static_cast<const uint16_t*>(route.logits) + token * route.logits_stride;
+  uint32_t keys[Experts / 32];
+#pragma unroll
+  for (int i = 0; i < Experts / 32; ++i) {
+    const int expert = 32 * i + lane();
+    keys[i] = unique_key(route, logits[min(expert, route.experts - 1)], expert);
+  }
+  choose_by_keys(route, token, padding, keys);
+}
+
+__global__ void __launch_bounds__(1024) moe_route(const Route route) {
+  const int warps = blockDim.x / 32;
+  const bool is_plain =
+      route.logits_type == Element::bf16 && route.bias == nullptr && route.groups == 1;
+  await_and_launch_dependents();
+  for (int64_t token = blockIdx.x * warps + warp_in_block(); token < route.tokens;
        token += gridDim.x * warps) {
-    score(route, token, scores, keys);
-    if (route.groups > 1) limit_groups(route, scores, keys);
-    int chosen = 0;  // lane i keeps the i-th choice
-    for (int i = 0; i < route.top_k; ++i) {
-      uint32_t key = kTaken;
-      int expert = 0;
-      for (int e = lane(); e < route.experts; e += 32) {
-        if (keys[e] <= key) continue;
-        key = keys[e];
-        expert = e;
-      }
-      expert = best_of(key, expert);
-      if (lane() == expert % 32) keys[expert] = kTaken;
-      if (lane() == i) chosen = expert;
+    const bool padding = padding_of(route, token) != 0;
+    if (is_plain && route.experts <= 128) {
+      route_in_registers<128>(route, token, padding);
+    } else if (is_plain && route.experts <= 512) {
+      route_in_registers<512>(route, token, padding);
+    } else {
+      route_in_memory(route, token, padding);
     }
-    const float weight = lane() < route.top_k ? scores[chosen] : 0.0F;
-    const float total = route.normalize ? warp_sum(weight) : 1.0F;
-    if (lane() < route.top_k) {
-      route.ids[token * route.top_k + lane()] = chosen;
-      route.weights[token * route.top_k + lane()] = (total == 0 ? 0 : weight / total) * route.scale;
-    }
-    __syncwarp();
   }
 }
 

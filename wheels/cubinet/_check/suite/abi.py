@@ -75,7 +75,7 @@ class GemmArgs(Structure):
         groups:l index:p expected_rows:l saved:p saved_stride:l workspace:p workspace_size:z
         a_scaling:i b_scaling:i a_scale_type:i b_scale_type:i
         b_scale_row_stride:l b_scale_block_stride:l b_scale_group_stride:l
-        d_type:i accumulate:i group_alignment:l""")
+        d_type:i accumulate:i group_alignment:l a_type:i""")
 
 
 class Plan(Structure):
@@ -91,7 +91,8 @@ class QuantizeArgs(Structure):
 class RouteArgs(Structure):
     _fields_ = _fields("""
         type:i scoring:i tokens:l experts:l top_k:l logits:p logits_stride:l
-        bias:p groups:l top_groups:l normalize:i scale:f ids:p weights:p""")
+        bias:p groups:l top_groups:l normalize:i scale:f ids:p weights:p
+        padding:p hidden:l x:p x_stride:l gate:p scratch:p""")
 
 
 class PermuteArgs(Structure):

@@ -40,7 +40,7 @@ def quantize(ops: Ops, x: Tensor, gated: bool = False) -> tuple[Tensor, Tensor]:
 
 @wide_types
 @caps
-@pytest.mark.parametrize(("rows", "columns"), [(1, 16), (333, 2880), (70, 7168)])
+@pytest.mark.parametrize(("rows", "columns"), [(1, 16), (333, 2880), (70, 7168), (4001, 2064)])
 def test_quantize(ops: Ops, dtype: torch.dtype, cap: int, rows: int, columns: int) -> None:
     ops.max_sms = cap
     x = normal(rows, columns + 8, dtype=dtype)[:, :columns]
@@ -123,11 +123,64 @@ def test_route_within_the_best_groups(ops: Ops) -> None:
     assert worst_error(weights, 2.5 * expected / expected.sum(1, True)) < 1e-5
 
 
-def test_route_gives_distinct_experts_for_any_logits(ops: Ops) -> None:
-    logits = torch.tensor([[NAN], [-torch.inf], [0]], device="cuda").repeat(1, 64)
+@pytest.mark.parametrize("dtype", [FP32, BF16])
+def test_route_gives_distinct_experts_for_any_logits(ops: Ops, dtype: torch.dtype) -> None:
+    logits = torch.tensor([[NAN], [-torch.inf], [0]], device="cuda", dtype=dtype).repeat(1, 64)
     args, ids, _ = routing(logits, 4)
     ops.call("moe_route", args)
     assert ids.tolist() == [[0, 1, 2, 3]] * 3
+
+
+def gating(x: Tensor, gate: Tensor, top_k: int, **options: Any) -> tuple[Any, Tensor, Tensor]:
+    scratch = poisoned(len(x), len(gate), dtype=BF16)
+    operands = {"x": x, "x_stride": x.stride(0), "gate": gate, "hidden": x.shape[1]}
+    args, ids, weights = routing(scratch, top_k, scratch=scratch, **operands, **options)
+    args.logits, args.held = None, scratch
+    return args, ids, weights
+
+
+def eighths(*shape: int) -> Tensor:
+    """Their products add up exactly in any order, and many logits tie."""
+    return (torch.randint(-2, 3, shape, device="cuda") / 8).to(BF16)
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+@pytest.mark.parametrize("scoring", [abi.SOFTMAX, abi.SIGMOID])
+@pytest.mark.parametrize(
+    ("tokens", "experts", "hidden", "top_k"),
+    [
+        *[(1, 128, 2048, 8), (9, 8, 128, 8), (61, 72, 2176, 32), (224, 128, 1152, 1)],
+        *[(3, 136, 256, 8), (3, 64, 200, 2), (1001, 520, 256, 8)],  # these take two launches
+    ],
+)
+def test_route_through_a_gate(
+    ops: Ops, normalize: bool, scoring: int, tokens: int, experts: int, hidden: int, top_k: int
+) -> None:
+    x, gate = eighths(tokens, hidden + 8)[:, :hidden], eighths(experts, hidden)
+    padding = torch.arange(tokens, device="cuda") % 4 == 2
+    options = {"scoring": scoring, "normalize": normalize, "scale": 1.5, "padding": padding}
+    args, ids, weights = gating(x, gate, top_k, **options)
+    ops.call("moe_route", args)
+    logits = (x.double() @ gate.double().T).to(BF16).double()
+    chosen = best(logits, top_k)
+    assert torch.equal(ids.long(), chosen.masked_fill(padding[:, None], -1))
+    expected = (logits.sigmoid() if scoring == abi.SIGMOID else logits.softmax(1)).gather(1, chosen)
+    expected = 1.5 * expected / (expected.sum(1, True) if normalize else 1)
+    assert worst_error(weights, expected * ~padding[:, None]) < 1e-5
+
+
+def test_a_gate_keeps_a_tokens_nan_to_itself_and_follows_a_bias(ops: Ops) -> None:
+    x, gate = eighths(3, 256), eighths(64, 256)
+    x[1, 7], x[2] = NAN, 0
+    args, ids, weights = gating(x, gate, 4)
+    ops.call("moe_route", args)
+    first = best((x[:1].double() @ gate.double().T).to(BF16), 4)
+    assert ids.tolist() == [*first.tolist(), [0, 1, 2, 3], [0, 1, 2, 3]]
+    assert weights.isnan().all(1).tolist() == [False, True, False]
+    bias = torch.arange(64.0, device="cuda")
+    args, ids, _ = gating(x[:1], gate, 4, bias=bias)
+    ops.call("moe_route", args)
+    assert ids.tolist() == [[63, 62, 61, 60]]
 
 
 @caps
