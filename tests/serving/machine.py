@@ -1,10 +1,12 @@
 """With a GPU the tests run cubinet's kernels. Without one, PyTorch code stands in for them."""
 
+import cubinet.torch
 import on_cpu
 import torch
 
 HAS_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if HAS_GPU else "cpu"
+quantize_fp8 = cubinet.torch.quantize_fp8 if HAS_GPU else on_cpu.quantize_fp8
 
 
 def use_operators(monkeypatch, loading, linear):
@@ -13,7 +15,7 @@ def use_operators(monkeypatch, loading, linear):
     if not HAS_GPU:
         monkeypatch.setattr(loading, "load_kernels", lambda device: None)
         monkeypatch.setattr(linear, "gemm_fp8", on_cpu.gemm_fp8)
-        monkeypatch.setattr(linear, "quantize_fp8", on_cpu.quantize_fp8)
+        monkeypatch.setattr(linear, "linear_fp8", on_cpu.linear_fp8)
         on_cpu.replace_experts_operators(monkeypatch)
 
 

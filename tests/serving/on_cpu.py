@@ -113,6 +113,25 @@ def quantize_fp8(x):
     return (x / spread(scales, x)).to(torch.float8_e4m3fn), scales
 
 
+def linear_fp8(a, b, b_scale, bias=None):
+    assert a.dtype == torch.bfloat16
+    return gemm_fp8(*quantize_fp8(a), b, b_scale, bias)
+
+
+def top_k_of(logits, top_k, scoring, normalize, padding):
+    scores = logits.float().sigmoid() if scoring == "sigmoid" else logits.float().softmax(1)
+    ids = logits.sort(descending=True, stable=True).indices[:, :top_k]
+    weights = scores.gather(1, ids)
+    weights = weights / weights.sum(1, True) if normalize else weights
+    if padding is not None:
+        ids[padding], weights[padding] = -1, 0
+    return ids.int(), weights
+
+
+def moe_gate(x, gate, top_k, scoring, normalize, padding):
+    return top_k_of((x.float() @ gate.float().T).bfloat16(), top_k, scoring, normalize, padding)
+
+
 def replace_experts_operators(monkeypatch):
     for operator in moe, pack_int4, pack_mxfp4, pack_mxfp8, pack_nvfp4:
         monkeypatch.setattr(experts, operator.__name__, operator)

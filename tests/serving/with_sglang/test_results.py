@@ -5,7 +5,6 @@ import on_cpu
 import pytest
 import reference
 import torch
-from cubinet._integrations.sglang import linear
 from harness import DEVICE, WHOLE, assert_right, experts_of, loaded, run_experts
 from sglang.srt.model_executor.model_runner_components import weight_exporter, weight_updater
 from sglang.srt.model_loader.loader import DefaultModelLoader
@@ -39,11 +38,11 @@ def test_compressed_blocks_are_taken_in_the_experts():
 @pytest.mark.parametrize("shard", SHARDS[:3], ids=str)
 def test_each_shard_of_a_dense_layer_computes_its_part(shard):
     checkpoint = checkpoint_of("fp8")
-    x = reference.tokens_for(checkpoint, 9)
+    x = reference.tokens_for(checkpoint, 19)  # fewer might not be quantised
     with loaded(checkpoint, shard) as model:
         layer = model.model.layers[0].self_attn.qkv_proj
         result, _ = layer(x)
-        assert torch.equal(layer.quant_method.apply(layer, linear.quantize_fp8(x)), result)
+        assert torch.equal(layer.quant_method.apply(layer, machine.quantize_fp8(x)), result)
     assert on_cpu.distance(result, reference.qkv(checkpoint, shard, x)) < 0.04
 
 

@@ -58,7 +58,12 @@ def on_triton(checkpoint, shard=WHOLE, data_parallel=False):
 
 
 def compared(log):
-    return [line for line in log if line.startswith("cubinet: compared")]
+    return [line for line in log if line.startswith("cubinet: compared") and "router" not in line]
+
+
+def verdict(log):
+    """The last line on layers other than routers."""
+    return [line for line in log if "router" not in line][-1]
 
 
 CASES = [("bf16", WHOLE), ("bf16", SECOND_BY_EXPERT), ("fp8", WHOLE)]
@@ -71,14 +76,14 @@ def test_layers_that_agree_with_vllm_are_taken(log, name, shard):
     checkpoint = checkpoint_of(name)
     with on_triton(checkpoint, shard) as model:
         print(*log, sep="\n")
-        assert len(compared(log)) == (3 if name == "fp8" else 1) and "left" not in log[-1]
+        assert len(compared(log)) == (3 if name == "fp8" else 1) and "left" not in "".join(log)
         assert_right(model, checkpoint, shard)
 
 
 def test_a_data_parallel_rank_compares_by_itself(log):
     checkpoint = checkpoint_of("bf16")
     with on_triton(checkpoint, SECOND_BY_EXPERT, data_parallel=True) as (model, shard):
-        assert len(compared(log)) == 1 and log[-1] == "cubinet: took 1 BF16 expert layer"
+        assert len(compared(log)) == 1 and verdict(log) == "cubinet: took 1 BF16 expert layer"
         assert_right(model, checkpoint, shard)
 
 
@@ -86,7 +91,9 @@ def test_a_verdict_is_kept_until_a_comparison_is_asked_for(log, monkeypatch):
     for asked, total in ("0", 1), ("0", 1), ("1", 2):
         monkeypatch.setenv("CUBINET_SERVE_COMPARE", asked)
         with on_triton(checkpoint_of("bf16")):
-            assert len(compared(log)) == total and log[-1] == "cubinet: took 1 BF16 expert layer"
+            assert (
+                len(compared(log)) == total and verdict(log) == "cubinet: took 1 BF16 expert layer"
+            )
 
 
 def test_experts_that_differ_stay_with_vllm_and_still_work(log, monkeypatch):
@@ -95,17 +102,19 @@ def test_experts_that_differ_stay_with_vllm_and_still_work(log, monkeypatch):
     checkpoint = checkpoint_of("bf16")
     for _ in range(2):
         with on_triton(checkpoint) as model:
-            assert "left 1 BF16 expert layer (cubinet's result differs from its own by" in log[-1]
+            assert "left 1 BF16 expert layer (cubinet's result differs from its own by" in verdict(
+                log
+            )
             assert_right(model, checkpoint)
     assert len(compared(log)) == 1
 
 
 def test_linear_layers_that_differ_stay_with_vllm(log, monkeypatch):
-    gemm = linear.gemm_fp8
-    monkeypatch.setattr(linear, "gemm_fp8", lambda *operands: gemm(*operands).flip(1))
+    gemm = linear.linear_fp8
+    monkeypatch.setattr(linear, "linear_fp8", lambda *operands: gemm(*operands).flip(1))
     with on_triton(checkpoint_of("fp8")):
-        assert log[-1].startswith("cubinet: took 1 FP8 expert layer; left ")
-        assert "FP8 linear layer" in log[-1] and "differs from its own" in log[-1]
+        assert verdict(log).startswith("cubinet: took 1 FP8 expert layer; left ")
+        assert "FP8 linear layer" in verdict(log) and "differs from its own" in verdict(log)
 
 
 def test_with_nothing_to_compare_the_layer_stays_and_no_verdict_is_kept(log, monkeypatch, tmp_path):
@@ -113,5 +122,5 @@ def test_with_nothing_to_compare_the_layer_stays_and_no_verdict_is_kept(log, mon
 
     monkeypatch.setattr(TritonExperts, "apply", lambda *_, **__: 1 / 0)
     with on_triton(checkpoint_of("bf16")):
-        assert "(its own kernels gave no result to compare with: ZeroDivisionError" in log[-1]
+        assert "(its own kernels gave no result to compare with: ZeroDivisionError" in verdict(log)
     assert not list(tmp_path.glob("cubinet/*"))

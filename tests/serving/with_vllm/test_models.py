@@ -62,7 +62,7 @@ def test_the_table_says_which_layers_are_taken(name, monkeypatch, tmp_path):
         shards.start_groups()
         with hopper.OnTheCpu(), torch.device("meta"):
             model = initialize_model(config)
-        decisions = loading.take_layers(model, config)
+        decisions, _ = loading.take_layers(model, config)
     kinds = [*decisions.taken, *(kind for kind, _ in decisions.left)]
     (form,) = {kind.removesuffix(" expert") for kind in kinds if kind.endswith("expert")}
     assert table()[name] == [form, cell(decisions, "expert"), cell(decisions, "linear")]

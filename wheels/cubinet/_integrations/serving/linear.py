@@ -1,4 +1,4 @@
-"""The dense FP8 layers that `gemm_fp8` runs."""
+"""The dense FP8 layers that `linear_fp8` runs."""
 
 from collections.abc import Sequence
 

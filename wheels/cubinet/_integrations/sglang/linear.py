@@ -9,7 +9,7 @@ from cubinet._integrations.serving import probes
 from cubinet._integrations.serving.comparison import Plan, duplicate, samples
 from cubinet._integrations.serving.decisions import decline_if
 from cubinet._integrations.serving.linear import check_blocks, check_linear
-from cubinet.torch import gemm_fp8, quantize_fp8
+from cubinet.torch import gemm_fp8, linear_fp8
 
 
 def block_fp8_linear(
@@ -23,8 +23,9 @@ def block_fp8_linear(
     """With `input_scale`, the layer before has quantised the tokens."""
     rows = input.reshape(-1, input.shape[-1])
     if input_scale is None:
-        rows, input_scale = quantize_fp8(rows)
-    result = gemm_fp8(rows, input_scale, weight, weight_scale, bias)
+        result = linear_fp8(rows, weight, weight_scale, bias)
+    else:
+        result = gemm_fp8(rows, input_scale, weight, weight_scale, bias)
     return result.view(*input.shape[:-1], weight.shape[0])
 
 

@@ -12,14 +12,9 @@ from cubinet._integrations.serving.decisions import decline_if
 from cubinet._integrations.serving.linear import check_blocks, check_linear
 from cubinet._integrations.vllm import packages
 from cubinet._integrations.vllm.context import forward_context
-from cubinet.torch import gemm_fp8, quantize_fp8
+from cubinet.torch import gemm_fp8, linear_fp8
 
 _SETTINGS = "weight_quant_key", "activation_quant_key", "weight_shape", "input_dtype", "out_dtype"
-
-
-def _quantize(x: Tensor, *_static_scales: None, **_options: object) -> tuple[Tensor, Tensor]:
-    """This is faster than vLLM's own, even where vLLM would fuse that into the norm before it."""
-    return quantize_fp8(x)
 
 
 @functools.cache
@@ -27,10 +22,12 @@ def _kernel_class(base: Any) -> Any:
     from vllm.model_executor.utils import replace_parameter
 
     class CubinetFp8BlockKernel(base):  # type: ignore[misc]
+        # The GEMM quantises the tokens. That is faster than vLLM's kernel, even where vLLM would
+        # fuse it into the norm before.
+        apply_input_quant = False
+
         def __init__(self, stock: Any) -> None:
             super().__init__(stock.config)
-            decline_if(not hasattr(self, "quant_fp8"), "tokens are quantised in an unknown way")
-            self.quant_fp8 = _quantize
             # The layer before may hand over tokens that it has quantised for the stock kernel.
             self._input_key = getattr(stock, "input_quant_key", lambda: None)()
 
@@ -49,7 +46,7 @@ def _kernel_class(base: Any) -> Any:
                     replace_parameter(layer, name, scale.float())
 
         def apply_block_scaled_mm(self, A: Tensor, B: Tensor, As: Tensor, Bs: Tensor) -> Tensor:
-            return gemm_fp8(A, As, B, Bs)
+            return linear_fp8(A, B, Bs) if A.dtype == torch.bfloat16 else gemm_fp8(A, As, B, Bs)
 
     # torch.compile pickles a class by its name.
     CubinetFp8BlockKernel.__qualname__ = CubinetFp8BlockKernel.__name__
@@ -84,6 +81,8 @@ def plan(layer: Any, model: Any) -> Plan:
     ]
     decline_if(not bases, f"vLLM chose {type(stock).__name__}, which quantises tokens differently")
     probes.check_arguments(bases[-1].apply_block_scaled_mm, ("self", "A", "B", "As", "Bs"))
+    can_defer = hasattr(bases[-1], "apply_input_quant")
+    decline_if(not can_defer, "tokens are quantised in an unknown way")
     probes.check_fields(stock.config, _SETTINGS)
     tokens = stock.config.activation_quant_key.scale
     decline_if(

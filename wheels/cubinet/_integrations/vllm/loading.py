@@ -14,7 +14,7 @@ import torch
 from cubinet._integrations.serving import VARIABLE, always_compares, takeover
 from cubinet._integrations.serving.comparison import Comparisons
 from cubinet._integrations.serving.decisions import Decisions, decline_if, load_kernels, reason_for
-from cubinet._integrations.vllm import experts, linear, logger, transfers
+from cubinet._integrations.vllm import experts, linear, logger, router, transfers
 
 # Any release may serve. These have passed tests/serving, so they are spared the comparisons.
 TESTED = "0.26.0", "0.35.0", "0.36.0"
@@ -31,10 +31,12 @@ def install() -> None:
 
     @functools.wraps(convert)
     def take_and_convert(model: Any, *arguments: Any, **named: Any) -> Any:
-        decisions = take_layers(model, get_current_vllm_config())
+        decisions, routers = take_layers(model, get_current_vllm_config())
         converted = convert(model, *arguments, **named)
         _logged.append(str(decisions))
         (logger.info if decisions.taken else logger.warning)("%s", decisions)
+        if routers.taken or routers.left:
+            logger.info("%s", routers)
         return converted
 
     # vLLM finds a compiled graph by its own variables and settings, before it traces anything.
@@ -43,7 +45,8 @@ def install() -> None:
     base_loader.process_weights_after_loading = take_and_convert
 
 
-def take_layers(model: torch.nn.Module, config: Any) -> Decisions:
+def take_layers(model: torch.nn.Module, config: Any) -> tuple[Decisions, Decisions]:
+    """Gives the decisions on the layers, and then those on the routers of their experts."""
     obstacle = load_kernels(torch.device(config.device_config.device))
     comparisons = peers = None
     try:
@@ -55,7 +58,8 @@ def take_layers(model: torch.nn.Module, config: Any) -> Decisions:
     decisions = takeover.take_layers(model, [experts, linear], obstacle, comparisons, peers)
     if decisions.taken:
         transfers.refuse_converted_weights()
-    return decisions
+    # The ranks need not agree on routers.
+    return decisions, takeover.take_layers(model, [router], obstacle, comparisons)
 
 
 def _check_options(config: Any) -> None:
