@@ -22,6 +22,7 @@ STOCK = {
         "bf16": ("--moe-backend=triton", "--moe-backend=triton --attention-backend=TRITON_ATTN"),
         "mxfp4": ("", "--moe-backend=humming"),
         "int4": ("", "--moe-backend=triton"),
+        "nvfp4": ("--moe-backend=humming", "--moe-backend=emulation"),
     },
     "sglang": {
         "fp8": ("", "--moe-runner-backend=deep_gemm"),
