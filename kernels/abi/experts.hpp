@@ -101,6 +101,8 @@ struct SlabOrder {
   int32_t half;
 };
 
+inline constexpr SlabOrder kUngatedOrder{.slab = 32, .quad = 4, .tile = 2, .half = 1};
+
 // A packed matrix is a block for each slab and step. A block starts with its scales and any zero
 // points. Then come four runs of 32 columns, each with 16 bytes for each lane: a word for each of
 // its rows. If the scales are relative, each row's own follows the blocks, in the lanes' order.
@@ -171,28 +173,6 @@ struct Choices {
   int32_t top_k;
   int32_t experts;
   int32_t id_limit;  // the length of the map, or `experts`
-};
-
-// ---- A few tokens: two kernels, and no sort ----
-
-inline constexpr int kFewTokens = 8;
-inline constexpr int kFewTopK = 16;
-inline constexpr int kFewChoices = kFewTokens * kFewTopK;
-inline constexpr int kFewWarps = 16;  // the most in a block
-inline constexpr int kFewSplit = 8;   // the largest cluster
-
-inline constexpr int kFewSumsBytes = 4 * kSlabRows * kFewTokens;  // of shared memory, for each warp
-
-struct FewTokens {
-  ExpertMatrix matrix;
-  Choices choices;
-  Activation activation;
-  const uint16_t* in;
-  int64_t in_stride;
-  uint16_t* out;
-  int64_t out_stride;
-  const void* weights;
-  Element weights_type;
 };
 
 // ---- Any number of tokens, sorted by expert ----

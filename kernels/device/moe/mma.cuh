@@ -20,16 +20,16 @@ __device__ void mma(Fragment& sums, const uint32_t (&a)[4], uint32_t b0, uint32_
 #undef CUBINET_MMA
 }
 
-// For weights that are read once.
+// For weights that are read once. The compiler would move a read-only load (.nc) across barriers.
 template <int Words>
 __device__ Packed<Words> load_past_l1(const char* address) {
   Packed<Words> loaded;
   if constexpr (Words == 2) {
-    asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v2.u32 {%0, %1}, [%2];"
+    asm volatile("ld.global.L1::no_allocate.L2::128B.v2.u32 {%0, %1}, [%2];"
                  : "=r"(loaded.word[0]), "=r"(loaded.word[1])
                  : "l"(address));
   } else {
-    asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+    asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
                  : "=r"(loaded.word[0]), "=r"(loaded.word[1]), "=r"(loaded.word[2]),
                    "=r"(loaded.word[3])
                  : "l"(address));

@@ -21,12 +21,14 @@ struct TokenStep {
   static_assert(Kind::adjacent <= 16, "a lane's neighbouring columns take one load, or two");
 
   // `row` is where the step starts, and `left` how many columns follow; the rest become zeros.
+  // The row has `Adjacent` of the lane's columns side by side.
+  template <int Adjacent = Kind::adjacent>
   __device__ void load(const uint16_t* row, int left) {
-    constexpr int kWidth = Kind::adjacent < 8 ? Kind::adjacent / 2 : 4;  // of a load, in words
+    constexpr int kWidth = Adjacent < 8 ? Adjacent / 2 : 4;  // of a load, in words
 #pragma unroll
     for (int i = 0; i < kWords / kWidth; ++i) {
-      const int column = Kind::adjacent == 16 ? i / 2 * 64 + 16 * in_quad() + i % 2 * 8
-                                              : (4 * i + in_quad()) * 2 * kWidth;
+      const int column = Adjacent == 16 ? i / 2 * 64 + 16 * in_quad() + i % 2 * 8
+                                        : (4 * i + in_quad()) * 2 * kWidth;
       // Packed matrices end with a whole run.
       const bool inside = (Kind::packed ? i * kWidth / 4 * kRunColumns : column) < left;
       const Packed<kWidth> part = inside ? kernels::load<kWidth>(row + column) : Packed<kWidth>{};
@@ -44,6 +46,39 @@ struct TokenStep {
   uint32_t words[kWords];
 };
 
+// Where a lane finds one step of a slab. Moving on costs far less than finding the next step anew.
+template <ExpertFormat Format>
+struct SlabCursor {
+  using Kind = experts::Kind<Format>;
+  static constexpr int kWords = Kind::adjacent * Kind::bits / 32;  // in a load of unpacked weights
+
+  __device__ SlabCursor(const ExpertMatrix& matrix, int expert, int slab, int step) : step(step) {
+    if constexpr (Kind::packed) {
+      values = block_of(matrix, expert, slab, step);
+    } else {
+      values = matrix.values + expert * matrix.expert_bytes + offset() +
+               int64_t{row_of(matrix, slab, quad(), 0)} * pitch(matrix);
+    }
+    if constexpr (Kind::scale_arrays) {
+      for (int tile = 0; tile < 2; ++tile)
+        scales[tile] = Kind::block_scales_at(matrix, expert, slab, tile);
+    }
+  }
+
+  __device__ void advance(const ExpertMatrix& matrix, int steps) {
+    values += steps * (Kind::packed ? matrix.packing.block_bytes : kStepBytes);
+    step += steps;
+  }
+
+  // Of unpacked weights, in bytes.
+  __device__ static int pitch(const ExpertMatrix& matrix) { return matrix.k * (Kind::bits / 8); }
+  __device__ int offset() const { return step * kStepBytes + 4 * kWords * in_quad(); }
+
+  const char* values;  // the block's first run, or the lane's part of its first row
+  int step;
+  int scales[2];  // where each tile's start, if they lie apart
+};
+
 // A lane's part of one step of a slab.
 template <ExpertFormat Format>
 class SlabStep {
@@ -51,26 +86,33 @@ class SlabStep {
   using Kind = experts::Kind<Format>;
 
   __device__ void load(const ExpertMatrix& matrix, int expert, int slab, int step) {
+    load(matrix, {matrix, expert, slab, step});
+  }
+
+  __device__ void load(const ExpertMatrix& matrix, const SlabCursor<Format>& at) {
     if constexpr (Kind::packed) {
-      const char* block = block_of(matrix, expert, slab, step);
+      const auto* block = static_cast<const char*>(__builtin_assume_aligned(at.values, 16));
       const auto read = [&](auto kind, int offset) {
         return *reinterpret_cast<const decltype(kind)*>(block + offset);
       };
-      const auto read_words = [&](auto, int offset) { return load_past_l1<4>(block + offset); };
+      // In this order and form, the compiler merges the scales' loads, and the runs' addresses.
 #pragma unroll
-      for (int i = 0; i < Kind::runs; ++i)
-        runs_[i] = read_run<Format>(matrix.packing, i, read, read_words);
+      for (int i = 0; i < Kind::runs; ++i) Kind::read_scales(runs_[i], matrix.packing, i, read);
+      const char* words = block + words_at(0);
+#pragma unroll
+      for (int i = 0; i < Kind::runs; ++i) {
+        runs_[i].words = load_past_l1<4>(words + i * Kind::bits / 4 * kRunBytes);
+        if (Kind::bits == 8) runs_[i].more_words = load_past_l1<4>(words + (2 * i + 1) * kRunBytes);
+      }
     } else {
-      const int pitch = matrix.k * (kStepBytes / Kind::step);
-      constexpr int kWords = Kind::adjacent * Kind::bits / 32;  // in a load
-      const int offset = step * kStepBytes + 4 * kWords * in_quad();
-      const char* start = matrix.values + expert * matrix.expert_bytes + offset;
+      constexpr int kWords = SlabCursor<Format>::kWords;
+      const int pitch = at.pitch(matrix);
 #pragma unroll
       for (int row = 0; row < 4; ++row) {
-        const char* chunk = start + int64_t{row_of(matrix, slab, quad(), row)} * pitch;
+        const char* chunk = at.values + int64_t{row_of(matrix, 0, 0, row)} * pitch;
 #pragma unroll
         for (int word = 0; word < 8; word += kWords) {
-          const Packed<kWords> loaded = offset + 16 * word < pitch
+          const Packed<kWords> loaded = at.offset() + 16 * word < pitch
                                             ? load_past_l1<kWords>(chunk + 16 * word)
                                             : Packed<kWords>{};
 #pragma unroll
@@ -83,10 +125,9 @@ class SlabStep {
       if (Kind::has_row_scales(matrix)) return;
 #pragma unroll
       for (int i = 0; i < 2 * Kind::step_blocks; ++i) {
-        int along = step * Kind::step_blocks + i / 2;
+        int along = at.step * Kind::step_blocks + i / 2;
         if (i >= 2) along = min(along, Kind::blocks_along_k(matrix) - 1);
-        scales_[i / 2][i % 2] =
-            Kind::scale_at(matrix, Kind::block_scales_at(matrix, expert, slab, i % 2) + along);
+        scales_[i / 2][i % 2] = Kind::scale_at(matrix, at.scales[i % 2] + along);
       }
     }
   }
@@ -95,7 +136,8 @@ class SlabStep {
   template <int Count>
   __device__ void multiply(const TokenStep<Format> (&tokens)[Count],
                            Fragment (&sums)[2][Count]) const {
-    if constexpr (Kind::widens_small) {
+    constexpr float kUnit = Kind::widens_small ? kHalfOfFp8Shift : Kind::widened_unit;
+    if constexpr (kUnit != 1) {
 #pragma unroll
       for (int block = 0; block < Kind::step_blocks; ++block) {
         Fragment products[2][Count] = {};
@@ -103,8 +145,7 @@ class SlabStep {
 #pragma unroll
         for (int i = 0; i < 8 * Count; ++i) {
           const int tile = i / 4 % 2;
-          sums[tile][i / 8][i % 4] +=
-              scales_[block][tile] * kHalfOfFp8Shift * products[tile][i / 8][i % 4];
+          sums[tile][i / 8][i % 4] += scales_[block][tile] * kUnit * products[tile][i / 8][i % 4];
         }
       }
     } else {

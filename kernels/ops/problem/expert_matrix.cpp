@@ -29,7 +29,7 @@ kernels::SlabOrder order_of(const MatrixShape& shape) {
   if (shape.gating == CUBINET_STACKED)
     return {.slab = 16, .quad = 2, .tile = shape.n / 2, .half = 1};
   if (shape.gating == CUBINET_INTERLEAVED) return {.slab = 32, .quad = 4, .tile = 1, .half = 2};
-  return {.slab = 32, .quad = 4, .tile = 2, .half = 1};
+  return kernels::kUngatedOrder;
 }
 
 kernels::Packing packing_of(const MatrixShape& shape) {

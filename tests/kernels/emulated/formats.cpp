@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "abi/few_tokens.hpp"
 #include "device/moe/row_terms.cuh"
 #include "device/moe/stream.cuh"
 
@@ -96,13 +97,15 @@ void pack_on_cpu(const char* format, const PackExperts* pack) {
   });
 }
 
-// `x` is [8, k], and `out` [experts, n, 8].
-void stream_on_cpu(const char* format, const FewTokens* few, const uint16_t* x, float* out) {
+// The arguments of both kernels for a few tokens start with their matrix. `x` is [8, k], and `out`
+// [experts, n, 8].
+static_assert(offsetof(FewGateUp, matrix) == 0 && offsetof(FewDown, matrix) == 0);
+void stream_on_cpu(const char* format, const ExpertMatrix* matrix, int experts, const uint16_t* x,
+                   float* out) {
   with_format(format, [&]<ExpertFormat Format>() {
     if constexpr (!traits_of(Format).becomes_fp8()) {
-      for_each_slab(few->matrix, few->choices.experts, [&](int expert, int slab) {
-        stream<Format>(few->matrix, expert, slab, x, out);
-      });
+      for_each_slab(*matrix, experts,
+                    [&](int expert, int slab) { stream<Format>(*matrix, expert, slab, x, out); });
     }
   });
 }

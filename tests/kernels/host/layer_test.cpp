@@ -1,3 +1,6 @@
+#include <cstring>
+
+#include "abi/few_tokens.hpp"
 #include "operators.hpp"
 
 using namespace cubinet;
@@ -9,6 +12,14 @@ void check_order(const std::vector<stand_in::Launch>& launches,
                  const std::vector<std::string>& names) {
   REQUIRE(launches.size() == names.size());
   for (size_t i = 0; i < names.size(); ++i) CHECK_THAT(launches[i].symbol, has(names[i]));
+}
+
+template <typename Arguments>
+Arguments arguments_of(const stand_in::Launch& launch) {
+  Arguments arguments;
+  REQUIRE(launch.arguments.at(0).size() == sizeof arguments);
+  std::memcpy(&arguments, launch.arguments[0].data(), sizeof arguments);
+  return arguments;
 }
 
 }  // namespace
@@ -35,6 +46,27 @@ TEST_CASE("a lone block of a few tokens has more warps if its weights have 4 bit
   };
   CHECK(threads(CUBINET_NVFP4) == 24 * 32);
   CHECK(threads(CUBINET_FP8) == 16 * 32);
+}
+
+TEST_CASE("down's warps for a few tokens cover every slab, and exchange within the workspace") {
+  Operators ops;
+  cubinet_moe_args layer = layer_of(GENERATE(CUBINET_FP8, CUBINET_MXFP4), GENERATE(1, 8));
+  layer.hidden = GENERATE(32, 2048, 2880, 7168, 1 << 17);
+  layer.intermediate = GENERATE(32, 2048);
+  layer.top_k = GENERATE(1, 16);
+  check(cubinet_moe_workspace(&layer, &layer.workspace_size));
+  const auto launches = ops.run(cubinet_moe, layer);
+  check_order(launches, {"few_gate_up", "few_down"});
+  const auto gate_up = arguments_of<kernels::FewGateUp>(launches[0]);
+  const auto down = arguments_of<kernels::FewDown>(launches[1]);
+  const int64_t blocks = launches[1].grid[0];
+  const int64_t warps = launches[1].block[0] / 32;
+  CHECK(launches[0].block[0] >= kernels::kFewChoices);
+  CHECK(blocks == (down.parts * layer.hidden / kernels::kSlabRows + warps - 1) / warps);
+  if (warps % down.parts != 0)
+    CHECK(gate_up.exchange_bytes == blocks * layer.tokens * kernels::kFewSumsBytes);
+  CHECK(reinterpret_cast<uintptr_t>(down.exchange) + gate_up.exchange_bytes <=
+        reinterpret_cast<uintptr_t>(layer.workspace) + layer.workspace_size);
 }
 
 TEST_CASE("only a short combine starts before the experts have ended") {

@@ -95,7 +95,7 @@ def assert_products(name, gate_up, down):
         _, n, k = matrices.shape
         x, out = torch.randn(8, k).to(form.wide), torch.zeros(experts, n, 8)
         DEVICE_CODE.stream_on_cpu(
-            kernel, bytes.fromhex(launch["arguments"]), address(x), address(out)
+            kernel, bytes.fromhex(launch["arguments"]), experts, address(x), address(out)
         )
         exact = matrices.exact @ x.double().T
         assert torch.equal(out.isnan(), exact.isnan())

@@ -61,6 +61,14 @@ struct E2m1Entries {
     return insert(word << 4 * four, 0x80808080, bytes);
   }
 
+  // Two weights as BF16, whose low byte is an integer times 2^-133. The table holds those bytes.
+  __device__ static Pair<Element::bf16> pair(uint32_t word, int p, uint32_t low, uint32_t high) {
+    const int four = p / 2;
+    return as_pair<Element::bf16>(permute(look_up(word, four, low, high),
+                                          word << 4 * four & 0x80808080,
+                                          p % 2 == 0 ? 0x5140 : 0x7362));
+  }
+
   // The magnitude that is nearest to `magnitude` times a factor of at most 1.
   __device__ static uint32_t shrink(uint32_t magnitude, float factor) {
     const float halves = (0xc8643210 >> 4 * magnitude & 15) * factor;

@@ -3,7 +3,8 @@
 //
 //   adjacent         How many neighbouring columns a lane holds, before the next lane of its quad.
 //   widen            Four pairs of one row, as 16-bit operands. With `widens_small` they are 2^120
-//                    times too small, as E4M3 is if its bits are only moved.
+//                    times too small, as E4M3 is if its bits are only moved. Otherwise they count
+//                    in units of `widened_unit`.
 //   has_row_scales   Whether a matrix has a factor for each row, which is applied to its sums.
 //   load_row_scales  Those factors, for the lane's four rows.
 //
@@ -33,8 +34,9 @@ struct Traits {
   static constexpr int step_blocks = scale_arrays ? step / block : 1;
   static constexpr bool fp8_rows = rows == Element::fp8;
 
-  // A format may hide these two with its own.
+  // A format may hide these three with its own.
   static constexpr bool widens_small = fp8_rows;
+  static constexpr float widened_unit = 1;
   static constexpr bool scales_steps = false;
   // Whether the tensor cores can multiply the weights as they are stored.
   static constexpr bool native = traits_of(Format).weights == rows;

@@ -46,9 +46,8 @@ struct MxScales : Traits<Format>, PackedRowScales {
     if (in_quad() == 0) run.block[scales_at(run.index) + row.index] = max(scale, 0);
   }
 
-  // For a format whose bytes are the exponents of BF16 factors.
-  __device__ static Pair<Element::bf16> factor(const Run& run, int row) {
-    const uint32_t bytes = run.scales.word[0];
+  // `bytes` are the exponents of the four rows' BF16 factors.
+  __device__ static Pair<Element::bf16> factor(uint32_t bytes, int row) {
     return spread_half<Element::bf16>((row % 2 == 0 ? bytes << 7 : bytes >> 1) & 0x7f807f80,
                                       row / 2);
   }

@@ -23,7 +23,7 @@ struct Kind<ExpertFormat::mxfp4_bf16> : MxScales<ExpertFormat::mxfp4_bf16> {
   }
 
   __device__ static void widen(const Run& run, int row, uint32_t (&pairs)[4]) {
-    const auto scale = factor(run, row);
+    const auto scale = factor(run.scales.word[0], row);
 #pragma unroll
     for (int p = 0; p < 4; ++p)
       pairs[p] = as_word<wide>(__hmul2(E2m1Pairs<wide>::pair(run.words.word[row], p), scale));
@@ -37,6 +37,9 @@ struct Kind<ExpertFormat::mxfp4_fp8> : MxScales<ExpertFormat::mxfp4_fp8> {
   static constexpr int adjacent = 4;
   static constexpr int kTopScale = 11;  // E4M3 has room for this many steps above the lowest table
   static constexpr int kExcess = 6;     // the highest table's values are 2^this times too large
+  static constexpr int kUnitShift = 8;
+  static constexpr bool widens_small = false;
+  static constexpr float widened_unit = 1 << kUnitShift;
 
   __device__ static void pack_row(const RowPacker& row) {
     const int top = top_exponent(row);
@@ -58,28 +61,23 @@ struct Kind<ExpertFormat::mxfp4_fp8> : MxScales<ExpertFormat::mxfp4_fp8> {
   }
 
   __device__ static Packed<2> to_fp8(uint32_t word, uint32_t scales, int row) {
-    const Packed<2> magnitudes = magnitudes_of(word, scales, row);
-    return {E2m1Entries::with_signs(word, 0, magnitudes.word[0]),
-            E2m1Entries::with_signs(word, 1, magnitudes.word[1])};
-  }
-
-  // Each sign gets the byte above its magnitude, and one shift then puts both in place.
-  __device__ static void widen(const Run& run, int row, uint32_t (&pairs)[4]) {
-    const uint32_t word = run.words.word[row];
-    const Packed<2> magnitudes = magnitudes_of(word, run.scales.word[0], row);
-    const uint32_t signs[] = {word >> 4 & 0x08080808, word & 0x08080808};
-#pragma unroll
-    for (int p = 0; p < 4; ++p)
-      pairs[p] = permute(magnitudes.word[p / 2], signs[p / 2], p % 2 == 0 ? 0x5140 : 0x7362) << 4;
-  }
-
- private:
-  // One row of a run, as E4M3 without the signs.
-  __device__ static Packed<2> magnitudes_of(uint32_t word, uint32_t scales, int row) {
     const uint32_t raised = __dp4a(scales, 1U << 8 * row, 0U);
     const uint32_t low = 0x14100800 + raised * 0x08080800;
     const uint32_t high = 0x24201c18 + raised * 0x08080808;
-    return {E2m1Entries::look_up(word, 0, low, high), E2m1Entries::look_up(word, 1, low, high)};
+    return {E2m1Entries::with_signs(word, 0, E2m1Entries::look_up(word, 0, low, high)),
+            E2m1Entries::with_signs(word, 1, E2m1Entries::look_up(word, 1, low, high))};
+  }
+
+  // The table's first step is 2^-129, and that of the lowest table of E4M3 is 2^-6. No BF16 is
+  // large enough for the whole factor, so the unit makes up the rest.
+  __device__ static void widen(const Run& run, int row, uint32_t (&pairs)[4]) {
+    constexpr uint32_t kLowestFactor = 127 + 129 - 6 - kUnitShift;
+    const auto scale = factor(run.scales.word[0] + kLowestFactor * 0x01010101, row);
+#pragma unroll
+    for (int p = 0; p < 4; ++p) {
+      const auto values = E2m1Entries::pair(run.words.word[row], p, 0x30201000, 0xc0806040);
+      pairs[p] = as_word<wide>(__hmul2(values, scale));
+    }
   }
 };
 

@@ -44,7 +44,7 @@ struct Kind<ExpertFormat::mxfp8_bf16> : Mxfp8<ExpertFormat::mxfp8_bf16> {
 
   __device__ static void widen(const Run& run, int row, uint32_t (&pairs)[4]) {
     const uint32_t* words = (row < 2 ? run.words : run.more_words).word + row % 2 * 2;
-    const auto scale = factor(run, row);
+    const auto scale = factor(run.scales.word[0], row);
 #pragma unroll
     for (int p = 0; p < 4; ++p)
       pairs[p] = as_word<wide>(__hmul2(as_pair<wide>(e4m3_pair(words[p / 2], p % 2)), scale));

@@ -105,6 +105,8 @@ struct Kind<ExpertFormat::nvfp4_fp16> : Nvfp4Wide<ExpertFormat::nvfp4_fp16> {};
 template <>
 struct Kind<ExpertFormat::nvfp4_fp8> : Nvfp4<ExpertFormat::nvfp4_fp8> {
   static constexpr int adjacent = 4;
+  static constexpr bool widens_small = false;
+  static constexpr float widened_unit = 0x1p24F;
 
   __device__ static void pack_row(const RowPacker& row) {
     // Between these, every entry of a table is a normal number.
@@ -155,18 +157,15 @@ struct Kind<ExpertFormat::nvfp4_fp8> : Nvfp4<ExpertFormat::nvfp4_fp8> {
     return bytes;
   }
 
-  // This rounds nothing. The low byte of a BF16 is an integer times 2^-133, so one table serves
-  // all scales.
+  // This rounds nothing, and one table serves all scales.
   __device__ static void widen(const Run& run, int row, uint32_t (&pairs)[4]) {
     const uint32_t word = run.words.word[row];
     const uint32_t bytes = run.scales.word[row / 2];
-    const uint32_t scales = insert(row % 2 == 0 ? bytes << 4 : bytes >> 4, 0x07f007f0, 0x40004000);
+    const uint32_t scales = insert(row % 2 == 0 ? bytes << 4 : bytes >> 4, 0x07f007f0, 0x70007000);
 #pragma unroll
     for (int p = 0; p < 4; ++p) {
-      const int group = p / 2;
-      const uint32_t values = permute(E2m1Entries::look_up(word, group, 0x10302000, 0xc0806040),
-                                      word << 4 * group & 0x80808080, p % 2 == 0 ? 0x5140 : 0x7362);
-      pairs[p] = as_word<wide>(__hmul2(as_pair<wide>(values), spread_half<wide>(scales, group)));
+      pairs[p] = as_word<wide>(__hmul2(E2m1Entries::pair(word, p, 0x10302000, 0xc0806040),
+                                       spread_half<wide>(scales, p / 2)));
     }
   }
 

@@ -50,20 +50,13 @@ struct PackedRowScales {
   }
 };
 
-// `read_words` is like `read`, but gets only the weights.
-template <ExpertFormat Format, typename Read, typename ReadWords>
-__device__ Run read_run(const Packing& packing, int index, const Read& read,
-                        const ReadWords& read_words) {
-  constexpr int kLoads = Kind<Format>::bits / 4;
-  Run run{read_words(Packed<4>{}, words_at(kLoads * index))};
-  if constexpr (kLoads == 2) run.more_words = read_words(Packed<4>{}, words_at(2 * index + 1));
-  Kind<Format>::read_scales(run, packing, index, read);
-  return run;
-}
-
 template <ExpertFormat Format, typename Read>
 __device__ Run read_run(const Packing& packing, int index, const Read& read) {
-  return read_run<Format>(packing, index, read, read);
+  constexpr int kLoads = Kind<Format>::bits / 4;
+  Run run{read(Packed<4>{}, words_at(kLoads * index))};
+  if constexpr (kLoads == 2) run.more_words = read(Packed<4>{}, words_at(2 * index + 1));
+  Kind<Format>::read_scales(run, packing, index, read);
+  return run;
 }
 
 }  // namespace cubinet::kernels::experts

@@ -54,7 +54,7 @@ HopperExperts::HopperExperts(const Family& family, const ExpertsSource& source) 
     if (kernel.info().implementation == family.implementation()) sorted_.emplace_back(kernel);
   }
   std::ranges::sort(sorted_, {}, &SortedVariant::tokens);
-  few_tokens_ = find_few_tokens(source.queue, source.kernels);
+  few_tokens_ = find_few_tokens(source.kernels);
 }
 
 bool HopperExperts::try_launch(const Queue& queue, const LayerProblem& layer) const {

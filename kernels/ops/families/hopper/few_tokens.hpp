@@ -12,16 +12,15 @@ namespace cubinet::ops::hopper {
 struct FewTokensVariant {
   Kernel gate_up;
   Kernel down;
-  int gate_up_warps;    // that an SM should hold
-  int largest_cluster;  // that this GPU, or this part of it, has room for
+  int gate_up_warps;  // that an SM holds
+  int down_warps;     // the most in a block
 };
 
 // Nothing, unless both kernels are listed and load.
-std::optional<FewTokensVariant> find_few_tokens(const Queue& queue, std::span<const Kernel> listed);
+std::optional<FewTokensVariant> find_few_tokens(std::span<const Kernel> listed);
 
 bool suits_few_tokens(const Queue& queue, const LayerProblem& layer);
 
-// Its workspace is the activations alone, so any other way's is enough.
 void run_few_tokens(const Queue& queue, const FewTokensVariant& variant, const LayerProblem& layer);
 
 }  // namespace cubinet::ops::hopper

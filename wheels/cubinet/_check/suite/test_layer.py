@@ -170,6 +170,37 @@ def test_layer_with_every_choice_on_one_expert(
     check(layer)
 
 
+@over({name: KERNELS[name] for name in ("bf16", "fp8", "mxfp4")})
+@pytest.mark.parametrize("hidden", [64, 2048, 2880, 4352, 7168])
+def test_few_tokens_however_the_blocks_share_slabs(ops: Ops, form: Format, hidden: int) -> None:
+    layer = Layer(ops, form, 24, hidden, 384, biased=True)
+    for tokens, top_k in (1, 1), (1, 8), (3, 11), (8, 16):
+        ids, weights = choices(tokens, 24, top_k)
+        ids[:, top_k // 2 :: 3] = ids[:, :1].clone()  # a token may choose an expert again
+        layer.feed(ids, weights)
+        check(layer)
+
+
+@over({name: KERNELS[name] for name in ("fp8", "mxfp4")})
+@pytest.mark.parametrize("tokens", [1, 8])
+def test_few_tokens_back_to_back_in_one_workspace(ops: Ops, form: Format, tokens: int) -> None:
+    layer, calls = Layer(ops, form, 32, 2048, 256), []
+    for _ in range(12):
+        layer.feed(*choices(tokens, 40, 8))
+        layer.run()
+        calls.append((layer.args, layer.out, layer.out.clone(), layer.ids, layer.weights))
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for args, *_ in calls:
+            args.workspace = layer.workspace.data_ptr()
+            ops.call("moe", args)
+    for _ in range(20):
+        for _, out, *_ in calls:
+            out.fill_(torch.nan)
+        graph.replay()
+        assert all(torch.equal(out, alone) for _, out, alone, *_ in calls)
+
+
 @over(KERNELS)
 @pytest.mark.parametrize("tokens", [3, 40])
 def test_layer_with_no_local_choice(ops: Ops, form: Format, tokens: int) -> None:
