@@ -59,6 +59,9 @@ struct MoveFp8 {
   int64_t scale_block_stride;
 };
 
+// With no more choices than this, a thread combines two vectors, to keep enough loads in flight.
+inline constexpr int kMostPairedChoices = 4;
+
 struct Combine {
   const uint16_t* rows;
   int64_t rows_stride;
@@ -71,6 +74,7 @@ struct Combine {
   int32_t columns;
   uint16_t* out;
   int64_t out_stride;
+  int32_t awaits_only_rows;  // the kernel before this one writes neither positions nor weights
 };
 
 }  // namespace cubinet::kernels

@@ -106,8 +106,13 @@ void combine(const Queue& queue, const cubinet_combine_args& args) {
   combine.weights = validate.pointer("weights", args.weights, size_of(combine.weights_type));
   combine.out = static_cast<uint16_t*>(validate.pointer("out", args.out, kRowAlignment));
   combine.out_stride = validate.row_stride("out_stride", args.out_stride, args.hidden, kWide);
+  ops::combine(queue, type, combine);
+}
+
+void combine(const Queue& queue, Element type, const kernels::Combine& combine) {
+  const int runs = combine.top_k <= kernels::kMostPairedChoices ? 2 : 1;
   queue.launch(queue.device().kernel("moe_combine", type),
-               grid_for_rows(queue, args.tokens, args.hidden), combine);
+               grid_for_rows(queue, combine.tokens, combine.columns, runs * kVector), combine);
 }
 
 void move_fp8(const Queue& queue, Element wide, const kernels::MoveFp8& move) {

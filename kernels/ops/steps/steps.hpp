@@ -13,6 +13,7 @@ inline constexpr int64_t kMaxTopK = 32;
 void permute(const Queue& queue, const cubinet_permute_args& args,
              const kernels::Fp8Tokens* quantized = nullptr);
 void combine(const Queue& queue, const cubinet_combine_args& args);
+void combine(const Queue& queue, Element type, const kernels::Combine& combine);
 
 void move_fp8(const Queue& queue, Element wide, const kernels::MoveFp8& move);
 

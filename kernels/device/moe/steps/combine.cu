@@ -5,12 +5,12 @@
 
 namespace cubinet::kernels {
 
-template <Element Type>
-__global__ void moe_combine(const Combine combine) {
-  constexpr int kBatch = 8;
-  await_and_launch_dependents();
-  for_each_vector(combine.tokens, combine.columns, [&](int64_t token, int column) {
-    const bool inside = column < combine.columns;
+// A warp has the loads of `Batch` choices in flight together, for `Runs` runs of 32 vectors.
+template <Element Type, int Batch, int Runs>
+__device__ void combine_rows(const Combine& combine) {
+  constexpr int kRun = 32 * kVector;
+  for_each_vector<Runs * kVector>(combine.tokens, combine.columns, [&](int64_t token, int column) {
+    column -= (Runs - 1) * kVector * lane();
     int position = -1;
     float weight = 0;
     if (lane() < combine.top_k) {
@@ -19,31 +19,50 @@ __global__ void moe_combine(const Combine combine) {
     }
     if (position < 0) weight = 0;
     if (position >= combine.row_count) position = -1, weight = NAN;
+    if (combine.awaits_only_rows) await_and_launch_dependents();
 
-    float2 sums[kVector / 2] = {};
-    for (int base = 0; base < combine.top_k; base += kBatch) {
-      Vector rows[kBatch] = {};
+    float2 sums[Runs][kVector / 2] = {};
+    for (int base = 0; base < (Runs == 1 ? combine.top_k : 1); base += Batch) {
+      Vector rows[Batch][Runs] = {};
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
+      for (int i = 0; i < Batch; ++i) {
         const int row = from_lane(position, base + i);
-        if (inside && row >= 0)
-          rows[i] = load<4>(combine.rows + row * combine.rows_stride + column);
+#pragma unroll
+        for (int run = 0; run < Runs; ++run) {
+          if (column + run * kRun < combine.columns && row >= 0)
+            rows[i][run] = load<4>(combine.rows + row * combine.rows_stride + column + run * kRun);
+        }
       }
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
+      for (int i = 0; i < Batch; ++i) {
         const float factor = __shfl_sync(kWholeWarp, weight, base + i);
 #pragma unroll
-        for (int j = 0; j < kVector / 2; ++j) {
-          const float2 pair = unpack<Type>(rows[i].word[j]);
-          sums[j] = {sums[j].x + factor * pair.x, sums[j].y + factor * pair.y};
+        for (int j = 0; j < Runs * kVector / 2; ++j) {
+          const float2 pair = unpack<Type>(rows[i][j / 4].word[j % 4]);
+          float2& sum = sums[j / 4][j % 4];
+          sum = {sum.x + factor * pair.x, sum.y + factor * pair.y};
         }
       }
     }
-    Vector result;
 #pragma unroll
-    for (int j = 0; j < kVector / 2; ++j) result.word[j] = pack<Type>(sums[j].x, sums[j].y);
-    if (inside) store(combine.out + token * combine.out_stride + column, result);
+    for (int run = 0; run < Runs; ++run) {
+      Vector result;
+#pragma unroll
+      for (int j = 0; j < kVector / 2; ++j)
+        result.word[j] = pack<Type>(sums[run][j].x, sums[run][j].y);
+      if (column + run * kRun < combine.columns)
+        store(combine.out + token * combine.out_stride + column + run * kRun, result);
+    }
   });
+}
+
+template <Element Type>
+__global__ void __launch_bounds__(1024) moe_combine(const Combine combine) {
+  if (!combine.awaits_only_rows) await_and_launch_dependents();
+  if (combine.top_k <= 2) return combine_rows<Type, 2, 2>(combine);
+  if (combine.top_k <= kMostPairedChoices)
+    return combine_rows<Type, kMostPairedChoices, 2>(combine);
+  combine_rows<Type, 8, 1>(combine);
 }
 
 }  // namespace cubinet::kernels

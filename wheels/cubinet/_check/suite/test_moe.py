@@ -221,7 +221,7 @@ def test_permute(ops: Ops, cap: int, to_fp8: bool, tokens: int, ids_type: torch.
 
 @wide_types
 @caps
-@pytest.mark.parametrize(("top_k", "weights_type"), [(1, FP32), (11, BF16), (32, FP16)])
+@pytest.mark.parametrize(("top_k", "weights_type"), [(1, FP32), (3, FP32), (11, BF16), (32, FP16)])
 def test_combine(
     ops: Ops, dtype: torch.dtype, cap: int, top_k: int, weights_type: torch.dtype
 ) -> None:
