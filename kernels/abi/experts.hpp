@@ -177,11 +177,12 @@ struct Choices {
 
 // ---- Any number of tokens, sorted by expert ----
 
-struct alignas(16) ExpertRows {
+struct ExpertRows {
   int32_t first;
   int32_t count;
-  int32_t tiles_end;  // of tokens, counted through all experts so far
-  int32_t finished;   // tiles of gate_up whose results are in memory
+  // Tiles of tokens, counted through all experts so far: of the light ones, and of the heavy.
+  int32_t tiles_end[2];
+  int32_t finished;  // tiles of gate_up whose results are in memory
 };
 
 struct SortedChoices {
@@ -192,6 +193,8 @@ struct SortedChoices {
   int64_t tokens_pitch;
   int32_t expert_count;
   int32_t tile_tokens;
+  int32_t light_rows;  // an expert with more is heavy
+  int32_t heavy_first;
 };
 
 struct Prepare {
@@ -233,6 +236,7 @@ inline constexpr int kActivationBoxRows = 32;
 
 struct HopperExperts {
   TensorMap activations;
+  TensorMap outputs[2];   // of each GEMM, for results that pass through shared memory
   TensorMap tiles[2][2];  // of each GEMM, and of each tile of its slabs; if packed, only the first
   ExpertGemm gemms[2];    // gate_up, then down
   const uint16_t* x_scales;  // of FP8 rows

@@ -9,16 +9,21 @@
 
 namespace cubinet::kernels::experts {
 
-// The sum of `value` over the block's earlier threads.
-__device__ inline int2 exclusive_sums(int2 value) {
-  __shared__ int2 of_warp[32];
+// Replaces each value with its sum over the block's earlier threads.
+template <int Count>
+__device__ void exclusive_sums(int (&values)[Count]) {
+  __shared__ int of_warp[Count][32];
   const int warp = threadIdx.x / 32;
-  const int2 within = {inclusive_sum(value.x), inclusive_sum(value.y)};
-  if (lane() == 31) of_warp[warp] = within;
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+    const int within = inclusive_sum(values[i]);
+    if (lane() == 31) of_warp[i][warp] = within;
+    values[i] = within - values[i];
+  }
   __syncthreads();
-  const int2 earlier = lane() < warp ? of_warp[lane()] : int2{0, 0};
-  return {__reduce_add_sync(kWholeWarp, earlier.x) + within.x - value.x,
-          __reduce_add_sync(kWholeWarp, earlier.y) + within.y - value.y};
+#pragma unroll
+  for (int i = 0; i < Count; ++i)
+    values[i] += __reduce_add_sync(kWholeWarp, lane() < warp ? of_warp[i][lane()] : 0);
 }
 
 // Calls `visit(choice, expert)` for this thread's part of a range, with several loads in flight.
@@ -57,18 +62,21 @@ __device__ inline void sort(const Prepare& prepare) {
   const int own = ceil_div<int>(choices.experts, blockDim.x);
   const int first = threadIdx.x * own;
   const int last = min(first + own, choices.experts);
-  int2 next = {0, 0};  // rows, and tiles
+  int ends[3] = {};  // of the rows, and of both lists of tiles
+  const auto add = [&](int rows) {
+    const int tiles = ceil_div(rows, sorted.tile_tokens);
+    ends[0] += rows;
+    ends[1] += rows > sorted.light_rows ? 0 : tiles;
+    ends[2] += rows > sorted.light_rows ? tiles : 0;
+  };
+  for (int e = first; e < last; ++e) add(earlier[e] + later[e]);
+  exclusive_sums(ends);
   for (int e = first; e < last; ++e) {
+    const int start = ends[0];
     const int rows = earlier[e] + later[e];
-    next = {next.x + rows, next.y + ceil_div(rows, sorted.tile_tokens)};
-  }
-  next = exclusive_sums(next);
-  for (int e = first; e < last; ++e) {
-    const int rows = earlier[e] + later[e];
-    next.y += ceil_div(rows, sorted.tile_tokens);
-    if (blockIdx.x == 0) sorted.experts[e] = {next.x, rows, next.y, 0};
-    earlier[e] += next.x;
-    next.x += rows;
+    add(rows);
+    if (blockIdx.x == 0) sorted.experts[e] = {start, rows, {ends[1], ends[2]}, 0};
+    earlier[e] += start;
   }
   if (blockIdx.x == 0 && threadIdx.x == 0) *sorted.claimed = 0;
   __syncthreads();

@@ -15,8 +15,22 @@ struct RowTerms {
   }
 
   __device__ void load(const ExpertMatrix& matrix, int expert, int slab, bool with_bias = true) {
+    load_scales(matrix, expert, slab);
+    if (with_bias) load_biases(matrix, expert, slab);
+  }
+
+  __device__ void load_scales(const ExpertMatrix& matrix, int expert, int slab) {
     Kind::load_row_scales(scales, matrix, expert, slab);
-    if (!with_bias || matrix.bias == nullptr) return;
+  }
+
+  __device__ static void prefetch_biases(const ExpertMatrix& matrix, int expert, int slab) {
+    if (matrix.bias == nullptr) return;
+    const uint16_t* bias = matrix.bias + row_among_all(matrix, expert, slab, in_quad());
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(bias));
+  }
+
+  __device__ void load_biases(const ExpertMatrix& matrix, int expert, int slab) {
+    if (matrix.bias == nullptr) return;
 #pragma unroll
     for (int i = 0; i < 4; ++i) biases[i] = matrix.bias[row_among_all(matrix, expert, slab, i)];
   }

@@ -34,6 +34,7 @@ struct WgmmaFromRegisters;
     }                                                                                        \
   };
 
+CUBINET_WGMMA_HELD(1, 8, "{%4, %5, %6, %7}, %8", 9)
 CUBINET_WGMMA_HELD(2, 16, "{%8, %9, %10, %11}, %12", 13)
 CUBINET_WGMMA_HELD(4, 32, "{%16, %17, %18, %19}, %20", 21)
 CUBINET_WGMMA_HELD(6, 48, "{%24, %25, %26, %27}, %28", 29)

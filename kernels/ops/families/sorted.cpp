@@ -31,12 +31,19 @@ SortedWorkspace::SortedWorkspace(const LayerProblem& layer, bool fp8_rows) : fp8
 
 kernels::SortedChoices SortedLayer::sorted() const {
   auto* experts = at<ExpertRows>(space_.experts);
+  // An expert with one tile waits for memory, and one with several for the tensor cores, so mixing
+  // their jobs keeps both busy. Weights of 4 bits seldom wait for memory, so their short jobs go
+  // last.
+  constexpr int kShortRows = 32;
+  const bool four_bits = layer_.traits().bits == 4;
   return {.experts = experts,
           .claimed = &experts[layer_.choices.experts].first,
           .tokens = at<char>(space_.results),
           .tokens_pitch = 2 * int64_t{layer_.hidden()},
           .expert_count = layer_.choices.experts,
-          .tile_tokens = variant_.tokens};
+          .tile_tokens = variant_.tokens,
+          .light_rows = four_bits ? kShortRows : variant_.tokens,
+          .heavy_first = four_bits ? 1 : 0};
 }
 
 ExpertGemm SortedLayer::gate_up() const {
@@ -115,16 +122,19 @@ void SortedLayer::combine_results() const {
   constexpr int64_t kLongBytes = 64 << 20;
   const bool is_long = 2 * layer_.rows() * layer_.hidden() >= kLongBytes;
   const Queue queue = is_long ? queue_.without_overlap() : queue_;
-  combine(queue, {.type = in_api(layer_.traits().wide),
-                  .weights_type = in_api(layer_.weights_type),
-                  .tokens = layer_.choices.tokens,
-                  .hidden = layer_.hidden(),
-                  .top_k = layer_.choices.top_k,
-                  .rows = at<char>(space_.results),
-                  .positions = at<int32_t>(space_.positions),
-                  .weights = layer_.weights,
-                  .out = layer_.out,
-                  .out_stride = layer_.out_stride});
+  combine(queue, layer_.traits().wide,
+          {.rows = at<uint16_t>(space_.results),
+           .rows_stride = layer_.hidden(),
+           .row_count = static_cast<int32_t>(layer_.rows()),
+           .positions = at<int32_t>(space_.positions),
+           .weights = layer_.weights,
+           .weights_type = layer_.weights_type,
+           .tokens = layer_.choices.tokens,
+           .top_k = layer_.choices.top_k,
+           .columns = layer_.hidden(),
+           .out = layer_.out,
+           .out_stride = layer_.out_stride,
+           .awaits_only_rows = 1});
 }
 
 }  // namespace cubinet::ops

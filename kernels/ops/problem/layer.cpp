@@ -189,12 +189,12 @@ void LayerProblem::set_arrays(const cubinet_moe_args& args) {
     composable = false;
     require_fusable(args, given);
   }
-  // A kernel may find a row by counting chunks of 16 bytes in 32 bits.
+  // A kernel may find a row by counting chunks of 16 bytes in 32 bits, in x also backwards.
   constexpr int64_t kMaxGathered = int64_t{1} << 35;
-  fusable = fusable && std::max(x_stride, args.x_stride) < kMaxGathered / choices.tokens &&
+  fusable = fusable && std::max(x_stride, args.x_stride) < kMaxGathered / 2 / choices.tokens &&
             args.intermediate < kMaxGathered / rows();
   if (!fusable && !composable)
-    validate.refuse("x and the activations must each span less than 64 GB. Split the tokens.");
+    validate.refuse("x must span less than 32 GB, and the activations 64 GB. Split the tokens.");
 }
 
 void require_supported(cubinet_moe_args args) {

@@ -24,6 +24,8 @@ struct Config : Kind<Format> {
   static constexpr ExpertFormat format = Format;
   static constexpr int tokens = Tokens;
   static constexpr int fragments = Tokens / 8;
+  // Products take issue cycles from the widening, so a few tokens get half a unit.
+  static constexpr int least_fragments = Kind::packed && Blocks > 1 ? 1 : 2;
   static constexpr int blocks = Blocks;
   static_assert(Tokens % kTokenUnit == 0);
 
@@ -54,7 +56,8 @@ struct Config : Kind<Format> {
   static constexpr int scale_count =
       Kind::fp8_rows ? Tokens / 2 + Kind::step_blocks * 2 * kTileSlabs : 0;
   static constexpr int job_slots = 8;
-  static constexpr int spare_scales = 4;
+  // Scales of 1 follow the last stage's, as the units of a tile's results.
+  static constexpr int spare_scales = Kind::packed && Kind::fp8_rows ? Tokens / 2 : 4;
   // The tokens whose activations a block quantises. An array cannot be empty.
   static constexpr int quantized_tokens = Kind::fp8_rows ? Tokens : 4;
 
@@ -66,22 +69,39 @@ struct Config : Kind<Format> {
   static constexpr int kMaximaBytes = kTileSlabs * quantized_tokens * sizeof(uint16_t);
   static constexpr int kFactorBytes = 2 * quantized_tokens * sizeof(float);
   static constexpr int kRoom = kSmBytes / Blocks - kReservedBytes - kTaskBytes - kMaximaBytes -
-                               kFactorBytes - spare_scales * sizeof(uint32_t);
+                               kFactorBytes - spare_scales * sizeof(uint32_t) - 4 * sizeof(Barrier);
   static constexpr int kPerStage =
       stage_bytes + scale_count * sizeof(uint32_t) + 2 * sizeof(Barrier);
   static constexpr int kMostStages = 12;
 
  public:
   static constexpr int stages = std::min<int>(kRoom / kPerStage, kMostStages);
+
+  // What is left stages results: two panels, which hold a warpgroup's part of this many tokens of
+  // the second GEMM. Tiles of a few tokens are quicker to store from the registers.
+  static constexpr int most_unstaged = 2 * kTokenUnit;
+  static constexpr int staged_tokens =
+      Tokens <= most_unstaged
+          ? 0
+          : std::min((kRoom - stages * kPerStage) / (2 * kStepBytes * kTokenUnit) * kTokenUnit,
+                     Tokens);
+  static constexpr int staged_panel_bytes = staged_tokens * kStepBytes;
+  // They also hold a whole tile of gated activations, if those are FP8.
+  static constexpr bool stages_activations = Kind::fp8_rows && Tokens <= 2 * staged_tokens;
 };
 
 inline constexpr int kGateUp = 0;
 inline constexpr int kDown = 1;
 inline constexpr int kNoMoreTasks = 2;
 
+inline constexpr uint32_t kUnitScales = 0x3f803f80;  // two of BF16
+
+// A job with no steps and no results. See schedule_tasks.
+__device__ inline bool is_rehearsal(const Job& job) { return job.expert_tiles == 0; }
+
 template <typename Config>
 struct Shared {
-  char bulk[Config::stages * Config::stage_bytes];
+  char bulk[Config::stages * Config::stage_bytes + 2 * Config::staged_panel_bytes];
   uint32_t scale_store[Config::stages * Config::scale_count + Config::spare_scales];
   uint16_t maxima[kTileSlabs][Config::quantized_tokens];  // of each token's activations, as BF16
   float factors[2][Config::quantized_tokens];             // that bring them into FP8's range
@@ -91,11 +111,14 @@ struct Shared {
   Barrier retired[Config::job_slots];
   Barrier full[Config::stages];
   Barrier empty[Config::stages];
+  Barrier vacant[2];  // the staging, for each warpgroup
+  Barrier staged[2];
 
   __device__ uint32_t weights(int stage) const {
     return shared_address(bulk) + stage * Config::stage_bytes;
   }
   __device__ uint32_t tokens(int stage) const { return weights(stage) + Config::weight_bytes; }
+  __device__ uint32_t staging() const { return weights(Config::stages); }
   __device__ uint32_t* scales(int stage) { return scale_store + stage * Config::scale_count; }
 };
 

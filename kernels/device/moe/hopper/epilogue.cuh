@@ -1,11 +1,11 @@
-// From a tile's sums to memory. A lane's results are neighbours in a token's row, so they are
-// stored straight from its registers.
+// From a tile's sums to memory. A lane's results are neighbours in a token's row, so they can be
+// stored straight from its registers. Those of long tiles are staged instead.
 #pragma once
 
 #include "../activation.cuh"
 #include "../fp8_rows.cuh"
 #include "../row_terms.cuh"
-#include "config.cuh"
+#include "staging.cuh"
 
 namespace cubinet::kernels::experts {
 
@@ -31,12 +31,14 @@ class Writer {
  public:
   using Sums = Fragment[2][Config::fragments];
 
-  __device__ Writer(const HopperExperts& experts, Shared<Config>& shared, const Task& task,
-                    int warp)
+  __device__ Writer(const HopperExperts& experts, Shared<Config>& shared, Turns<Config>& turns,
+                    const Task& task, int warp)
       : experts_(experts),
         shared_(shared),
+        turns_(turns),
         job_(task.job),
         is_down_(task.gemm == kDown),
+        staged_(is_staged<Config>(experts, task)),
         gemm_(experts.gemms[is_down_]),
         warp_(warp),
         rows_(job_.rows),
@@ -55,16 +57,18 @@ class Writer {
     } else {
       write_wide(sums);
     }
+    if (staged_) turns_.give();
   }
 
  private:
   __device__ bool gated() const { return gemm_.matrix.gated; }
   __device__ bool inside() const { return slab_ < gemm_.matrix.slabs; }
 
-  template <typename Visit>
+  // Of the tokens from `Begin` to `End` that the tile has.
+  template <int Begin = 0, int End = Config::tokens, typename Visit>
   __device__ void for_each_fragment(const Visit& visit) const {
 #pragma unroll
-    for (int i = 0; i < Config::fragments; i += 2) {
+    for (int i = Begin / 8; i < End / 8; i += 2) {
       if (8 * i >= rows_) break;
       visit(i);
       visit(i + 1);
@@ -72,13 +76,13 @@ class Writer {
   }
 
   // Stores `value(fragment, token)` for each of the lane's tokens. `bytes` is one result's size.
-  template <typename Value>
+  template <int Begin = 0, int End = Config::tokens, typename Value>
   __device__ void store_tokens(int bytes, const Value& value) const {
     const uint32_t pitch = gemm_.out_pitch;
     char* first = gemm_.out + uint64_t(job_.row + 2 * in_quad()) * pitch +
                   column_of(gemm_.matrix, slab_) * bytes;
     const int left = inside() ? rows_ - 2 * in_quad() : 0;
-    for_each_fragment([&](int i) {
+    for_each_fragment<Begin, End>([&](int i) {
 #pragma unroll
       for (int j = 0; j < 2; ++j) store_row(first, pitch, 8 * i + j, left, value(i, j));
     });
@@ -101,13 +105,33 @@ class Writer {
     const auto pair_of = [&](int tile, int i, int token) {
       return pack<Config::wide>(sums[tile][i][token], sums[tile][i][2 + token]);
     };
-    if (!Config::fp8_rows && gated()) {
-      store_tokens(2, [&](int i, int token) { return pair_of(0, i, token); });
-    } else {
-      store_tokens(2, [&](int i, int token) {
-        return uint2{pair_of(0, i, token), pair_of(1, i, token)};
-      });
-    }
+    if (!Config::fp8_rows && gated())
+      return store_tokens(2, [&](int i, int token) { return pair_of(0, i, token); });
+
+    const auto four_of = [&](int i, int token) {
+      return uint2{pair_of(0, i, token), pair_of(1, i, token)};
+    };
+    if (staged_) turns_.take();
+    store_tokens<Config::staged_tokens>(2, four_of);
+    if (!staged_) return store_tokens<0, Config::staged_tokens>(2, four_of);
+
+    // Two warps fill a panel.
+    const uint32_t panel = shared_.staging() + warp_ / 2 % 2 * Config::staged_panel_bytes;
+    const uint32_t even = panel + swizzled(2 * in_quad(), 2 * kSlabRows * (warp_ % 2) + 8 * quad());
+    const uint32_t places[] = {even, even ^ swizzled(1, 0)};
+    for_each_fragment<0, Config::staged_tokens>([&](int i) {
+#pragma unroll
+      for (int j = 0; j < 2; ++j) {
+        const uint2 four = four_of(i, j);
+        asm volatile("st.shared.v2.b32 [%0], {%1, %2};" ::"r"(places[j] + 8 * i * kStepBytes),
+                     "r"(four.x), "r"(four.y)
+                     : "memory");
+      }
+    });
+  }
+
+  __device__ static int swizzled(int row, int byte) {
+    return row * kStepBytes + (byte ^ row % 8 * 16);
   }
 
   __device__ static void meet_consumers() {
@@ -177,6 +201,7 @@ class Writer {
 
   __device__ void write_quantized(const Sums& sums) const {
     share_maxima(sums);
+    if (staged_) turns_.take_together();
     meet_consumers();
 #pragma unroll 1
     for (int block = 0; block < (gated() ? 1 : 2); ++block) choose_scales(block);
@@ -192,21 +217,30 @@ class Writer {
         return uint32_t(pair_of(0, i, token) | pair_of(1, i, token) << 16);
       });
     }
-    // A lane has only two bytes of each token. Transposing gives it four of one, for half the
-    // stores.
+    // A lane has only two bytes of each token. Transposing gives a warp 16 of one in a row.
+    const auto both_of = [&](int i) { return pair_of(0, i, 0) | uint32_t{pair_of(0, i, 1)} << 16; };
+    if (staged_) {
+      const uint32_t place = shared_.staging() + swizzled(lane() % 16, 16 * warp_);
+      return for_each_fragment([&](int i) {
+        if (i % 2 != 0) return;
+        asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2};" ::"r"(
+                         place + 8 * i * kStepBytes),
+                     "r"(both_of(i)), "r"(both_of(i + 1)));
+      });
+    }
     const uint32_t pitch = gemm_.out_pitch;
     char* first = gemm_.out + uint64_t(job_.row + quad()) * pitch + 16 * slab_ + 4 * in_quad();
     const int left = inside() ? rows_ - quad() : 0;
-    for_each_fragment([&](int i) {
-      const uint32_t both = pair_of(0, i, 0) | uint32_t{pair_of(0, i, 1)} << 16;
-      store_row(first, pitch, 8 * i, left, transposed(both));
-    });
+    for_each_fragment<0, Config::stages_activations ? Config::most_unstaged : Config::tokens>(
+        [&](int i) { store_row(first, pitch, 8 * i, left, transposed(both_of(i))); });
   }
 
   const HopperExperts& experts_;
   Shared<Config>& shared_;
+  Turns<Config>& turns_;
   const Job& job_;
   bool is_down_;
+  bool staged_;
   const ExpertGemm& gemm_;
   int warp_;
   int rows_;

@@ -8,55 +8,31 @@
 
 namespace cubinet::kernels::experts {
 
-// An SM stores a tile no faster than it multiplies a short one. If the warpgroups take turns at
-// storing, they fall out of step, and then one multiplies while the other stores.
-class Turns {
- public:
-  __device__ explicit Turns(int warp) : warpgroup_(warp / 4) {
-    if (warpgroup_ == 1) give();
-  }
-  __device__ void take() const {
-    if (warpgroup_ == 0) asm volatile("bar.sync 2, 256;" ::: "memory");
-    if (warpgroup_ == 1) asm volatile("bar.sync 3, 256;" ::: "memory");
-  }
-  __device__ void give() const {
-    if (warpgroup_ == 0) asm volatile("bar.arrive 3, 256;" ::: "memory");
-    if (warpgroup_ == 1) asm volatile("bar.arrive 2, 256;" ::: "memory");
-  }
-
- private:
-  int warpgroup_;
-};
-
 template <typename Config>
 __device__ __forceinline__ void consume(const HopperExperts& experts, Shared<Config>& shared,
                                         int warp) {
   Mainloop<Config> mainloop(shared, warp, experts.gemms[kGateUp].matrix.packing);
-  const Turns turns(warp);
-  for_each_task(
-      shared, [&](const Task& announced,
-                  Cursor<Config::job_slots> slot) __attribute__((always_inline)) {
-        const Task task{{from_lane(announced.job.expert), from_lane(announced.job.row),
-                         from_lane(announced.job.rows), from_lane(announced.job.slab)},
-                        from_lane(announced.gemm)};
-        const ExpertMatrix& matrix = experts.gemms[task.gemm].matrix;
-        RowTerms<Config::format> terms;
-        const auto load_terms = [&] {
-          terms.load(matrix, task.job.expert, min(task.job.slab + warp, matrix.slabs - 1));
-        };
-        // Early, to hide their latency, if the mainloop leaves registers for them.
-        constexpr bool kEarly = !Config::scale_arrays;
-        if (kEarly) load_terms();
-        Fragment sums[2][Config::fragments];
-        mainloop.multiply(sums, matrix, task.job, task.gemm == kDown);
-        if (!kEarly) load_terms();
-        const bool in_turn = from_lane(task.gemm == kDown && task.job.rows > 2 * kTokenUnit);
-        if (in_turn) turns.take();
-        Writer<Config>(experts, shared, task, warp).write(sums, terms);
-        if (in_turn) turns.give();
-        shared.stored[slot.stage].arrive();
-      });
-  if (warp < 4) turns.take();  // so that no arrival is left over
+  Turns<Config> turns(shared, warp / 4);
+  const auto run = [&](const Task& announced, auto slot) __attribute__((always_inline)) {
+    const Job& job = announced.job;
+    const Task task{{from_lane(job.expert), from_lane(job.row), from_lane(job.rows),
+                     from_lane(job.slab), from_lane(job.expert_tiles)},
+                    from_lane(announced.gemm)};
+    const ExpertMatrix& matrix = experts.gemms[task.gemm].matrix;
+    const int slab = min(task.job.slab + warp, matrix.slabs - 1);
+    RowTerms<Config::format> terms;
+    // Early, to hide their latency, as far as the mainloop leaves registers for them.
+    constexpr bool kEarly = !Config::scale_arrays;
+    if (kEarly) terms.load_scales(matrix, task.job.expert, slab);
+    terms.prefetch_biases(matrix, task.job.expert, slab);
+    Fragment sums[2][Config::fragments];
+    mainloop.multiply(sums, matrix, task.job, task.gemm == kDown);
+    if (!kEarly) terms.load_scales(matrix, task.job.expert, slab);
+    terms.load_biases(matrix, task.job.expert, slab);
+    Writer<Config>(experts, shared, turns, task, warp).write(sums, terms);
+    shared.stored[slot.stage].arrive();
+  };
+  for_each_task(shared, run);
 }
 
 template <typename Config>
@@ -69,6 +45,8 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
 
   if (producer == 0 && lane() < (Config::packed ? 2 : 4))
     hopper::prefetch_map(experts.tiles[lane() % 2][lane() / 2]);
+  if (producer == 1 && lane() < (Config::staged_tokens == 0 ? 1 : 3))
+    hopper::prefetch_map(lane() == 0 ? experts.activations : experts.outputs[lane() - 1]);
   if (warp == 0) {
     if (lane() < Config::stages) {
       shared.full[lane()].init(1 + 32 * Config::gather_warps);
@@ -79,13 +57,17 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
       shared.stored[lane()].init(Config::consumers);
       shared.retired[lane()].init(32);
     }
+    if (lane() < 2) {
+      shared.vacant[lane()].init(1);
+      shared.staged[lane()].init(Config::consumers / 2);
+    }
     Barrier::publish_inits();
   }
+  if (threadIdx.x < Config::spare_scales) shared.scales(Config::stages)[threadIdx.x] = kUnitScales;
   __syncthreads();
 
   if (producer >= 0) {
     hopper::release_registers<Config::producer_registers>();
-    await_and_launch_dependents();
     if (producer == 0) {
       schedule_tasks(experts, shared);
     } else if (producer <= Config::gather_warps) {
@@ -95,7 +77,6 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
     }
   } else {
     hopper::acquire_registers<Config::consumer_registers>();
-    await_and_launch_dependents();
     consume(experts, shared, warp);
   }
 }

@@ -24,8 +24,8 @@ class Mainloop {
                                            bool is_down) {
     const int steps = matrix.steps;
     __builtin_assume(steps > 0);
-    if (job.slab + warp_ / 4 * 4 >= matrix.slabs) return skip(steps);
-    with_width<2, Config::fragments>(
+    if (job.slab + warp_ / 4 * 4 >= matrix.slabs) return skip(is_rehearsal(job) ? 0 : steps);
+    with_width<Config::least_fragments, Config::fragments>(
         job.rows, [&]<int Count>() __attribute__((always_inline)) {
           auto& first = reinterpret_cast<Fragment(&)[Count]>(sums[0]);
           auto& second = reinterpret_cast<Fragment(&)[Count]>(sums[1]);
@@ -33,10 +33,8 @@ class Mainloop {
             static_assert(Config::native && Config::fp8_rows);
             if (is_down) return multiply_fp8<true>(first, second, matrix, job);
             multiply_fp8<false>(first, second, matrix, job);
-          } else if constexpr (Config::fp8_rows) {
-            multiply_converted(first, second, steps, is_down);
           } else if constexpr (Config::packed) {
-            multiply_packed(first, second, matrix.packing, steps);
+            multiply_packed(first, second, matrix.packing, steps, is_down);
           } else {
             static_assert(Config::native);
             multiply_plain(first, second, steps);
@@ -48,14 +46,14 @@ class Mainloop {
   using Operand = hopper::Operand;
   static constexpr int kSliceBytes = 32;  // of a step, that an instruction takes
 
-  // Bisects the even counts of fragments.
+  // Bisects the counts of fragments, which are even or 1.
   template <int Least, int Most, typename Body>
   __device__ __forceinline__ static void with_width(int rows, const Body& body) {
     if constexpr (Least == Most) {
       body.template operator()<Least>();
     } else {
-      constexpr int kMiddle = (Least + Most) / 4 * 2;
-      if (rows > 8 * kMiddle) return with_width<kMiddle + 2, Most>(rows, body);
+      constexpr int kMiddle = Least == 1 && Most == 2 ? 1 : (Least + Most + 1) / 4 * 2;
+      if (rows > 8 * kMiddle) return with_width<kMiddle / 2 * 2 + 2, Most>(rows, body);
       with_width<Least, kMiddle>(rows, body);
     }
   }
@@ -134,72 +132,33 @@ class Mainloop {
     finish(first, second, previous);
   }
 
-  // One tile's part of a run, as the operands of two instructions.
-  __device__ static void widen(uint32_t (&operands)[2][4], const Run& run, int tile) {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      uint32_t pairs[4];
-      Config::widen(run, 2 * tile + half, pairs);
-#pragma unroll
-      for (int p = 0; p < 4; ++p) operands[p / 2][p % 2 * 2 + half] = pairs[p];
-    }
-    pin_operands(operands);
-  }
+  // A slice is the columns that one instruction takes.
+  static constexpr int kRunSlices = Config::fp8_rows ? 1 : 2;
+  static constexpr int kSlices = Config::runs * kRunSlices;  // in a step
+  using SliceOperands = uint32_t[2][4];                      // of both tiles
 
-  // One tile's weights are widened while the other's are multiplied. Each step ends with nothing
-  // under way, since ptxas would otherwise make every wgmma wait for the one before it.
-  template <int Count>
-  __device__ __forceinline__ void multiply_packed(Fragment (&first)[Count],
-                                                  Fragment (&second)[Count], const Packing& packing,
-                                                  int steps) {
-    using Wgmma = hopper::WgmmaFromRegisters<Config::rows, Count>;
-    await_stage();
-    Run run = read_run<Config::format>(packing, 0, reader());
-    uint32_t operands[2][2][4];
-    widen(operands[0], run, 0);
-#pragma unroll 1
-    for (int step = 0; step < steps; ++step) {
-      const int stage = at_.stage;
-      const Operand panels = tokens_;
-#pragma unroll
-      for (int i = 0; i < Config::runs; ++i) {
-        const Operand b = panels + (i / 2 * Config::panel_bytes + i % 2 * 2 * kSliceBytes);
-        const auto issue = [&](Fragment(&sums)[Count], int tile) {
-          hopper::wgmma_begin();
-          Wgmma::issue(sums, operands[tile][0], b, step > 0 || i > 0);
-          Wgmma::issue(sums, operands[tile][1], b + kSliceBytes, true);
-          hopper::wgmma_commit();
-        };
-        issue(first, 0);
-        if (i + 1 == Config::runs) {
-          advance();
-          if (step + 1 < steps) await_stage();
-        }
-        // After the last step this reads what the stage happens to hold, and drops it.
-        const Run next = read_run<Config::format>(packing, (i + 1) % Config::runs, reader());
-        if (i > 0) hopper::wgmma_wait<1>();
-        widen(operands[1], run, 1);
-        issue(second, 1);
-        hopper::wgmma_wait<1>();
-        run = next;
-        widen(operands[0], run, 0);
-      }
-      finish(first, second, stage);
+  __device__ Run read(const Packing& packing, int index) const {
+    if constexpr (Config::fp8_rows) {
+      return {.words = reader()(Packed<4>{}, words_at(index)),
+              .scales = {Config::read_step_scales(0, reader()).word[index],
+                         Config::read_step_scales(1, reader()).word[index]}};
+    } else {
+      return read_run<Config::format>(packing, index, reader());
     }
   }
 
-  // One tile of a step of packed weights, as E4M3 operands.
-  __device__ void convert(uint32_t (&operands)[kRunsPerStep][4], int tile) const {
-    const Packed<4> scales = Config::read_step_scales(tile, reader());
+  __device__ static void widen(SliceOperands& operands, const Run& run, int slice) {
 #pragma unroll
-    for (int i = 0; i < kRunsPerStep; ++i) {
-      const Packed<2> words = reader()(Packed<2>{}, words_at(i) + 8 * tile);
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const Packed<2> bytes = Config::to_fp8(words.word[half], scales.word[i], 2 * tile + half);
-        operands[i][half] = bytes.word[0];
-        operands[i][2 + half] = bytes.word[1];
+    for (int row = 0; row < 4; ++row) {
+      uint32_t words[2 * kRunSlices];
+      if constexpr (Config::fp8_rows) {
+        const Packed<2> bytes = Config::to_fp8(run.words.word[row], run.scales.word[row / 2], row);
+        words[0] = bytes.word[0], words[1] = bytes.word[1];
+      } else {
+        Config::widen(run, row, words);
       }
+      operands[row / 2][row % 2] = words[2 * slice];
+      operands[row / 2][2 + row % 2] = words[2 * slice + 1];
     }
     pin_operands(operands);
   }
@@ -211,7 +170,7 @@ class Mainloop {
     for (int i = 0; i < Count; i += 2) {
       const uint2 two = reinterpret_cast<const uint2*>(shared_.scales(stage))[2 * i + in_quad()];
       pairs[i] = two.x;
-      pairs[i + 1] = two.y;
+      if (i + 1 < Count) pairs[i + 1] = two.y;
     }
   }
 
@@ -226,37 +185,47 @@ class Mainloop {
     }
   }
 
-  // Packed weights as E4M3. The tensor cores keep the sums, which leaves registers for the
-  // operands. If the rows have scales for each step, the sums change their units between steps.
-  // Dividing powers of two is subtracting their bits.
+  // Each slice is widened while those before it are multiplied. A step ends with nothing under way,
+  // since ptxas would otherwise make every wgmma wait for the one before it.
+  //
+  // The tensor cores keep the sums, which leaves registers for the operands. If FP8 rows have
+  // scales for each step, the sums change their units between steps. Dividing powers of two is
+  // subtracting their bits.
   template <int Count>
-  __device__ __forceinline__ void multiply_converted(Fragment (&first)[Count],
-                                                     Fragment (&second)[Count], int steps,
-                                                     bool step_scales) {
-    uint32_t operands[2][kRunsPerStep][4];
-    const auto issue = [&](Fragment(&sums)[Count], int tile, bool keep) {
-      hopper::wgmma_begin();
-#pragma unroll
-      for (int i = 0; i < kRunsPerStep; ++i) {
-        hopper::WgmmaFromRegisters<Element::fp8, Count>::issue(
-            sums, operands[tile][i], tokens_ + i * kSliceBytes, keep || i > 0);
-      }
-      hopper::wgmma_commit();
-    };
+  __device__ __forceinline__ void multiply_packed(Fragment (&first)[Count],
+                                                  Fragment (&second)[Count], const Packing& packing,
+                                                  int steps, bool is_down) {
+    using Wgmma = hopper::WgmmaFromRegisters<Config::rows, Count>;
+    constexpr int kOtherRegisters = 44;
+    constexpr int kHeld = 9 * Count + 4 * 8 + kOtherRegisters <= Config::consumer_registers ? 4 : 2;
+    SliceOperands operands[kHeld];
     await_stage();
-    convert(operands[0], 0);
+    Run run = read(packing, 0);
+    widen(operands[0], run, 0);
 #pragma unroll 1
     for (int step = 0; step < steps; ++step) {
       const int stage = at_.stage;
       const bool last = step + 1 == steps;
       const auto read_stage = reader();
-      issue(first, 0, step > 0);
-      convert(operands[1], 1);
-      issue(second, 1, step > 0);
-      advance();
-      if (!last) await_stage();
-      hopper::wgmma_wait<1>();
-      convert(operands[0], 0);
+#pragma unroll
+      for (int i = 0; i < kSlices; ++i) {
+        const int next = (i + 1) % kSlices;
+        if (next != 0 && next % kRunSlices == 0) run = read(packing, next / kRunSlices);
+        const int at = i * kSliceBytes;
+        const Operand b = tokens_ + (at / kStepBytes * Config::panel_bytes + at % kStepBytes);
+        hopper::wgmma_begin();
+        Wgmma::issue(first, operands[i % kHeld][0], b, step > 0 || i > 0);
+        Wgmma::issue(second, operands[i % kHeld][1], b, step > 0 || i > 0);
+        hopper::wgmma_commit();
+        if (next == 0) {
+          advance();
+          if (!last) await_stage();
+          run = read(packing, 0);  // after the last step, whatever the stage happens to hold
+        }
+        if (i + 1 >= kHeld) hopper::wgmma_wait<kHeld - 1>();
+        widen(operands[next % kHeld], run, next % kRunSlices);
+      }
+
       float row_ratios[4];
       if constexpr (Config::scales_steps) {
         const auto own = Config::read_units(read_stage);
@@ -265,10 +234,18 @@ class Mainloop {
         for (int row = 0; row < 4; ++row)
           row_ratios[row] = Config::unit_ratio(own, next, row, last);
       }
-      hopper::wgmma_wait<0>();
-      hopper::pin(first);
-      hopper::pin(second);
-
+      if (Config::fp8_rows && (is_down || last)) {
+        uint32_t ratios[Count];
+        uint32_t next[Count];
+        read_token_scales(ratios, stage);
+        read_token_scales(next, last ? Config::stages : at_.stage);
+#pragma unroll
+        for (int i = 0; i < Count; ++i) ratios[i] += kUnitScales - next[i];
+        finish(first, second, stage);
+        scale_tokens(first, second, ratios);
+      } else {
+        finish(first, second, stage);
+      }
       if constexpr (Config::scales_steps) {
 #pragma unroll
         for (int i = 0; i < 4 * Count; ++i) {
@@ -276,16 +253,6 @@ class Mainloop {
           second[i / 4][i % 4] *= row_ratios[2 + i % 4 / 2];
         }
       }
-      if (step_scales || last) {
-        uint32_t ratios[Count];
-        uint32_t next[Count];
-        read_token_scales(ratios, stage);
-        read_token_scales(next, last ? stage : at_.stage);
-#pragma unroll
-        for (int i = 0; i < Count; ++i) ratios[i] += last ? 0 : 0x3f803f80 - next[i];
-        scale_tokens(first, second, ratios);
-      }
-      release(stage);
     }
   }
 

@@ -1,9 +1,8 @@
 // The four warps that serve the consumers: one claims tasks and loads their weights, two gather
-// their tokens, and one tells other blocks when activations are in memory.
+// their tokens, and one stores staged results and tells other blocks when activations are ready.
 #pragma once
 
-#include "../../sm90/tma.cuh"
-#include "config.cuh"
+#include "staging.cuh"
 
 namespace cubinet::kernels::experts {
 
@@ -53,6 +52,11 @@ __device__ void schedule_tasks(const HopperExperts& experts, Shared<Config>& sha
   const auto claim_next = [&] {
     if (lane() == 0) claim = atomicAdd(experts.sorted.claimed, 1);
   };
+
+  // The first epilogue would wait microseconds for its instructions, so the consumers go through it
+  // while the kernel before this one runs. The other warps await that kernel through this one.
+  announce({{.rows = kTokenUnit, .slab = experts.gemms[kGateUp].matrix.slabs}, kGateUp});
+  await_and_launch_dependents();
 
   claim_next();
   int earlier = 0;
@@ -135,6 +139,8 @@ class Gather {
 #pragma unroll
     for (int i = 0; i < Config::fragments; ++i)
       sources_[i] = from_lane(held[i / 8] * uint32_t(gemm.in_pitch / 16), i % 8 * 4 + lane() / 8);
+#pragma unroll
+    for (int i = Config::fragments - 1; i >= kPointers; --i) sources_[i] -= sources_[i - kPointers];
     chunks_ = reinterpret_cast<const uint4*>(gemm.in);
     tile_offset_ = from_lane(row() * kStepBytes + (lane() % 8 ^ row()) * 16, lane());
 
@@ -171,10 +177,16 @@ class Gather {
  private:
   __device__ void copy_rows(Shared<Config>& shared, int stage) {
     const uint32_t tile = shared.tokens(stage) + tile_offset_;
+    const uint4* pointers[kPointers];
 #pragma unroll
     for (int i = 0; i < Config::fragments; ++i) {
       if ((i == 2 || i % 4 == 0) && i > 0 && rows_ <= 8 * i) break;
-      const uint4* source = chunks_ + (sources_[i] + chunk_);
+      const uint4*& source = pointers[i % kPointers];
+      if (i < kPointers) {
+        source = chunks_ + (sources_[i] + chunk_);
+      } else {
+        asm volatile("mad.wide.s32 %0, %1, 16, %0;" : "+l"(source) : "r"(sources_[i]));
+      }
 #pragma unroll
       for (int panel = 0; panel < Config::row_bytes / kStepBytes; ++panel) {
         copy_chunk(tile + panel * Config::panel_bytes + 8 * i * kStepBytes, source + 8 * panel,
@@ -184,6 +196,9 @@ class Gather {
     chunk_ += Config::row_bytes / 16;
   }
 
+  // A copy holds the registers of its address until it has read them, and ptxas would use the same
+  // ones for all. So several pointers take turns, and each moves on from where it was.
+  static constexpr int kPointers = 4;
   static constexpr int kHeld = ceil_div(Config::tokens, 64);  // tokens that a lane looks up
 
   __device__ int row() const { return 4 * warp_ + lane() / 8; }
@@ -229,7 +244,7 @@ class Gather {
   const uint4* chunks_;
   uint32_t length_;
   uint32_t chunk_ = lane() % 8;
-  uint32_t sources_[Config::fragments];
+  uint32_t sources_[Config::fragments];  // after the first kPointers, how far a pointer moves
   uint16_t x_scales_[kHeld];
   const uint16_t* activation_scales_;
   uintptr_t block_scale_;
@@ -242,6 +257,7 @@ __device__ void gather_tokens(const HopperExperts& experts, Shared<Config>& shar
   Cursor<Config::stages> at;
   int ready = -1;  // the expert whose activations were last seen to be complete
   for_each_task(shared, [&](const Task& task, auto) {
+    if (is_rehearsal(task.job)) return;
     if (task.gemm == kDown && task.job.expert != ready) {
       await_activations(experts, task.job);
       if (Config::loads_boxes) asm volatile("fence.proxy.async.global;" ::: "memory");
@@ -262,9 +278,15 @@ __device__ void gather_tokens(const HopperExperts& experts, Shared<Config>& shar
 // The fence waits for the consumers' stores to land, which is why they leave it to this warp.
 template <typename Config>
 __device__ void retire_tasks(const HopperExperts& experts, Shared<Config>& shared) {
+  uint32_t parity = 0;
   for_each_task(shared, [&](const Task& task, Cursor<Config::job_slots> slot) {
+    if (is_staged<Config>(experts, task)) {
+      if (lane() == 0) store_staged(experts, shared, task, parity);
+      __syncwarp();
+      parity ^= 1;
+    }
     shared.stored[slot.stage].wait(slot.parity);
-    if (lane() == 0 && task.gemm == kGateUp) {
+    if (lane() == 0 && task.gemm == kGateUp && !is_rehearsal(task.job)) {
       asm volatile("red.release.gpu.add.s32 [%0], 1;" ::"l"(
                        &experts.sorted.experts[task.job.expert].finished)
                    : "memory");

@@ -51,4 +51,16 @@ void encode_activations(TensorMap& map, const kernels::ExpertGemm& down, uint64_
                              MapSwizzle::bytes_128, MapL2Promotion::bytes_128, MapFill::zeros);
 }
 
+void encode_output(TensorMap& map, const kernels::ExpertGemm& gemm, uint64_t rows,
+                   uint32_t height) {
+  if (height == 0) return;
+  const auto pitch = static_cast<uint64_t>(gemm.out_pitch);
+  const std::array<uint64_t, 3> extents{pitch, height, rows + 1};
+  const std::array<uint64_t, 2> pitches{pitch, pitch};
+  const std::array<uint32_t, 3> box{kStepBytes, height, 1};
+  driver().encode_tensor_map(&map, MapElement::uint8, 3, gemm.out - height * pitch, extents.data(),
+                             pitches.data(), box.data(), kEveryElement.data(), MapInterleave::none,
+                             MapSwizzle::bytes_128, MapL2Promotion::bytes_128, MapFill::zeros);
+}
+
 }  // namespace cubinet::ops::hopper

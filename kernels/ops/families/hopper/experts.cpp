@@ -28,6 +28,9 @@ void launch_sorted(const Queue& queue, const SortedVariant& variant, const Layer
                                  .activation = layer.activation};
   const Device::ContextGuard context(queue.device());
   encode_activations(experts.activations, experts.gemms[1], layer.rows());
+  encode_output(experts.outputs[0], experts.gemms[0], layer.rows(), variant.tokens);
+  encode_output(experts.outputs[1], experts.gemms[1], layer.rows(),
+                variant.kernel.constant("staged_tokens"));
   for (int i = 0; i < 2; ++i) {
     const ExpertMatrix& matrix = experts.gemms[i].matrix;
     if (layer.traits().packed()) {
@@ -80,7 +83,9 @@ const SortedVariant& HopperExperts::best_variant(const Queue& queue,
   // Two small blocks on an SM hide more of the latency of widening 4-bit weights, but each is
   // slower. They need enough tiles to end together, and room for the rows of skewed routing.
   const SortedVariant& small = sorted_.front();
-  const bool has_room = 3 * layer.rows() <= int64_t{small.tokens} * layer.choices.id_limit;
+  // A further tile costs half as much with FP8 rows.
+  const int64_t room = int64_t{small.tokens} * (layer.traits().rows == Element::fp8 ? 2 : 1);
+  const bool has_room = 3 * layer.rows() <= room * layer.choices.id_limit;
   const bool fills =
       layer.expected_experts() * ceil_div(layer.gate_up.slabs, kernels::kTileSlabs) >=
       int64_t{small.blocks_per_sm} * queue.sms();

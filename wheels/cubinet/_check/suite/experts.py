@@ -343,7 +343,7 @@ class Layer:
             mapped = (ids >= 0) & (ids < len(self.expert_map))
             ids = torch.where(mapped, self.expert_map[ids * mapped], -1)
         out = torch.zeros_like(x)
-        for expert in range(self.sizes[0]):
+        for expert in ids[(ids >= 0) & (ids < self.sizes[0])].unique().tolist():
             token, choice = (ids == expert).nonzero(as_tuple=True)
             first, second = (None if b is None else b[expert].double() for b in self.biases)
             rows = functional.linear(rounded(x[token]), self.gate_up.exact[expert], first)

@@ -131,6 +131,20 @@ def test_layer_of_many_small_experts(ops: Ops, form: Format, tokens: int) -> Non
     check(layer)
 
 
+@over(KERNELS)
+@pytest.mark.parametrize("experts", [20, 1100])
+def test_layer_with_tiles_of_every_height(ops: Ops, form: Format, experts: int) -> None:
+    """Results are stored in other ways beyond some heights. Most experts get no row."""
+    counts = torch.tensor(
+        [1, 8, 9, 17, 32, 33, 49, 65, 112, 113, 128, 129, 144, 145, 160, 161, 500]
+    )
+    ids = torch.randperm(experts)[: len(counts)].repeat_interleave(counts)
+    ids = ids[torch.randperm(len(ids)), None].cuda()
+    layer = Layer(ops, form, experts, 384, 128)
+    layer.feed(ids, torch.rand(ids.shape, device="cuda"))
+    check(layer)
+
+
 @over({name: (KERNELS | SCALES)[name] for name in ("fp8-64", "fp8-32", "fp8-32-ue8m0")})
 @both_families
 @pytest.mark.parametrize(("hidden", "intermediate"), [(32, 16), (1056, 208), (288, 96)])
