@@ -2,7 +2,7 @@
 
 import argparse
 import csv
-import importlib
+import importlib.util
 import math
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
@@ -20,7 +20,8 @@ COLUMNS = ["cubinet", "no_overlap", "portable", "pytorch", "deep_gemm"]
 
 
 def import_deep_gemm() -> Any:
-    module = importlib.import_module("deep_gemm")
+    alone = importlib.util.find_spec("deep_gemm") is not None
+    module = importlib.import_module("deep_gemm" if alone else "vllm.third_party.deep_gemm")
     module.set_pdl(True)  # as vLLM does
     return module
 

@@ -37,6 +37,15 @@ Row = dict[str, str]
 
 TOKENS = [1, 2, 8, 32, 128, 512, 2048, 8192, 16384]
 BANDS = {"1 to 8": range(1, 9), "32 to 512": range(32, 513), "2,048 to 16,384": range(2048, 16385)}
+_FOUR_BITS = ["mxfp4", "mxfp4_fp8", "int4"]
+# What --floor measures: formats, and one of BANDS.
+FLOOR_BANDS = {
+    "FP8, 2,048 tokens and more": (["fp8"], "2,048 to 16,384"),
+    "4 bits with FP8 rows, 2,048 tokens and more": (["mxfp4_fp8"], "2,048 to 16,384"),
+    "FP8, 1 to 8 tokens": (["fp8"], "1 to 8"),
+    "4 bits, 1 to 8 tokens": (_FOUR_BITS, "1 to 8"),
+    "4 bits, 32 to 512 tokens": (_FOUR_BITS, "32 to 512"),
+}
 # The formats that each can run on Hopper. There, vLLM refuses Marlin with FP8 rows.
 _HUMMING = [format for format in FORMATS if format not in ("bf16", "fp8_block64", "fp8_block32")]
 PEERS = {
@@ -46,7 +55,8 @@ PEERS = {
     "marlin": ["mxfp4", "int4", "nvfp4", "mxfp8"],
     "colonels": ["bf16", "fp8"],
 }
-RIVALS = {"cubinet": FORMATS, **PEERS}
+# The last is no whole layer, and so no peer: it bounds what a faster sort could gain.
+RIVALS = {"cubinet": FORMATS, **PEERS, "colonels_presorted": PEERS["colonels"]}
 # Sorting the rows costs this peer several more launches, so it is only tried on many tokens.
 FEWEST_TOKENS = {"humming_grouped": 2048}
 
@@ -78,10 +88,10 @@ def cubinet_layer(experts: Experts) -> Layer:
 def layer_of(rival: str, experts: Experts, tokens: Sequence[int]) -> Layer:
     if rival == "cubinet":
         return cubinet_layer(experts)
-    if rival == "colonels":
+    if rival.startswith("colonels"):
         from colonels import colonels_layer
 
-        return colonels_layer(experts, tokens)
+        return colonels_layer(experts, sorts=rival == "colonels")
     from peers import vllm_layer  # not before, since cubinet alone needs no vLLM
 
     return vllm_layer(rival, experts, tokens)
@@ -199,6 +209,24 @@ def print_summary(rows: list[Row]) -> None:
                 )
 
 
+def floor_tokens(format: str, tokens: Sequence[int]) -> list[int]:
+    bands = [BANDS[band] for formats, band in FLOOR_BANDS.values() if format in formats]
+    return [count for count in tokens if any(count in band for band in bands)]
+
+
+def print_floor_summary(rows: list[Row]) -> None:
+    print("| Band | Cases | cubinet / floor | Worst |\n| --- | --- | --- | --- |")
+    for title, (formats, band) in FLOOR_BANDS.items():
+        ratios = [
+            float(row["cubinet"]) / float(row["floor"])
+            for row in rows
+            if row.get("cubinet") and row["format"] in formats and int(row["tokens"]) in BANDS[band]
+        ]
+        if ratios:
+            mean = statistics.geometric_mean(ratios)
+            print(f"| {title} | {len(ratios)} | {mean:.2f} | {max(ratios):.2f} |")
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, nargs="?", default="layers.csv")
@@ -206,6 +234,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
     parser.add_argument("--tokens", nargs="+", type=int, default=TOKENS)
     parser.add_argument("--rivals", nargs="+", choices=RIVALS, default=list(RIVALS))
+    parser.add_argument(
+        "--floor",
+        action="store_true",
+        help="time only cubinet, which needs no vLLM, and summarise five bands against the floor",
+    )
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument(
         "--compile",
@@ -219,6 +252,9 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
+    if arguments.floor:
+        arguments.rivals = ["cubinet"]
+        arguments.formats = [each for each in arguments.formats if floor_tokens(each, TOKENS)]
     cases = [
         (name, format)
         for name in arguments.models
@@ -244,12 +280,15 @@ def main() -> None:
             table = csv.DictWriter(file, columns, lineterminator="\n")
             table.writeheader()
             for name, format in cases:
+                tokens = arguments.tokens
+                if arguments.floor:
+                    tokens = floor_tokens(format, tokens)
                 with going_on(name, format):
-                    table.writerows(measure_model(name, format, arguments.rivals, arguments.tokens))
+                    table.writerows(measure_model(name, format, arguments.rivals, tokens))
                 release_memory()
                 gc.freeze()  # what is left stays, and looking through vLLM's modules is slow
     with arguments.results.open() as file:
-        print_summary(list(csv.DictReader(file)))
+        (print_floor_summary if arguments.floor else print_summary)(list(csv.DictReader(file)))
 
 
 if __name__ == "__main__":
