@@ -3,7 +3,7 @@ include(operators.cmake)
 # Arguments, shapes and costs need no driver, so the tool that fits the costs links them too.
 add_library(cubinet_ops_model OBJECT
   ops/core/validator.cpp ops/problem/arguments.cpp ops/problem/overlap.cpp ops/problem/scales.cpp
-  ops/families/plan.cpp ops/families/hopper/cost.cpp)
+  ops/families/plan.cpp ops/families/hopper/cost.cpp ops/families/hopper/dense.cpp)
 target_include_directories(cubinet_ops_model PUBLIC . include)
 target_link_libraries(cubinet_ops_model PUBLIC cubinet)
 

@@ -2,8 +2,8 @@
 //
 //   fit_costs [-o rates.inc] timings.csv...
 //
-// Every fourth shape is held out of the fit. The new rates are written only if they choose better
-// on those than the rates that this program was built with.
+// Dense and grouped GEMMs have rates of their own. Every fourth shape is held out of the fit. New
+// rates are written only if they choose better on those than the ones that this was built with.
 #include <fmt/format.h>
 #include <fmt/os.h>
 #include <fmt/ranges.h>
@@ -24,18 +24,15 @@ struct Data {
   size_t size() const { return fitted.size() + held_out.size(); }
 };
 
-Data read_data(std::span<char* const> paths) {
+Data read_data(std::span<char* const> paths, bool dense) {
   Data data;
   for (const char* path : paths) {
     const Timings timings = read_timings(path);
     data.gpus.push_back(timings.gpu);
     for (const TimedShape& shape : timings.shapes) {
+      if (shape.shape.dense() != dense) continue;
       (data.size() % 4 == 3 ? data.held_out : data.fitted).push_back(shape);
     }
-  }
-  if (data.size() < kLeastShapes) {
-    throw std::runtime_error(fmt::format("there are {} shapes, but a fit needs {}. Measure more.",
-                                         data.size(), kLeastShapes));
   }
   return data;
 }
@@ -49,13 +46,34 @@ void print_regret(const char* name, const Rates& rates, const Data& data) {
       data.held_out.size());
 }
 
-void write_rates(const std::string& path, const Rates& rates, const Data& data) {
-  auto file = fmt::output_file(path);
-  file.print("// Fitted by bench/kernels/fit_costs to {} shapes on {}.\n", data.size(),
-             fmt::join(data.gpus, " and "));
-  for (const auto& [name, member] : named_rates())
-    file.print(".{} = {:.4g},\n", name, rates.*member);
-  file.close();
+// The rates to keep for one kind of GEMM.
+Rates refit(const char* kind, const Rates& current, const Data& data) {
+  fmt::print("{} GEMMs, on {}\n", kind, fmt::join(data.gpus, " and "));
+  if (data.size() < kLeastShapes) {
+    fmt::print("There are {} shapes, but a fit needs {}, so the current rates stay.\n", data.size(),
+               kLeastShapes);
+    return current;
+  }
+  const Rates rates = fit(current, data.fitted);
+  for (const auto& [name, member] : named_rates()) {
+    if (current.*member == 0) continue;
+    fmt::print("{:<22} {:<10.4g} -> {:.4g}\n", name, current.*member, rates.*member);
+  }
+  fmt::print("The first choice's time over the fastest plan's, as a geometric mean:\n");
+  print_regret("current", current, data);
+  print_regret("new", rates, data);
+  if (regret_of(rates, data.held_out).mean < regret_of(current, data.held_out).mean) return rates;
+  fmt::print("The new rates choose no better on the held-out shapes, so the current ones stay.\n");
+  return current;
+}
+
+// A rate of 0 is one that the kind does not have, and is left out.
+std::string text_of(const char* kind, const Rates& rates) {
+  std::string text = fmt::format("// {} GEMMs, fitted by bench/kernels/fit_costs.\n{{\n", kind);
+  for (const auto& [name, member] : named_rates()) {
+    if (rates.*member != 0) text += fmt::format("  .{} = {:.4g},\n", name, rates.*member);
+  }
+  return text + "},\n";
 }
 
 }  // namespace
@@ -67,21 +85,16 @@ int main(int count, char** words) try {
     fmt::print(stderr, "usage: fit_costs [-o rates.inc] timings.csv...\n");
     return 2;
   }
-  const Data data = read_data(paths);
-  const Rates& current = cubinet::ops::hopper::kRates;
-  const Rates rates = fit(current, data.fitted);
-  for (const auto& [name, member] : named_rates()) {
-    fmt::print("{:<22} {:<10.4g} -> {:.4g}\n", name, current.*member, rates.*member);
+  std::string text;
+  for (const bool dense : {true, false}) {
+    const char* kind = dense ? "Dense" : "Grouped";
+    const Rates& current = cubinet::ops::hopper::kRates[dense ? 0 : 1];
+    text += text_of(kind, refit(kind, current, read_data(paths, dense)));
   }
-  fmt::print("The first choice's time over the fastest plan's, as a geometric mean:\n");
-  print_regret("current", current, data);
-  print_regret("new", rates, data);
-
-  if (regret_of(rates, data.held_out).mean >= regret_of(current, data.held_out).mean) {
-    fmt::print(
-        "The new rates choose no better on the held-out shapes, so the current ones stay.\n");
-  } else if (writes) {
-    write_rates(words[2], rates, data);
+  if (writes) {
+    auto file = fmt::output_file(words[2]);
+    file.print("{}", text);
+    file.close();
     fmt::print("Wrote {}\n", words[2]);
   }
 } catch (const std::exception& error) {

@@ -20,7 +20,8 @@ from work import Case, GemmWork, built_ops
 
 # Fields of cubinet_gemm_args, with its numbers for the type and the layout.
 SHAPE = ["type", "layout", "groups", "m", "n", "k", "expected_rows"]
-PLAN = ["rows", "columns", "blocks_per_sm", "blocks", "split", "paired", "swapped", "microseconds"]
+PLAN = ["rows", "columns", "blocks_per_sm", "blocks", "split", "paired", "swapped"]
+PLAN += ["used_rows", "used_columns", "helped_parts", "microseconds"]
 # A slow shape gets fewer plans: no more are timed once they add up to this.
 MICROSECONDS_PER_SHAPE = 3000
 
@@ -53,7 +54,8 @@ def time_plans(ops: Ops, work: GemmWork, most: int) -> Iterator[list[float]]:
         taken = microseconds(work.ours(ops, rank), min(work.count, 12), 3, rest=0)
         spent += taken
         tile = [int(plan.params[f"tile.{key}"]) for key in ("rows", "columns", "blocks")]
-        yield [*tile, plan.blocks, plan.split, int(plan.paired), int(plan.swapped), round(taken, 2)]
+        grid = plan.blocks, plan.split, int(plan.paired), int(plan.swapped)
+        yield [*tile, *grid, *plan.used, plan.helped_parts, round(taken, 2)]
 
 
 def sweep(output: Path, shapes: int, seconds: float, plans: int, seed: int) -> None:

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::string_view kHeader =
     "sms,type,layout,groups,m,n,k,expected_rows,rows,columns,blocks_per_sm,blocks,split,paired,"
-    "swapped,microseconds";
+    "swapped,used_rows,used_columns,helped_parts,microseconds";
 
 void add_row(std::string line, std::vector<TimedShape>& shapes) {
   std::ranges::replace(line, ',', ' ');
@@ -23,11 +23,13 @@ void add_row(std::string line, std::vector<TimedShape>& shapes) {
   ops::Plan& plan = timed.plan;
   row >> sms >> type >> layout >> args.groups >> args.m >> args.n >> args.k >> args.expected_rows >>
       timed.tile.rows >> timed.tile.columns >> timed.blocks_per_sm >> plan.blocks >> plan.split >>
-      plan.paired >> plan.swapped >> timed.microseconds;
+      plan.paired >> plan.swapped >> plan.used.rows >> plan.used.columns >> plan.helped_parts >>
+      timed.microseconds;
   const int64_t least = std::min<int64_t>({sms, args.m, args.n, timed.tile.rows, timed.tile.columns,
-                                           timed.blocks_per_sm, plan.blocks, plan.split});
+                                           timed.blocks_per_sm, plan.blocks, plan.split,
+                                           plan.used.rows, plan.used.columns});
   if (!row || least < 1 || timed.microseconds <= 0) {
-    throw std::runtime_error("a row must have 16 numbers, with sizes and a time above 0");
+    throw std::runtime_error("a row must have 19 numbers, with sizes and a time above 0");
   }
   args.type = static_cast<cubinet_type>(type);
   args.layout = static_cast<cubinet_layout>(layout);

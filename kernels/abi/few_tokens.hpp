@@ -47,12 +47,6 @@ struct FewGateUp {
   DownPrefetch prefetch;
 };
 
-// Divides any number below 2^31 with a product and a shift. A division takes a hundred cycles.
-struct Divisor {
-  uint32_t multiplier;
-  uint32_t shift;
-};
-
 struct FewDown {
   ExpertMatrix matrix;
   const ChosenExpert* chosen;

@@ -104,7 +104,9 @@ typedef struct cubinet_gemm_args {
   const void* saved; /* dGLU: BF16 [m, 2n], the forward pass's gates, then its ups */
   int64_t saved_stride;
 
-  void* workspace; /* Blackwell's grouped kernels need one; without it, the portable ones run */
+  /* Optional. With one, Hopper runs some dense shapes faster. Without one, Blackwell runs the
+   * portable grouped kernels. */
+  void* workspace;
   size_t workspace_size;
 
   /* FP8 with other scales than FP32 blocks. Per row, a_scale is [m] and b_scale [groups, n]; per
@@ -138,7 +140,9 @@ typedef struct cubinet_plan {
   int32_t split;  /* blocks that divide one tile's K */
   int32_t paired; /* whether pairs of blocks share their loads */
   cubinet_kernel* kernel;
-  int32_t swapped; /* whether the kernel's `rows` count along n, and its `columns` along m */
+  int32_t swapped;       /* whether the kernel's `rows` count along n, and its `columns` along m */
+  int32_t rows, columns; /* the part of the kernel's tile that is used */
+  int32_t helped_parts;  /* of K, that other blocks compute for each tile of the last wave */
 } cubinet_plan;
 
 /* Describes the plan of rank args->plan. It follows no data pointer. */

@@ -6,8 +6,8 @@ function(add_packing name archives)
 endfunction()
 add_packing(kernels.pack shipped)
 
-add_executable(operator_tests host/arguments_test.cpp host/choice_test.cpp host/driver_test.cpp
-  host/fit_test.cpp host/layer_test.cpp host/per_thread_test.cpp)
+add_executable(operator_tests host/arguments_test.cpp host/choice_test.cpp host/dense_test.cpp
+  host/driver_test.cpp host/fit_test.cpp host/layer_test.cpp host/per_thread_test.cpp)
 cubinet_compile_alone(host/per_thread_test.cpp)  # its macro changes the headers
 target_compile_options(operator_tests PRIVATE -O0)
 target_compile_definitions(operator_tests PRIVATE CUBINET_BLACKWELL=$<BOOL:${CUBINET_BLACKWELL}>)

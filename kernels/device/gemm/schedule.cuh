@@ -8,14 +8,11 @@ namespace cubinet::kernels {
 template <typename Config>
 class Schedule {
  public:
-  __device__ explicit Schedule(const GemmProblem& problem, bool swapped = false)
-      : problem_(problem),
-        m_(swapped ? problem.n : problem.m),
-        n_(swapped ? problem.m : problem.n) {
+  __device__ explicit Schedule(const GemmProblem& problem) : problem_(problem) {
     width_ = Config::gated(problem) ? Config::columns / 2 : Config::columns;
-    across_ = ceil_div(n_, Config::columns);
+    across_ = ceil_div(problem.n, Config::columns);
     if (!by_group()) {
-      size_ = ceil_div(m_, Config::rows) * across_;
+      size_ = ceil_div(problem.m, Config::rows) * across_;
       return;
     }
     // Each lane sums a share of the groups, so that one memory latency covers them all.
@@ -32,7 +29,7 @@ class Schedule {
 
   __device__ Tile operator[](int index) const {
     if (by_group()) return find(index);
-    Tile tile = place(0, 0, m_, index);
+    Tile tile = place(0, 0, problem_.m, index);
     if (Config::grouped) read_segment<Config::rows>(problem_, tile);
     return tile;
   }
@@ -67,18 +64,16 @@ class Schedule {
     index %= band_size;
     int row = int(top + index % height) * Config::rows;
     int column = int(index / height) * width_;
-    // TMA is slow to fill rows past the end of an operand, so the last tile backs up and repeats
-    // some results, to the bit. It must not where they are added to D.
+    // The last dense tile backs up to lie within the operands, and repeats some results, to the
+    // bit. It must not where they are added to D.
     if (!Config::grouped && problem_.store != Store::fp32_sum) {
       row = max(min(row, rows - Config::rows), 0);
-      if (Config::plain) column = max(min(column, n_ - Config::columns), 0);
+      if (Config::plain) column = max(min(column, problem_.n - Config::columns), 0);
     }
     return {group, first_row + row, min(Config::rows, rows - row), column};
   }
 
   const GemmProblem& problem_;
-  int m_;
-  int n_;
   int width_;
   int across_;
   int size_;

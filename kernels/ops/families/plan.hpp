@@ -17,6 +17,9 @@ struct Plan {
   int split = 1;         // blocks that divide one tile's K
   bool paired = false;   // pairs of blocks share their loads
   bool swapped = false;  // the tile's rows are B's, and its columns A's
+  Tile used{};           // the part of the variant's tile, in a family that may use less
+  int helped_parts = 0;  // of the K of each tile in the last wave, which other blocks compute
+  size_t workspace = 0;  // the bytes that those need
   double cost = 0;       // comparable only within a family
 
   int cluster() const { return paired ? 2 * split : split; }

@@ -33,7 +33,12 @@ void gemm(Planner& planner, const Queue& queue, const cubinet_gemm_args& args,
 }
 
 size_t gemm_workspace(Planner& planner, const Queue& queue, const cubinet_gemm_args& args) {
-  return planner.workspace_size(shape_on(queue, args));
+  Shape shape = shape_on(queue, args);
+  const size_t needed = planner.workspace_size(shape);
+  if (!shape.dense() || shape.empty()) return needed;
+  shape.has_workspace = true;
+  shape.room = SIZE_MAX;
+  return std::max(needed, planner.best_plan(queue, shape).workspace);
 }
 
 cubinet_plan describe_plan(Planner& planner, const Queue& queue, const cubinet_gemm_args& args) {
@@ -46,6 +51,10 @@ cubinet_plan describe_plan(Planner& planner, const Queue& queue, const cubinet_g
   described.split = plan.split;
   described.paired = plan.paired ? 1 : 0;
   described.swapped = plan.swapped ? 1 : 0;
+  const Tile used = plan.used == Tile{} ? plan.variant->tile : plan.used;
+  described.rows = used.rows;
+  described.columns = used.columns;
+  described.helped_parts = plan.helped_parts;
   described.kernel = plan.variant->kernel.handle();
   return described;
 }

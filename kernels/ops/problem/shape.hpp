@@ -30,6 +30,7 @@ struct Shape {
   bool capped = false;  // `sms` is the caller's limit, not the whole GPU
   bool portable_only = false;
   bool has_workspace = false;
+  size_t room = 0;  // the bytes of workspace that a dense plan may use
   bool fp32_result = false;
   bool other_scales = false;  // than the format's own, with B's packed
 

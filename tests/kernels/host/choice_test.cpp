@@ -43,7 +43,7 @@ TEST_CASE("an M that fits no tile's height is laid along its width") {
   Operators ops;
   const auto plan = ops.plan(gemm_of(CUBINET_BF16, 200, 16384, 16384));
   CHECK(plan.swapped == 1);
-  CHECK(Kernel(plan.kernel).constant("columns") == 208);
+  CHECK(plan.columns == 200);
   CHECK(ops.plan(gemm_of(CUBINET_FP8, 200, 16384, 16384)).swapped == 0);
 }
 
@@ -84,7 +84,7 @@ TEST_CASE("each GPU gets the best that the archive has for it") {
   }
 }
 
-TEST_CASE("Hopper needs no workspace, and no check at start-up") {
+TEST_CASE("Hopper needs no workspace for groups, and no check at start-up") {
   Operators ops;
   CHECK(ops.start().empty());
   const auto args = gemm_of(CUBINET_FP8, 4096, 4096, 4096, CUBINET_OFFSETS, 8);

@@ -134,9 +134,7 @@ void read_b_scales(const GemmCall& call, int device, cubinet_gemm_args& args) {
 }
 
 OptionalTensor give_gemm_workspace(int device, cubinet_gemm_args& args) {
-  if ((args.layout == CUBINET_DENSE && args.a_type == CUBINET_DEFAULT_TYPE) || args.m == 0 ||
-      args.n == 0)
-    return std::nullopt;
+  if (args.m == 0 || args.n == 0) return std::nullopt;
   auto sizes = defaults<cubinet_gemm_args>();
   sizes.type = args.type;
   sizes.a_type = args.a_type;
@@ -145,8 +143,9 @@ OptionalTensor give_gemm_workspace(int device, cubinet_gemm_args& args) {
   sizes.m = args.m;
   sizes.n = args.n;
   sizes.k = args.k;
+  sizes.d_type = args.d_type;
   const Engine& engine = Engine::get();
-  const cubinet_queue queue = default_queue(device);
+  const cubinet_queue queue = current_queue(device);
   engine.check(cubinet_gemm_workspace(engine.ops, &queue, &sizes, &args.workspace_size));
   if (args.workspace_size == 0) return std::nullopt;
   Tensor workspace = Tensor::empty({int64_t(args.workspace_size)}, Dtype::uint8, device);

@@ -17,11 +17,8 @@ class Writer {
 
   __device__ void write(Sums& sums, const Tile& tile) {
     if (row() >= tile.rows) return;
-    if (is_swapped<Config>(gemm_)) {
-      const SwappedOutput<Config> output(gemm_.problem, tile, row());
-#pragma unroll
-      for (int i = 0; i < Config::fragments; ++i) output.write(sums[i], 8 * i);
-      return;
+    if constexpr (Config::stores_boxes) {
+      if (is_swapped<Config>(gemm_)) return write_swapped(sums, tile);
     }
     const Output<Config> output(gemm_.problem, tile);
     output.activate(sums, 0);
@@ -68,11 +65,42 @@ class Writer {
     }
   }
 
-  __device__ uint32_t fill_box(const Fragment* fragments) {
+  // A transposed box has 32 bytes in a row, and no swizzle.
+  __device__ void write_swapped(const Sums& sums, const Tile& tile) {
+    const SwappedOutput<Config> output(gemm_.problem, tile, row());
+    const int place = (lane() / 16 * 8 + lane() % 8) * 32 + lane() / 8 % 2 * 16;
+#pragma unroll
+    for (int i = 0; i < Config::fragments; i += kPerBox) {
+      if (!uses_fragment<Config>(gemm_, i)) break;
+      const uint32_t box = take_box();
+#pragma unroll
+      for (int j = 0; j < min(kPerBox, Config::fragments - i); j += 2) {
+        const Fragment& left = sums[i + j];
+        const Fragment& right = sums[i + j + 1];
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                         box + place + j * 8 * 32),
+                     "r"(output.word(left, 0)), "r"(output.word(left, 1)),
+                     "r"(output.word(right, 0)), "r"(output.word(right, 1))
+                     : "memory");
+      }
+      fence_for_tma();
+      __syncwarp();
+      const TensorMap& map = 8 * i + kStoreColumns <= gemm_.tiling.width ? gemm_.d : gemm_.d_rest;
+      if (lane() == 0) store_box(box, map, tile.row + row(), tile.column + 8 * i);
+      commit_stores();
+    }
+  }
+
+  __device__ uint32_t take_box() {
     const uint32_t box = shared_.box(warp_, at_.stage);
     at_.advance();
     await_stores<Config::boxes - 1>();
     __syncwarp();
+    return box;
+  }
+
+  __device__ uint32_t fill_box(const Fragment* fragments) {
+    const uint32_t box = take_box();
 #pragma unroll
     for (int i = 0; i < kPerBox; i += 2) {
       const auto word = [&](int fragment, int half) {

@@ -30,12 +30,8 @@ class Mainloop {
         a_(shared.a(0) + warp / 4 * 64 * kStepBytes),
         b_(shared.b(0)),
         warp_(warp),
-        tells_partner_(gemm.paired && lane() == 0) {
-    const ClusterPosition<Config> position(gemm);
-    partner_ = from_lane(position.rank ^ 1);
-    steps_ = position.steps;
-    __builtin_assume(steps_ > 0);
-  }
+        tells_partner_(gemm.paired && lane() == 0),
+        partner_(from_lane(cluster_rank() ^ 1)) {}
 
   __device__ Tile next_tile() {
     await_stage();
@@ -45,19 +41,20 @@ class Mainloop {
   }
 
   // For a warpgroup whose rows are all padding.
-  __device__ void skip() {
+  __device__ void skip(int steps) {
 #pragma unroll 1
-    for (int step = 0; step < steps_; ++step, advance()) {
+    for (int step = 0; step < steps; ++step, advance()) {
       await_stage();
       release(at_.stage);
     }
   }
 
-  __device__ void multiply(Sums& sums) {
+  __device__ void multiply(Sums& sums, int steps, int width) {
+    __builtin_assume(steps > 0);
     if constexpr (Config::scaled) {
-      multiply_scaled(sums);
+      multiply_scaled(sums, steps);
     } else {
-      multiply_plain(sums);
+      multiply_narrowed<Config::fragments>(sums, steps, width);
     }
   }
 
@@ -90,10 +87,20 @@ class Mainloop {
     b_ = b_ + bytes;
   }
 
-  __device__ void multiply_plain(Sums& sums) {
+  // An instruction's width is fixed, so each has a loop of its own.
+  template <int Count>
+  __device__ void multiply_narrowed(Sums& sums, int steps, int width) {
+    if constexpr (Count > Config::least_fragments) {
+      if (width < 8 * Count) return multiply_narrowed<Count - 1>(sums, steps, width);
+    }
+    multiply_plain(reinterpret_cast<Fragment(&)[Count]>(sums), steps);
+  }
+
+  template <int Count>
+  __device__ void multiply_plain(Fragment (&sums)[Count], int steps) {
     int previous = 0;
 #pragma unroll 1
-    for (int step = 0; step < steps_; ++step, advance()) {
+    for (int step = 0; step < steps; ++step, advance()) {
       await_stage();
       issue(sums, b_, step > 0);
       wgmma_wait<1>();
@@ -121,7 +128,7 @@ class Mainloop {
   // Each step's products are scaled and added in FP32, while the other warpgroup has the tensor
   // cores. That leaves no slack, so all else is done while this warpgroup's own products are under
   // way. Products and sums must both fit in registers, so wide tiles take two passes.
-  __device__ void multiply_scaled(Sums& sums) {
+  __device__ void multiply_scaled(Sums& sums, int steps) {
     constexpr int kPasses = Config::columns > 192 ? 2 : 1;
     constexpr int kWidth = Config::fragments / kPasses;
     // The shuffle keeps the compiler from working this out again at every step.
@@ -131,7 +138,7 @@ class Mainloop {
     for (int i = 0; i < 4 * Config::fragments; ++i) sums[i / 4][i % 4] = 0;
 
 #pragma unroll 1
-    for (int left = steps_; left > 0; --left) {
+    for (int left = steps; left > 0; --left) {
       const Scales scales = next;
 #pragma unroll
       for (int pass = 0; pass < kPasses; ++pass) {
@@ -175,7 +182,6 @@ class Mainloop {
   Operand a_;
   Operand b_;
   int warp_;
-  int steps_;
   bool tells_partner_;
   int partner_;
 };

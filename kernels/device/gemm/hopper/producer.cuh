@@ -16,6 +16,7 @@ struct Feed {
   int boxes;
   int row;
   int rows_apart;
+  int bytes_apart;  // in the stage
   int group;
   bool shared;  // each block of the pair copies one box, for both
 };
@@ -28,18 +29,22 @@ __device__ Feed feed_of_a(const HopperGemm& gemm, const Shared<Config>& shared, 
           job.tile.rows > gemm.a_box_rows ? 2 : 1,
           job.tile.row,
           gemm.a_box_rows,
+          gemm.a_box_rows * kStepBytes,
           0,
           job.shares_a};
 }
 
 template <typename Config>
 __device__ Feed feed_of_b(const HopperGemm& gemm, const Shared<Config>& shared, const Job& job) {
+  const int box_rows = Config::plain ? gemm.b_box_rows : Config::columns / 2;
+  const int apart = width_of<Config>(gemm) - box_rows;
   return {&gemm.b,
           shared.b(0),
-          Config::columns / 2 * kStepBytes,
-          2,
+          box_rows * kStepBytes,
+          apart > 0 ? 2 : 1,
           job.tile.column,
-          (Config::gated(gemm.problem) ? gemm.problem.n : Config::columns) / 2,
+          Config::gated(gemm.problem) ? gemm.problem.n / 2 : apart,
+          apart * kStepBytes,
           job.tile.group,
           job.shares_b};
 }
@@ -47,12 +52,12 @@ __device__ Feed feed_of_b(const HopperGemm& gemm, const Shared<Config>& shared, 
 // One lane does this.
 template <typename Config>
 __device__ void run_feed(const HopperGemm& gemm, Shared<Config>& shared, const Feed& feed,
-                         Cursor<Config::stages>& at) {
+                         Steps steps, Cursor<Config::stages>& at) {
   const ClusterPosition<Config> position(gemm);
-  int k = position.first_step * Config::step_elements;
+  int k = steps.first * Config::step_elements;
   const auto each_step = [&](const auto& copy) {
 #pragma unroll 1
-    for (int left = position.steps; left > 0; --left, at.advance()) {
+    for (int left = steps.count; left > 0; --left, at.advance()) {
       shared.empty[at.stage].wait(at.parity ^ 1);
       Barrier& full = shared.full[at.stage];
       full.arrive_expecting(feed.boxes * feed.box_bytes);
@@ -69,13 +74,13 @@ __device__ void run_feed(const HopperGemm& gemm, Shared<Config>& shared, const F
     const int own = position.side();
     each_step([&](uint32_t operand, const Barrier& full) {
       if (own >= feed.boxes) return;
-      load_box_for_pair(operand + own * feed.box_bytes, *feed.map, box(own), full,
+      load_box_for_pair(operand + own * feed.bytes_apart, *feed.map, box(own), full,
                         3 << (position.rank - own));
     });
   } else {
     each_step([&](uint32_t operand, const Barrier& full) {
       load_box(operand, *feed.map, box(0), full);
-      if (feed.boxes == 2) load_box(operand + feed.box_bytes, *feed.map, box(1), full);
+      if (feed.boxes == 2) load_box(operand + feed.bytes_apart, *feed.map, box(1), full);
     });
   }
 }
@@ -91,10 +96,12 @@ __device__ void load_operand(const HopperGemm& gemm, Shared<Config>& shared, boo
   for_each_job<Config>(gemm, [&](const Job& job) {
     const Tile& tile = job.tile;
     const Feed feed = of_a ? feed_of_a(gemm, shared, job) : feed_of_b(gemm, shared, job);
+    const Steps steps = steps_of<Config>(gemm, job.share);
     if (of_a || !gemm.only_a_is_new) await_predecessor();
     if (elect_one()) {  // always the same lane, whose cursor is the one that counts
-      announce({tile.group, tile.row, job.idle ? 0 : tile.rows, tile.column});
-      run_feed(gemm, shared, feed, at);
+      announce({Config::grouped ? tile.group : int(job.share.code), tile.row,
+                job.idle ? 0 : tile.rows, tile.column});
+      run_feed(gemm, shared, feed, steps, at);
     }
     __syncwarp();
   });
@@ -117,22 +124,21 @@ __device__ void preset_scales(const HopperGemm& gemm, Shared<Config>& shared) {
 // FP32 scales come by 4-byte copies and not by TMA, so that they may have any strides.
 template <typename Config>
 __device__ void copy_scales(const HopperGemm& gemm, Shared<Config>& shared, const Tile& tile,
-                            Cursor<Config::stages>& at) {
+                            Steps steps, Cursor<Config::stages>& at) {
   constexpr int kPerLane = ceil_div(Config::rows, 32);
   const GemmProblem& problem = gemm.problem;
-  const ClusterPosition<Config> position(gemm);
   const float* a[kPerLane];
 #pragma unroll
   for (int i = 0; i < kPerLane; ++i) {
     a[i] = problem.a_scale + a_scale_index(problem, tile, 32 * i + lane()) +
-           position.first_step * problem.a_scale_step_stride;
+           steps.first * problem.a_scale_step_stride;
   }
   const float* b = problem.b_scale + b_scale_index(problem, tile, lane() * Config::scale_columns) +
-                   position.first_step * problem.b_scale_step_stride;
+                   steps.first * problem.b_scale_step_stride;
   const bool copies_b = lane() < Config::b_scale_count && !scales_columns(problem);
   await_predecessor();
 #pragma unroll 1
-  for (int left = position.steps; left > 0; --left, at.advance()) {
+  for (int left = steps.count; left > 0; --left, at.advance()) {
     shared.empty[at.stage].wait(at.parity ^ 1);
     float* scales = shared.scales(at.stage) + lane();
 #pragma unroll
@@ -150,17 +156,15 @@ __device__ void copy_scales(const HopperGemm& gemm, Shared<Config>& shared, cons
 // UE8M0 scales pass through registers, and are loaded while the stage is awaited.
 template <typename Config>
 __device__ void convert_scales(const HopperGemm& gemm, Shared<Config>& shared, const Tile& tile,
-                               Cursor<Config::stages>& at) {
+                               Steps steps, Cursor<Config::stages>& at) {
   constexpr int kPerLane = ceil_div(Config::rows, 32);
   const GemmProblem& problem = gemm.problem;
-  const ClusterPosition<Config> position(gemm);
-  int64_t of_a =
-      a_scale_index(problem, tile, 0) + position.first_step * problem.a_scale_step_stride;
+  int64_t of_a = a_scale_index(problem, tile, 0) + steps.first * problem.a_scale_step_stride;
   int64_t of_b = b_scale_index(problem, tile, lane() * Config::scale_columns) +
-                 position.first_step * problem.b_scale_step_stride;
+                 steps.first * problem.b_scale_step_stride;
   await_predecessor();
 #pragma unroll 1
-  for (int left = position.steps; left > 0; --left, at.advance()) {
+  for (int left = steps.count; left > 0; --left, at.advance()) {
     // The shuffle keeps the compiler from holding each row's offset, for which there is no room.
     const int last = from_lane(tile.rows - 1);
     StoredScale a[kPerLane];
@@ -187,10 +191,11 @@ template <typename Config>
 __device__ void load_scales(const HopperGemm& gemm, Shared<Config>& shared) {
   Cursor<Config::stages> at;
   for_each_job<Config>(gemm, [&](const Job& job) {
+    const Steps steps = steps_of<Config>(gemm, job.share);
     if (__builtin_expect(copies_scales(gemm.problem), true)) {
-      copy_scales(gemm, shared, job.tile, at);
+      copy_scales(gemm, shared, job.tile, steps, at);
     } else {
-      convert_scales(gemm, shared, job.tile, at);
+      convert_scales(gemm, shared, job.tile, steps, at);
     }
   });
   shared.empty[at.stage].wait(at.parity ^ 1);

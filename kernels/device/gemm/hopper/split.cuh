@@ -38,7 +38,8 @@ __device__ bool gather_split(const HopperGemm& gemm, Shared<Config>& shared, uns
   const uint32_t inbox = shared.a(0) + (warp - owner) * kWarpBytes + lane() * sizeof(Fragment);
   if (threadIdx.x == 0) {
     const int owned = ceil_div<unsigned>(warps - position.part(), position.split);
-    shared.delivered.arrive_expecting(owned * (position.split - 1) * kWarpBytes);
+    const int sent = width_of<Config>(gemm) / 8 * kFragmentBytes;
+    shared.delivered.arrive_expecting(owned * (position.split - 1) * sent);
   }
   cluster_wait();
   if (warp >= warps) return false;
@@ -48,8 +49,10 @@ __device__ bool gather_split(const HopperGemm& gemm, Shared<Config>& shared, uns
     const uint32_t place = in_block(inbox + position.part() * kWarpBytes, rank);
     const uint32_t delivered = in_block(shared.delivered.address(), rank);
 #pragma unroll
-    for (int i = 0; i < Config::fragments; ++i)
+    for (int i = 0; i < Config::fragments; ++i) {
+      if (!uses_fragment<Config>(gemm, i)) break;
       send<Config>(sums[i], place + i * kFragmentBytes, delivered);
+    }
     return false;
   }
 
@@ -83,7 +86,7 @@ __device__ void write_split(const HopperGemm& gemm, Shared<Config>& shared, int 
   const ClusterPosition<Config> position(gemm);
   const unsigned warps = ceil_div(tile.rows, 16);
   const unsigned items =
-      ceil_div<unsigned>(Config::fragments - position.part(), position.split) * warps;
+      ceil_div<unsigned>(width_of<Config>(gemm) / 8 - position.part(), position.split) * warps;
   const int item_bytes = position.split * kFragmentBytes;
   const uint32_t inbox = shared.a(0) + lane() * sizeof(Fragment);
   if (threadIdx.x == 0) shared.delivered.arrive_expecting(items * item_bytes);
@@ -94,6 +97,7 @@ __device__ void write_split(const HopperGemm& gemm, Shared<Config>& shared, int 
     int owner = 0;
 #pragma unroll
     for (int i = 0; i < Config::fragments; ++i) {
+      if (!uses_fragment<Config>(gemm, i)) break;
       const int rank = position.rank_of(owner, position.side());
       send<Config>(sums[i], in_block(place, rank), in_block(shared.delivered.address(), rank));
       const bool dealt_round = ++owner == position.split;

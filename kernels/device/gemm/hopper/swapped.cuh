@@ -20,14 +20,13 @@ class SwappedOutput {
     }
   }
 
+  // The results in the upper or lower 8 rows of a fragment.
+  __device__ uint32_t word(const Fragment& values, int half) const {
+    return pack<Config::result>(values[2 * half] + bias_[half], values[2 * half + 1] + bias_[half]);
+  }
+
   __device__ void write(const Fragment& values, int column) const {
-    uint32_t halves[2];
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      halves[i] =
-          transposed(pack<Config::result>(values[2 * i] + bias_[i], values[2 * i + 1] + bias_[i]));
-    }
-    output_.write_across(halves[0], halves[1], column, row_);
+    output_.write_across(transposed(word(values, 0)), transposed(word(values, 1)), column, row_);
   }
 
  private:

@@ -13,19 +13,21 @@ struct Rates {
   double per_scale;
   double lone_scaling;  // a share more, where no other warpgroup multiplies while this one scales
   double step_latency;
+  double third_warpgroup;  // a share more of the whole time
 
   double sm_per_line;
-  double odd_pairing;  // a share more, where an odd count of tiles down leaves pairs unlike
-  double short_ring;   // a share more, for a block that has an SM to itself but half its stages
+  double per_part_line;  // a share more for each further part, whose neighbours read other lines
+  double odd_pairing;    // a share more, where an odd count of tiles down leaves pairs unlike
+  double short_ring;     // a share more, for a block that has an SM to itself but half its stages
   double l2_per_line;
   double multicast_saving;  // the share of a line that it saves in L2, for each block of a pair
+  double power_per_result;  // for one step: the GPU lowers its clock as more of it multiplies
   double memory_per_line;
   // Memory is fastest with few rows being read at once. These are shares of its time.
   double per_second_block;
   double per_tile_column;
-  // The share of B that is read from memory again, for unpaired tiles below the first.
-  double dense_rereading;
-  double grouped_rereading;
+  // The share of the weights that is read from memory again, if no pair shares them.
+  double rereading;
 
   // Shares of the whole time, for two blocks on an SM.
   double shared_sm;
@@ -43,15 +45,19 @@ struct Rates {
   double per_split;
   double per_split_result;
   double per_result_by_warps;  // in place of that, for each result that goes to another block
-  double large_clusters;       // of more than two blocks, if they fill the GPU
-  double whole_sm_clusters;    // of blocks that each need an empty SM
-  double no_room_beside;       // for a like kernel to set up meanwhile
+  double per_help;
+  double per_helped_result;  // for each part
+  double large_clusters;     // of more than two blocks, if they fill the GPU
+  double whole_sm_clusters;  // of blocks that each need an empty SM
+  double no_room_beside;     // for a like kernel to set up meanwhile
 };
 
-// bench/kernels/tune.py writes these.
-inline constexpr Rates kRates{
+// For dense GEMMs, and then for grouped ones. bench/kernels/tune.py writes these.
+inline constexpr Rates kRates[] = {
 #include "ops/families/hopper/rates.inc"
 };
+
+inline const Rates& rates_for(const Shape& shape) { return kRates[shape.dense() ? 0 : 1]; }
 
 // The SMs that clusters of this size can count on.
 int64_t sms_for(const Shape& shape, int cluster);

@@ -1,6 +1,5 @@
 #include "ops/families/hopper/few_tokens.hpp"
 
-#include <bit>
 #include <cmath>
 
 #include "abi/few_tokens.hpp"
@@ -89,11 +88,6 @@ DownGrid down_grid(const Queue& queue, const LayerProblem& layer, int most_warps
   return best;
 }
 
-kernels::Divisor divisor(uint32_t value) {
-  const auto shift = static_cast<uint32_t>(std::bit_width(value - 1));
-  return {static_cast<uint32_t>(ceil_div(int64_t{1} << (31 + shift), value)), shift};
-}
-
 // About what memory delivers between gate_up's last loads and down's first.
 kernels::DownPrefetch prefetch_of(const LayerProblem& layer) {
   constexpr int64_t kBytes = 8 << 20;
@@ -178,8 +172,8 @@ void run_few_tokens(const Queue& queue, const FewTokensVariant& variant,
       .tokens = layer.choices.tokens,
       .parts = grid.parts,
       .fraction = static_cast<uint32_t>(ceil_div(int64_t{1} << 31, grid.parts)),
-      .by_parts = divisor(grid.parts),
-      .by_warps = divisor(grid.warps),
+      .by_parts = kernels::Divisor::of(grid.parts),
+      .by_warps = kernels::Divisor::of(grid.warps),
       .activations = activations,
       .out = layer.out,
       .out_stride = layer.out_stride,

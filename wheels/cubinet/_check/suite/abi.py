@@ -79,7 +79,9 @@ class GemmArgs(Structure):
 
 
 class Plan(Structure):
-    _fields_ = _fields("count:i blocks:i split:i paired:i kernel:p swapped:i")
+    _fields_ = _fields(
+        "count:i blocks:i split:i paired:i kernel:p swapped:i rows:i columns:i helped_parts:i"
+    )
 
 
 class QuantizeArgs(Structure):

@@ -18,6 +18,8 @@ TYPES = {
     torch.int32: abi.INT32,
     torch.int64: abi.INT64,
 }
+# Enough for every dense plan, where cubinet_gemm_workspace asks only for that of the best.
+DENSE_WORKSPACE = 32 << 20
 
 
 class Plan(NamedTuple):
@@ -30,6 +32,8 @@ class Plan(NamedTuple):
     split: int
     paired: bool
     swapped: bool
+    used: tuple[int, int]
+    helped_parts: int
 
 
 def filled(kind: type[Structure], **fields: Any) -> Any:
@@ -63,6 +67,8 @@ class Ops:
         """A GEMM gets a poisoned one, oddly aligned, which lives as long as `args`."""
         size = c_size_t()
         self.call("gemm_workspace", args, size)
+        if args.layout == abi.DENSE and not args.workspace:
+            size.value = max(size.value, DENSE_WORKSPACE)
         if size.value > args.workspace_size:
             args.held = torch.full((size.value + 1,), 255, dtype=torch.uint8, device="cuda")
             args.workspace, args.workspace_size = args.held[1:].data_ptr(), size.value
@@ -78,7 +84,8 @@ class Ops:
         params = {p.name.decode(): p.value.decode() for p in info.params[: info.param_count]}
         names = info.name.decode(), info.implementation.decode(), info.target.decode()
         grid = plan.blocks, plan.split, plan.paired == 1, plan.swapped == 1
-        return Plan(rank, *names, params, *grid), plan.count
+        used = plan.rows, plan.columns
+        return Plan(rank, *names, params, *grid, used, plan.helped_parts), plan.count
 
     def plans(self, args: Any) -> list[Plan]:
         return [self.plan(args, rank)[0] for rank in range(self.plan(args)[1])]

@@ -22,6 +22,10 @@ every_type = pytest.mark.parametrize("dtype", [BF16, FP16, FP8], ids=["bf16", "f
 every_layout = pytest.mark.parametrize("layout", GROUPED, ids=["offsets", "segments", "masked"])
 
 
+def on_hopper(plans: list[Plan]) -> bool:
+    return plans[0].implementation == "hopper"
+
+
 def check_plans(ops: Ops, gemm: Gemm, plans: list[Plan] | None = None) -> list[Plan]:
     """Each plan is right, writes nothing else, and gives the same bits twice."""
     reference, real = gemm.reference(), gemm.owner >= 0
@@ -58,6 +62,73 @@ def check_plans(ops: Ops, gemm: Gemm, plans: list[Plan] | None = None) -> list[P
 )
 def test_dense(ops: Ops, dtype: torch.dtype, m: int, n: int, k: int, extras: bool) -> None:
     check_plans(ops, Gemm(dtype, [m], n, k, bias=extras, pad=16 * extras))
+
+
+@pytest.mark.parametrize("m", [53, 72, 115, 130, 150, 200, 213, 232, 247])
+def test_narrowed_tiles(ops: Ops, m: int) -> None:
+    gemm = Gemm(BF16, [m], 392, 1168, bias=True, pad=16)
+    plans = ops.plans(gemm.args)
+    narrowed = [plan for plan in plans if plan.used[1] < int(plan.params["tile.columns"])]
+    assert narrowed or not on_hopper(plans)
+    check_plans(ops, gemm, narrowed)
+
+
+def helped_plans(ops: Ops, gemm: Gemm) -> list[Plan]:
+    """Or the best plan, on a GPU that has none."""
+    plans = ops.plans(gemm.args)
+    helped = [plan for plan in plans if plan.helped_parts]
+    assert helped or not on_hopper(plans)
+    return helped or plans[:1]
+
+
+@every_type
+@pytest.mark.parametrize(("m", "n", "cap"), [(200, 1096, 0), (333, 1288, 0), (333, 1288, 22)])
+def test_helped_tiles(ops: Ops, dtype: torch.dtype, m: int, n: int, cap: int) -> None:
+    """Under the cap, there are whole waves first, and helpers take several parts in turn."""
+    ops.max_sms = cap
+    gemm = Gemm(dtype, [m], n, 8208, bias=True, pad=16)
+    check_plans(ops, gemm, helped_plans(ops, gemm))
+    gemm.write_fp32(accumulate=True)
+    if dtype == FP8:
+        gemm.rescale(*SCALINGS["ue8m0-mixed"])
+    check_plans(ops, gemm, helped_plans(ops, gemm))
+
+
+def test_helped_graphs_on_two_streams_follow_their_data(ops: Ops) -> None:
+    """Each launch wants most of the GPU, and finds the last one's sums in its workspace."""
+    gemms = [Gemm(BF16, [200], 4096, 8192) for _ in range(2)]
+    plan = max(helped_plans(ops, gemms[0]), key=lambda plan: plan.blocks)
+    graphs, streams, first = [], [], []
+    for gemm in gemms:
+        gemm.run(ops, plan.rank)
+        first.append(gemm.d.clone())
+        graphs.append(torch.cuda.CUDAGraph())
+        streams.append(torch.cuda.Stream())
+        with torch.cuda.graph(graphs[-1]):
+            for _ in range(8):
+                gemm.a.neg_()
+                gemm.run(ops, plan.rank)
+    for gemm in gemms:
+        gemm.d.fill_(NAN)
+    torch.cuda.synchronize()
+    for _ in range(8):
+        for graph, stream in zip(graphs, streams, strict=True):
+            with torch.cuda.stream(stream):
+                graph.replay()
+    torch.cuda.synchronize()
+    assert all(torch.equal(gemm.d, wanted) for gemm, wanted in zip(gemms, first, strict=True))
+
+
+@pytest.mark.parametrize("lacking", [0, 1, 1 << 30])
+def test_a_dense_gemm_keeps_to_its_workspace(ops: Ops, lacking: int) -> None:
+    gemm, asked = Gemm(BF16, [200], 4096, 14336), ctypes.c_size_t()
+    ops.call("gemm_workspace", gemm.args, asked)
+    size = max(asked.value - lacking, 0)
+    memory = torch.full((1 + size + (1 << 20),), 255, dtype=torch.uint8, device="cuda")
+    gemm.args.workspace, gemm.args.workspace_size = memory[1:].data_ptr(), size
+    ops.call("gemm", gemm.args)
+    assert worst_error(gemm.d, gemm.reference()) < TOLERANCE[BF16]
+    assert memory[0] == 255 and (memory[1 + size :] == 255).all()
 
 
 @every_type

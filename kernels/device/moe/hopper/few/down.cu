@@ -15,9 +15,7 @@ inline constexpr int kDownWarps = Kind<Format>::packed         ? 24
 // so on.
 using PartSums = float[kFewTokens][kSlabRows];
 
-__device__ inline int operator/(int value, Divisor divisor) {
-  return __umulhi(2 * value, divisor.multiplier) >> divisor.shift;
-}
+__device__ inline int operator/(int value, Divisor divisor) { return divisor.into(value); }
 
 // gate_up wrote the list before it let this kernel start. L1 may hold an earlier layer's.
 __device__ inline void copy_list(const FewDown& few, ChosenExpert* chosen) {
