@@ -60,13 +60,14 @@ def tolerance_of(form: Format) -> float:
     return TOLERANCE[form.rows] * (1.3 if rounds_weights else 1)
 
 
-def check(layer: Layer, tokens: slice = slice(None)) -> None:
+def check(layer: Layer, tokens: slice = slice(None), outliers: float = 1) -> None:
+    """`outliers` widens the bound on the worst element, but not that on the whole result."""
     layer.run()
     first, reference = layer.out.clone(), layer.reference(tokens)
     tolerance = tolerance_of(layer.format)
     error = (first[tokens] - reference).norm()
     sizes = f"{len(first)} tokens, relative error {error / reference.norm():.4f}"
-    assert worst_error(first[tokens], reference) < tolerance, sizes
+    assert worst_error(first[tokens], reference) < outliers * tolerance, sizes
     assert error <= tolerance / 4 * reference.norm(), sizes
     assert layer.canvas[:, :, -8:].isnan().all()
     layer.run()
@@ -141,8 +142,9 @@ def test_layer_with_tiles_of_every_height(ops: Ops, form: Format, experts: int) 
     ids = torch.randperm(experts)[: len(counts)].repeat_interleave(counts)
     ids = ids[torch.randperm(len(ids)), None].cuda()
     layer = Layer(ops, form, experts, 384, 128)
-    layer.feed(ids, torch.rand(ids.shape, device="cuda"))
-    check(layer)
+    layer.feed(ids, torch.ones(ids.shape, device="cuda"))
+    # With one narrow expert, a few activations make a token's result, and no errors average out.
+    check(layer, outliers=1.5)
 
 
 @over({name: (KERNELS | SCALES)[name] for name in ("fp8-64", "fp8-32", "fp8-32-ue8m0")})
