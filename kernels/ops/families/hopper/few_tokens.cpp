@@ -100,13 +100,12 @@ kernels::DownPrefetch prefetch_of(const LayerProblem& layer) {
               static_cast<int32_t>(ceil_div(bytes, kLineBytes * layer.gate_up.slabs) * kLineBytes)};
 }
 
-// E2M1 that was packed for FP8 rows is slow to widen. Sorting pays once there are enough weights,
+// MXFP4 that was packed for FP8 rows is slow to widen. Sorting pays once there are enough weights,
 // and the second GEMM's tiles fill the GPU. Tokens share their popular experts, so the experts that
 // they reach grow more slowly than the tokens do.
 bool is_better_sorted(const Queue& queue, const LayerProblem& layer) {
   constexpr double kWeightsPerSm = 3e6;
-  if (layer.format != ExpertFormat::mxfp4_fp8 && layer.format != ExpertFormat::nvfp4_fp8)
-    return false;
+  if (layer.format != ExpertFormat::mxfp4_fp8) return false;
   const kernels::Choices& choices = layer.choices;
   const double reached =
       std::min<double>(choices.top_k * std::pow(choices.tokens, 0.75), choices.id_limit);
