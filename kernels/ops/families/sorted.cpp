@@ -32,18 +32,21 @@ SortedWorkspace::SortedWorkspace(const LayerProblem& layer, bool fp8_rows) : fp8
 kernels::SortedChoices SortedLayer::sorted() const {
   auto* experts = at<ExpertRows>(space_.experts);
   // An expert with one tile waits for memory, and one with several for the tensor cores, so mixing
-  // their jobs keeps both busy. Weights of 4 bits seldom wait for memory, so their short jobs go
-  // last.
-  constexpr int kShortRows = 32;
-  const bool four_bits = layer_.traits().bits == 4;
+  // their jobs keeps both busy. A lone block of 4-bit weights seldom waits for memory, so there the
+  // experts with more rows than most go first, and the last jobs are short.
+  constexpr int64_t kLeastLightRows = 32;
+  constexpr int64_t kMostLightRows = 80;
+  const bool heavy_first = layer_.traits().bits == 4 && variant_.blocks_per_sm == 1;
+  const auto usual_rows = static_cast<int32_t>(
+      std::clamp(layer_.rows() / layer_.choices.id_limit, kLeastLightRows, kMostLightRows));
   return {.experts = experts,
           .claimed = &experts[layer_.choices.experts].first,
           .tokens = at<char>(space_.results),
           .tokens_pitch = 2 * int64_t{layer_.hidden()},
           .expert_count = layer_.choices.experts,
           .tile_tokens = variant_.tokens,
-          .light_rows = four_bits ? kShortRows : variant_.tokens,
-          .heavy_first = four_bits ? 1 : 0};
+          .light_rows = heavy_first ? usual_rows : variant_.tokens,
+          .heavy_first = heavy_first ? 1 : 0};
 }
 
 ExpertGemm SortedLayer::gate_up() const {

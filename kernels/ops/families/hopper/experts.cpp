@@ -83,8 +83,8 @@ const SortedVariant& HopperExperts::best_variant(const Queue& queue,
   // Two small blocks on an SM hide more of the latency of widening 4-bit weights, but each is
   // slower. They need enough tiles to end together, and room for the rows of skewed routing.
   const SortedVariant& small = sorted_.front();
-  // A further tile costs half as much with FP8 rows.
-  const int64_t room = int64_t{small.tokens} * (layer.traits().rows == Element::fp8 ? 2 : 1);
+  // Each further tile reads the weights again, which costs half as much with 4 bits.
+  const int64_t room = int64_t{small.tokens} * (layer.traits().bits == 4 ? 2 : 1);
   const bool has_room = 3 * layer.rows() <= room * layer.choices.id_limit;
   const bool fills =
       layer.expected_experts() * ceil_div(layer.gate_up.slabs, kernels::kTileSlabs) >=
