@@ -28,6 +28,8 @@ constexpr NamedRate kNamedRates[] = {
     {"per_paired_group_tile", &Rates::per_paired_group_tile},
     {"per_result", &Rates::per_result},
     {"per_swapped_result", &Rates::per_swapped_result},
+    {"wide_store", &Rates::wide_store},
+    {"overlapping_box", &Rates::overlapping_box},
     {"per_tile_row", &Rates::per_tile_row},
     {"per_pair", &Rates::per_pair},
     {"per_split", &Rates::per_split},

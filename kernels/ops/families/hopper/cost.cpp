@@ -48,6 +48,15 @@ double memory_time(const Rates& rates, const Shape& shape, Tile tile, const Work
           rates.per_tile_column * (plan.swapped ? tile.rows : tile.columns));
 }
 
+// For one result of a tile.
+double store_time(const Rates& rates, const Plan& plan) {
+  const int columns = plan.used.columns;
+  const bool overlaps = !plan.swapped && columns % kernels::kStoreColumns != 0;
+  return (plan.swapped ? rates.per_swapped_result : rates.per_result) *
+         (1 + (columns > 3 * kernels::kStoreColumns ? rates.wide_store : 0)) *
+         (1 + (overlaps ? rates.overlapping_box : 0));
+}
+
 // What a launch pays once, to start its blocks and to add up a split.
 double launch_time(const Rates& rates, const Shape& shape, Tile tile, int blocks_per_sm,
                    const Plan& plan, double blocks, double tile_rows) {
@@ -101,10 +110,9 @@ double cost_of(const Rates& rates, const Shape& shape, Tile whole, int blocks_pe
                             : soft_max({warpgroups * products, rates.step_latency, lines});
   const double lookups = rates.per_group_tile + (plan.paired ? rates.per_paired_group_tile : 0);
   const double per_tile = rates.per_tile + (dense ? 0 : lookups);
-  const double per_result = plan.swapped ? rates.per_swapped_result : rates.per_result;
   const double saved = helped ? shape.steps - owner_steps(shape, plan) : 0;
   const double on_sm = (waves * up(shape.steps, plan.split) - saved) * step +
-                       waves * (per_tile + per_result * results);
+                       waves * (per_tile + store_time(rates, plan) * results);
 
   const double all_steps = load.tiles * shape.steps;
   const double shared = !plan.paired ? 0 : across ? a_lines : columns;

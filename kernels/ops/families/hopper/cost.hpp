@@ -38,6 +38,9 @@ struct Rates {
   double per_paired_group_tile;  // both tiles are looked up
   double per_result;
   double per_swapped_result;
+  // Shares more of those. The widest tiles store slowly, and a last box may overlap.
+  double wide_store;
+  double overlapping_box;
 
   // Once for the launch.
   double per_tile_row;
