@@ -104,9 +104,7 @@ typedef struct cubinet_gemm_args {
   const void* saved; /* dGLU: BF16 [m, 2n], the forward pass's gates, then its ups */
   int64_t saved_stride;
 
-  /* Optional. With one, Hopper runs some dense shapes faster. Without one, Blackwell runs the
-   * portable grouped kernels. */
-  void* workspace;
+  void* workspace; /* Blackwell's grouped kernels need one; without it, the portable ones run */
   size_t workspace_size;
 
   /* FP8 with other scales than FP32 blocks. Per row, a_scale is [m] and b_scale [groups, n]; per
@@ -124,9 +122,12 @@ typedef struct cubinet_gemm_args {
   /* Default: `type`. A dense FP8 GEMM also takes BF16 with no scales, and then needs a workspace.
    * It quantises such an A, or multiplies a few rows as they are. */
   cubinet_type a_type;
+
+  /* Dense: K may be split through the workspace, with which Hopper runs some shapes faster. */
+  int32_t split_in_workspace;
 } cubinet_gemm_args;
 
-/* The bytes of workspace that this GEMM can use, often 0. Needs only its type, layout and sizes. */
+/* The bytes of workspace that this GEMM can use, often 0. It follows no pointer. */
 CUBINET_API cubinet_status cubinet_gemm_workspace(cubinet_ops* ops, const cubinet_queue* queue,
                                                   const cubinet_gemm_args* args, size_t* bytes);
 

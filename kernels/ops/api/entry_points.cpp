@@ -63,7 +63,8 @@ cubinet_status cubinet_gemm_workspace(cubinet_ops* ops, const cubinet_queue* que
 cubinet_status cubinet_gemm_plan(cubinet_ops* ops, const cubinet_queue* queue,
                                  const cubinet_gemm_args* args, cubinet_plan* plan) {
   return run(ops, queue, args, [&](const Call& call, const auto& given) {
-    boundary::write(ops::describe_plan(call.planner, call.queue, given), plan, "plan");
+    const auto describe = ops::is_linear(given) ? ops::describe_linear_plan : ops::describe_plan;
+    boundary::write(describe(call.planner, call.queue, given), plan, "plan");
   });
 }
 

@@ -35,7 +35,7 @@ void gemm(Planner& planner, const Queue& queue, const cubinet_gemm_args& args,
 size_t gemm_workspace(Planner& planner, const Queue& queue, const cubinet_gemm_args& args) {
   Shape shape = shape_on(queue, args);
   const size_t needed = planner.workspace_size(shape);
-  if (!shape.dense() || shape.empty()) return needed;
+  if (!shape.dense() || shape.empty() || args.split_in_workspace == 0) return needed;
   shape.has_workspace = true;
   shape.room = SIZE_MAX;
   return std::max(needed, planner.best_plan(queue, shape).workspace);

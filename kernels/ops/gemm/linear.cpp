@@ -103,7 +103,8 @@ bool try_launch_few_tokens(const Queue& queue, const Shape& shape, const Operand
 }  // namespace
 
 bool is_linear(const cubinet_gemm_args& args) {
-  if (args.a_type == CUBINET_DEFAULT_TYPE) return false;
+  const cubinet_type type = args.type == CUBINET_DEFAULT_TYPE ? CUBINET_BF16 : args.type;
+  if (args.a_type == CUBINET_DEFAULT_TYPE || args.a_type == type) return false;
   if (args.a_type != CUBINET_BF16 || args.type != CUBINET_FP8 || args.layout != CUBINET_DENSE) {
     kGemmValidator.refuse("`a_type` can only be BF16, in a dense FP8 GEMM. Leave it out.");
   }
@@ -118,6 +119,14 @@ size_t linear_workspace(Planner& planner, const Queue& queue, const cubinet_gemm
   const Shape shape = shape_of(args);
   if (shape.empty()) return 0;
   return QuantizedTokens(args, shape).size() + gemm_workspace(planner, queue, args);
+}
+
+cubinet_plan describe_linear_plan(Planner& planner, const Queue& queue,
+                                  const cubinet_gemm_args& args) {
+  cubinet_gemm_args rest = args;
+  rest.workspace_size -=
+      std::min(args.workspace_size, QuantizedTokens(args, shape_of(args)).size());
+  return describe_plan(planner, queue, rest);
 }
 
 void linear(Planner& planner, const Queue& queue, const cubinet_gemm_args& args) {

@@ -80,7 +80,8 @@ Shape shape_of(const cubinet_gemm_args& args) {
   if (shape.layout == Layout::masked) validate.within("groups * m", args.groups * args.m, 0);
   shape.expected_rows = expected_rows(args, shape);
   shape.has_workspace = args.workspace != nullptr;
-  if (shape.dense() && shape.has_workspace) shape.room = args.workspace_size;
+  if (shape.dense() && shape.has_workspace && args.split_in_workspace != 0)
+    shape.room = args.workspace_size;
   shape.fp32_result = has_fp32_result(args, format);
   shape.other_scales = has_other_scales(args, shape);
   return shape;

@@ -21,6 +21,7 @@ cubinet_gemm_args random_dense(std::mt19937& random) {
 cubinet_gemm_args with_room(cubinet_gemm_args args, size_t bytes) {
   args.workspace = somewhere(2 * kFar + 1);
   args.workspace_size = bytes;
+  args.split_in_workspace = 1;
   return args;
 }
 
@@ -104,7 +105,7 @@ TEST_CASE("a dense GEMM asks for the workspace of its best plan, and runs with l
   for (int i = 0; i < 200; ++i) {
     const cubinet_gemm_args args = random_dense(random);
     CAPTURE(args.m, args.n, args.k);
-    const size_t bytes = asked_for(ops, args);
+    const size_t bytes = asked_for(ops, with_room(args, 0));
     const cubinet_plan best = ops.plan(with_room(args, SIZE_MAX));
     CHECK((bytes != 0) == (best.helped_parts != 0));
     CHECK(bytes < 32 << 20);
@@ -125,4 +126,24 @@ TEST_CASE("a dense GEMM asks for the workspace of its best plan, and runs with l
   }
   CHECK(asking > 10);
   CHECK(ops.warnings.empty());
+}
+
+TEST_CASE("a dense GEMM leaves its workspace alone unless it is told to split there") {
+  Operators ops;
+  cubinet_gemm_args args = with_room(gemm_of(CUBINET_BF16, 200, 4096, 14336), SIZE_MAX);
+  args.a_type = CUBINET_BF16;
+  REQUIRE(ops.plan(args).helped_parts != 0);
+  args.split_in_workspace = 0;
+  CHECK(asked_for(ops, args) == 0);
+  CHECK(ops.plan(args).helped_parts == 0);
+}
+
+TEST_CASE("the plans of a BF16 A have only the workspace that its quantised copy leaves") {
+  Operators ops;
+  const cubinet_gemm_args narrow = gemm_of(CUBINET_FP8, 5000, 4096, 7168);
+  cubinet_gemm_args wide = with_room(narrow, 5000 * 7168);
+  REQUIRE(ops.plan(wide).count > ops.plan(narrow).count);
+  wide.a_type = CUBINET_BF16;
+  wide.a_scale = nullptr;
+  CHECK(ops.plan(wide).count == ops.plan(narrow).count);
 }

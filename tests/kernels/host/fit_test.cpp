@@ -24,6 +24,7 @@ std::vector<TimedShape> timed_by(const Rates& rates, int count, std::mt19937& ra
     args = gemm_of(args.type, args.m, args.n, args.k);
     args.workspace = somewhere();
     args.workspace_size = SIZE_MAX;
+    args.split_in_workspace = 1;
     shape = ops::shape_of(args);
     shape.sms = stand_in::Device{}.multiprocessors;
     for (; args.plan < 20 && implementation(ops.plan(args)) == "hopper"; ++args.plan) {

@@ -98,6 +98,15 @@ def test_a_router_that_is_not_understood_is_left(log, change, reason):
     assert log[-1] == f"cubinet: took no layer; left 1 router layer ({reason})"
 
 
+def test_a_router_whose_kernels_the_archive_lacks_is_left(log, monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("the archives hold no usable variant of 'moe_route'")
+
+    monkeypatch.setattr(router, "moe_gate", refuse)
+    assert decided("bf16") == "cubinet: took 1 BF16 expert layer"
+    assert "left 1 router layer" in log[-1] and "'moe_route'" in log[-1]
+
+
 def test_the_router_of_experts_that_are_left_is_left(log):
     assert [decided("bf16", moe_backend="triton")] == log
 

@@ -144,6 +144,7 @@ OptionalTensor give_gemm_workspace(int device, cubinet_gemm_args& args) {
   sizes.n = args.n;
   sizes.k = args.k;
   sizes.d_type = args.d_type;
+  sizes.split_in_workspace = args.split_in_workspace = 1;
   const Engine& engine = Engine::get();
   const cubinet_queue queue = current_queue(device);
   engine.check(cubinet_gemm_workspace(engine.ops, &queue, &sizes, &args.workspace_size));

@@ -75,7 +75,7 @@ class GemmArgs(Structure):
         groups:l index:p expected_rows:l saved:p saved_stride:l workspace:p workspace_size:z
         a_scaling:i b_scaling:i a_scale_type:i b_scale_type:i
         b_scale_row_stride:l b_scale_block_stride:l b_scale_group_stride:l
-        d_type:i accumulate:i group_alignment:l a_type:i""")
+        d_type:i accumulate:i group_alignment:l a_type:i split_in_workspace:i""")
 
 
 class Plan(Structure):

@@ -66,6 +66,7 @@ class Ops:
     def give_workspace(self, args: Any) -> None:
         """A GEMM gets a poisoned one, oddly aligned, which lives as long as `args`."""
         size = c_size_t()
+        args.split_in_workspace = 1
         self.call("gemm_workspace", args, size)
         if args.layout == abi.DENSE and not args.workspace:
             size.value = max(size.value, DENSE_WORKSPACE)

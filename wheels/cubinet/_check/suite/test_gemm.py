@@ -122,6 +122,7 @@ def test_helped_graphs_on_two_streams_follow_their_data(ops: Ops) -> None:
 @pytest.mark.parametrize("lacking", [0, 1, 1 << 30])
 def test_a_dense_gemm_keeps_to_its_workspace(ops: Ops, lacking: int) -> None:
     gemm, asked = Gemm(BF16, [200], 4096, 14336), ctypes.c_size_t()
+    gemm.args.split_in_workspace = 1
     ops.call("gemm_workspace", gemm.args, asked)
     size = max(asked.value - lacking, 0)
     memory = torch.full((1 + size + (1 << 20),), 255, dtype=torch.uint8, device="cuda")

@@ -23,6 +23,7 @@ from cubinet.torch import moe_gate
 _GATES = "GateLinear", "ReplicatedLinear"
 _ROUTER = "top_k", "global_num_experts", "scoring_func", "renormalize"
 _ARGUMENTS = "hidden_states", "router_logits", "indices_type", "input_ids"
+_LARGE_BATCH = 1024  # which needs the kernels that serve any batch
 _MOST_EXPERTS = 512  # beyond them, moe_route has a slower path
 
 
@@ -94,6 +95,15 @@ def plan(runner: Any, model: Any) -> Plan:
     decline_if(scoring not in ("softmax", "sigmoid"), f"the scores are {scoring}")
     probes.check_constructor(router, type(router), _ROUTER)
     probes.check_arguments(router._compute_routing, _ARGUMENTS)
+    # An archive that was built for one server's use may lack them.
+    moe_gate(
+        gate.weight.new_zeros(_LARGE_BATCH, hidden),
+        gate.weight,
+        router.top_k,
+        scoring,
+        False,
+        padding=None,
+    )
     name = f"a router of {router.top_k} in {count} experts"
     return Plan(
         name=name,
