@@ -5,15 +5,10 @@
 // A block takes 16 rows of the weights, and its warps divide K. A warp runs only a few hundred
 // instructions, and each hundred costs 0.3 us. Hence the 32-bit offsets and the whole tiles.
 #include "../../abi/linear.hpp"
-#include "../common/memory.cuh"
 #include "../moe/formats/e4m3.cuh"
 #include "../moe/mma.cuh"
 
 namespace cubinet::kernels::experts {
-
-// Widened weights are 2^120 times too small. The tokens make up half of that and the scales the
-// rest, so that neither they nor the products leave the exponents' range.
-inline constexpr float kHalfShift = 0x1p60F;
 
 // A lane's part of 128 columns, of which it has 16 neighbours in each half: of two rows of weights,
 // and of its quad's token in each group.
@@ -26,8 +21,8 @@ struct LinearStep {
     for (unsigned i = 0; i < 2; ++i) {
       const unsigned row = blockIdx.x * kLinearRows + 8 * i + quad;
       const char* start = linear.weights + (row * linear.weights_stride + column);
-      weights[i][0] = load_once(start);
-      weights[i][1] = load_once(start + 64);
+      weights[i][0] = load_past_l1<4>(start);
+      weights[i][1] = load_past_l1<4>(start + 64);
     }
 #pragma unroll
     for (unsigned group = 0; group < Groups; ++group) {
@@ -56,12 +51,12 @@ struct LinearStep {
     }
 #pragma unroll
     for (int i = 0; i < 4 * Groups; ++i)
-      sums[i / 4][i % 4] += scale * kHalfShift * products[i / 4][i % 4];
+      sums[i / 4][i % 4] += scale * kHalfOfFp8Shift * products[i / 4][i % 4];
   }
 
   __device__ uint32_t operand(int group, int index) const {
     const auto pair = as_pair<Element::bf16>(tokens[group][index / 4].word[index % 4]);
-    return as_word<Element::bf16>(__hmul2(pair, __float2bfloat162_rn(kHalfShift)));
+    return as_word<Element::bf16>(__hmul2(pair, __float2bfloat162_rn(kHalfOfFp8Shift)));
   }
 
   Packed<4> weights[2][2];

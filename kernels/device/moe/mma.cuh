@@ -22,7 +22,7 @@ __device__ void mma(Fragment& sums, const uint32_t (&a)[4], uint32_t b0, uint32_
 
 // For weights that are read once. The compiler would move a read-only load (.nc) across barriers.
 template <int Words>
-__device__ Packed<Words> load_past_l1(const char* address) {
+__device__ Packed<Words> load_past_l1(const void* address) {
   Packed<Words> loaded;
   if constexpr (Words == 2) {
     asm volatile("ld.global.L1::no_allocate.L2::128B.v2.u32 {%0, %1}, [%2];"

@@ -9,10 +9,6 @@
 
 namespace cubinet::kernels::experts {
 
-// Where weights are widened to values 2^120 times too small, the rows make up half of that, so
-// that neither they nor the products leave the exponents' range.
-inline constexpr float kHalfOfFp8Shift = 0x1p60F;
-
 // A lane's part of one step of its quad's token: two words for each instruction.
 template <ExpertFormat Format>
 struct TokenStep {

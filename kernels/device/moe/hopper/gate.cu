@@ -1,6 +1,5 @@
 // A router's GEMM and its top-k in one launch. A cluster takes 8 tokens. Its warps divide the
 // experts and K, and send each token's partial sums to the block that chooses for that token.
-#include "../../common/memory.cuh"
 #include "../../sm90/barrier.cuh"
 #include "../mma.cuh"
 #include "../steps/choose.cuh"
@@ -39,7 +38,7 @@ __device__ void multiply(const Gate& gate, unsigned first, unsigned part,
       const uint16_t* start =
           gate.gate + (min(expert, gate.route.experts - 1U) * gate.hidden + column);
 #pragma unroll
-      for (int i = 0; i < 4; ++i) weights[row / 2][row % 2][i] = load_once(start + 32 * i);
+      for (int i = 0; i < 4; ++i) weights[row / 2][row % 2][i] = load_past_l1<4>(start + 32 * i);
     }
 #pragma unroll
     for (int i = 0; i < 4; ++i) x[i] = load<4>(gate.x + (token * gate.x_stride + column) + 32 * i);

@@ -40,6 +40,11 @@ def side_of(block: Sequence[int] | None) -> int:
     return block[0]
 
 
+def check_int4(bits: int, reordered: bool) -> None:
+    decline_if(bits != 4, f"the weights have {bits} bits")
+    decline_if(reordered, "the groups are in activation order")
+
+
 @dataclasses.dataclass(frozen=True)
 class Weights:
     """A format, and what follows `w13_` and `w2_` in the names of its parameters."""

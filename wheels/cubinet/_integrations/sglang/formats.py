@@ -12,6 +12,7 @@ from cubinet._integrations.serving.problem import (
     MODELOPT_NVFP4,
     TENSOR_FP8,
     Weights,
+    check_int4,
     side_of,
     wide_name_of,
 )
@@ -33,7 +34,7 @@ def _compressed_fp8(scheme: Any) -> Weights:
 
 
 def _compressed_int4(scheme: Any) -> Weights:
-    _check_int4(scheme.num_bits, scheme.actorder in ("group", "dynamic"))
+    check_int4(scheme.num_bits, scheme.actorder in ("group", "dynamic"))
     decline_if(not scheme.sym, "SGLang does not transpose zero points as it does the scales")
     return Weights(
         "INT4",
@@ -48,7 +49,7 @@ def _compressed_int4(scheme: Any) -> Weights:
 
 def _gptq(scheme: Any) -> Weights:
     config = scheme.quant_config
-    _check_int4(config.weight_bits, config.desc_act)
+    check_int4(config.weight_bits, config.desc_act)
     decline_if(not config.is_sym, "GPTQ's zero points are not symmetric")
     unused = "qzeros", "g_idx", "g_idx_sort_indices"
     return Weights("INT4", "qweight", "scales", None, "gptq", config.group_size, unused)
@@ -58,11 +59,6 @@ def _awq(scheme: Any) -> Weights:
     config = scheme.quant_config
     decline_if(not config.zero_point, "AWQ has no zero points")
     return Weights("INT4", "qweight", "scales", "qzeros", "awq", config.group_size)
-
-
-def _check_int4(bits: int, reordered: bool) -> None:
-    decline_if(bits != 4, f"the weights have {bits} bits")
-    decline_if(reordered, "the groups are in activation order")
 
 
 _FORMATS: dict[str, tuple[str, Callable[[Any], Weights]]] = {

@@ -13,6 +13,7 @@ from cubinet._integrations.serving.problem import (
     MODELOPT_NVFP4,
     TENSOR_FP8,
     Weights,
+    check_int4,
     side_of,
     wide_name_of,
 )
@@ -73,7 +74,7 @@ def _compressed_mxfp4(layer: Any, method: Any) -> Weights:
 
 def _compressed_int4(layer: Any, method: Any) -> Weights:
     scheme = method.weight_quant
-    _check_int4(scheme.num_bits, scheme.actorder in ("group", "dynamic"))
+    check_int4(scheme.num_bits, scheme.actorder in ("group", "dynamic"))
     decline_if(method.input_quant is not None, "tokens are quantised too")
     return Weights(
         "INT4",
@@ -89,7 +90,7 @@ def _compressed_int4(layer: Any, method: Any) -> Weights:
 
 def _compressed_int4_fp8(layer: Any, method: Any) -> Weights:
     scheme = method.weight_quant
-    _check_int4(scheme.num_bits, scheme.actorder in ("group", "dynamic"))
+    check_int4(scheme.num_bits, scheme.actorder in ("group", "dynamic"))
     decline_if(not scheme.symmetric, "FP8 rows take no zero points")
     return Weights(
         "INT4",
@@ -103,7 +104,7 @@ def _compressed_int4_fp8(layer: Any, method: Any) -> Weights:
 
 def _gptq(layer: Any, method: Any) -> Weights:
     config = method.quant_config
-    _check_int4(config.quant_type.size_bits, config.desc_act)
+    check_int4(config.quant_type.size_bits, config.desc_act)
     decline_if(not config.is_sym, "GPTQ's zero points are not symmetric")
     unused = "qzeros", "g_idx", "g_idx_sort_indices"
     return Weights("INT4", "qweight", "scales", None, "gptq", config.group_size, unused, ("bias",))
@@ -113,11 +114,6 @@ def _awq(layer: Any, method: Any) -> Weights:
     config = method.quant_config
     decline_if(not config.zero_point, "AWQ has no zero points")
     return Weights("INT4", "qweight", "scales", "qzeros", "awq", config.group_size, (), ("bias",))
-
-
-def _check_int4(bits: int, reordered: bool) -> None:
-    decline_if(bits != 4, f"the weights have {bits} bits")
-    decline_if(reordered, "the groups are in activation order")
 
 
 _METHODS: dict[str, tuple[str, Callable[[Any, Any], Weights]]] = {
