@@ -13,13 +13,14 @@ import torch
 from architectures import write_model
 from checkpoint import Shard
 from cubinet._integrations.sglang import loading
-from sglang.srt.configs.device_config import DeviceConfig
 from sglang.srt.configs.load_config import LoadConfig
 from sglang.srt.configs.model_config import ModelConfig
 from sglang.srt.layers.moe.topk import StandardTopKOutput
 from sglang.srt.layers.moe.utils import initialize_moe_config
+from sglang.srt.model_executor.model_runner_components import load_model_utils
 from sglang.srt.model_loader import loader
 from sglang.srt.runtime_context import get_parallel
+from sglang.srt.utils.torch_memory_saver_adapter import TorchMemorySaverAdapter
 from sglang.test.test_utils import publish_build_topology
 from tiny import checkpoint_of
 
@@ -39,9 +40,7 @@ def group_of(rank, ranks):
 
 
 @contextlib.contextmanager
-def loaded(
-    checkpoint, shard=WHOLE, change=lambda model: None, kind="DefaultModelLoader", **options
-):
+def loaded(checkpoint, shard=WHOLE, change=lambda model: None, load_format="auto", **options):
     """One rank's model. `change` gets it when its weights are loaded, before the plug-in does."""
     sizes = {"tp_size": shard.ranks, "ep_size": shard.ranks if shard.by_expert else 1}
     publish_build_topology(world_rank=shard.rank, device="cuda", **sizes, **options)
@@ -57,12 +56,17 @@ def loaded(
         yield from checkpoint.tensors()
         change(model)
 
-    loader_class = getattr(loader, kind) if isinstance(kind, str) else kind
     place = contextlib.nullcontext() if machine.HAS_GPU else hopper.OnTheCpu()
     with pytest.MonkeyPatch.context() as patch, place, torch.no_grad():
         patch.setattr(loader.DefaultModelLoader, "_get_all_weights", weights)
-        device = DeviceConfig(machine.DEVICE)
-        yield loader_class(LoadConfig()).load_model(model_config=config, device_config=device)
+        yield load_model_utils.load_model_with_memory_saver(
+            model_config=config,
+            load_config=LoadConfig(load_format),
+            device=machine.DEVICE,
+            gpu_id=0,
+            memory_saver_adapter=TorchMemorySaverAdapter.create(False),
+            is_draft_worker=False,
+        ).model
 
 
 def decided(name, change=lambda model: None, **options):

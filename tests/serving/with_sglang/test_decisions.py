@@ -20,7 +20,7 @@ LINEAR = "cubinet: took 2 FP8 linear layers; left 1 FP8 expert layer ("
 
 
 def test_dummy_weights_are_taken_too():
-    assert decided("fp8", kind="DummyModelLoader") == BOTH
+    assert decided("fp8", load_format="dummy") == BOTH
 
 
 @pytest.mark.parametrize(
@@ -55,6 +55,19 @@ def test_options_that_leave_layers_with_sglang(options, reason):
 def test_experts_that_lack_an_attribute_stay(name):
     line = decided("fp8", lambda model: delattr(experts_of(model), name))
     assert line.startswith(LINEAR) and name in line
+
+
+def test_experts_to_which_the_model_adds_an_attribute_stay():
+    name = "inference_moe_w13_interleaved"
+    line = decided("nvfp4", lambda model: setattr(experts_of(model), name, True))
+    assert f"left 1 NVFP4 expert layer (the model has set {name} on the layer)" in line
+
+
+def test_experts_that_the_model_reads_itself_stay(monkeypatch):
+    def change(model):
+        monkeypatch.setattr(type(model), "__module__", "sglang.srt.models.inkling2")
+
+    assert decided("fp8", change).startswith(LINEAR + "the model has kernels of its own")
 
 
 def test_without_the_runner_interface_only_the_experts_stay(monkeypatch):

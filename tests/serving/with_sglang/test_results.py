@@ -6,6 +6,7 @@ import pytest
 import reference
 import torch
 from harness import DEVICE, WHOLE, assert_right, experts_of, loaded, run_experts
+from sglang.srt.layers.moe.topk import StandardTopKOutput
 from sglang.srt.model_executor.model_runner_components import weight_exporter, weight_updater
 from sglang.srt.model_loader.loader import DefaultModelLoader
 from tiny import SHARDS, checkpoint_of
@@ -44,6 +45,16 @@ def test_each_shard_of_a_dense_layer_computes_its_part(shard):
         result, _ = layer(x)
         assert torch.equal(layer.quant_method.apply(layer, machine.quantize_fp8(x)), result)
     assert on_cpu.distance(result, reference.qkv(checkpoint, shard, x)) < 0.04
+
+
+@pytest.mark.parametrize("name", ["int4", "nvfp4"])
+def test_tokens_are_kept_where_marlin_keeps_them(name):
+    checkpoint = checkpoint_of(name)
+    x = reference.tokens_for(checkpoint, 3)
+    weights, ids = reference.choices(checkpoint, x)
+    with loaded(checkpoint) as model:
+        experts_of(model)(given := x.clone(), StandardTopKOutput(weights, ids.int(), None))
+    assert torch.equal(given, x)
 
 
 def test_the_routed_scaling_factor_is_applied():
@@ -94,9 +105,10 @@ def test_updated_weights_go_where_cuda_graphs_expect_them(log, name):
 
 def test_an_update_takes_no_layer_that_the_loader_did_not(log):
     checkpoint = checkpoint_of("bf16")
-    with loaded(checkpoint, kind=type("OtherLoader", (DefaultModelLoader,), {})) as model:
+    with loaded(checkpoint, load_format=type("OtherLoader", (DefaultModelLoader,), {})) as model:
         update(model, checkpoint)
-    assert not hasattr(experts_of(model).quant_method, "cubinet") and not log
+    assert not hasattr(experts_of(model).quant_method, "cubinet")
+    assert log == ["cubinet: took no layer; the loader converts weights in an unknown way"]
 
 
 @pytest.mark.parametrize("name", ["gpt-oss-mxfp4", "int4"])

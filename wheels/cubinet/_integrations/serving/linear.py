@@ -1,10 +1,17 @@
 """The dense FP8 layers that `linear_fp8` runs."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
 from cubinet._integrations.serving.decisions import decline_if
+
+
+def kind_of(module: Any) -> str | None:
+    is_linear = any(base.__name__ == "LinearBase" for base in type(module).__mro__)
+    is_fp8 = getattr(module._parameters.get("weight"), "dtype", None) == torch.float8_e4m3fn
+    return "FP8 linear" if is_linear and is_fp8 else None
 
 
 def check_blocks(block: Sequence[int] | None) -> None:

@@ -19,6 +19,10 @@ _SETTINGS = """
     num_experts num_fused_shared_experts num_local_experts params_dtype routed_scaling_factor
     routing_method_type runner_backend swiglu_limit top_k
 """.split()  # noqa: SIM905
+# A layer gains these after it is built, but they concern only padding and other runners.
+_ADDED = {"fp8_activations", "loaded_intermediate_size", "use_padded_loading"}
+# These models have kernels of their own that read the experts' weights.
+_READERS = "sglang.srt.models.beam", "sglang.srt.models.inkling"
 _FUNCTIONS = {
     ("silu", True): Function("silu"),
     ("gelu", True): Function("gelu"),
@@ -65,6 +69,12 @@ def plan(layer: Any, model: Any) -> Plan:
     from cubinet._integrations.sglang.runner import make_runner
 
     decline_if(type(layer).__name__ != "FusedMoE", f"the layer is a {type(layer).__name__}")
+    decline_if(
+        type(model).__module__.startswith(_READERS),
+        "the model has kernels of its own that read the weights",
+    )
+    added = sorted(vars(layer).keys() - layer.cubinet_attributes - _ADDED)
+    decline_if(added, f"the model has set {', '.join(added)} on the layer")
     method, owner, problem = layer.quant_method, formats.owner_of_format(layer), _problem_of(layer)
     _check_settings(layer, problem)
     problem.check(layer)

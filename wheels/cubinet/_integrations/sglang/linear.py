@@ -9,6 +9,7 @@ from cubinet._integrations.serving import probes
 from cubinet._integrations.serving.comparison import Plan, duplicate, samples
 from cubinet._integrations.serving.decisions import decline_if
 from cubinet._integrations.serving.linear import check_blocks, check_linear
+from cubinet._integrations.serving.linear import kind_of as kind_of
 from cubinet.torch import gemm_fp8, linear_fp8
 
 
@@ -27,12 +28,6 @@ def block_fp8_linear(
     else:
         result = gemm_fp8(rows, input_scale, weight, weight_scale, bias)
     return result.view(*input.shape[:-1], weight.shape[0])
-
-
-def kind_of(module: Any) -> str | None:
-    is_linear = any(base.__name__ == "LinearBase" for base in type(module).__mro__)
-    is_fp8 = getattr(module._parameters.get("weight"), "dtype", None) == torch.float8_e4m3fn
-    return "FP8 linear" if is_linear and is_fp8 else None
 
 
 def plan(layer: Any, model: Any) -> Plan:

@@ -10,6 +10,7 @@ from cubinet._integrations.serving import probes
 from cubinet._integrations.serving.comparison import Plan, duplicate, samples
 from cubinet._integrations.serving.decisions import decline_if
 from cubinet._integrations.serving.linear import check_blocks, check_linear
+from cubinet._integrations.serving.linear import kind_of as kind_of
 from cubinet._integrations.vllm import packages
 from cubinet._integrations.vllm.context import forward_context
 from cubinet.torch import gemm_fp8, linear_fp8
@@ -57,12 +58,6 @@ def _kernel_class(base: Any) -> Any:
 def _owner_of_kernel(layer: Any) -> Any:
     """compressed-tensors keeps it in the layer's scheme."""
     return getattr(layer, "scheme", None) or getattr(layer, "quant_method", None)
-
-
-def kind_of(module: Any) -> str | None:
-    is_linear = any(base.__name__ == "LinearBase" for base in type(module).__mro__)
-    is_fp8 = getattr(module._parameters.get("weight"), "dtype", None) == torch.float8_e4m3fn
-    return "FP8 linear" if is_linear and is_fp8 else None
 
 
 def plan(layer: Any, model: Any) -> Plan:
