@@ -5,6 +5,7 @@ import re
 import sys
 
 import pytest
+from cubinet._agent.files import publish
 from cubinet._agent.shortcuts.sweep import thinned
 from machine import python
 
@@ -136,3 +137,9 @@ def test_the_thinned_sweep_meets_every_number_of_tiles(most):
         return {tuple(-(-rows // height) for height in range(16, 257, 16)) for rows in counts}
 
     assert tiles(kept) == tiles(every) and len(kept) <= 1025 + most // 16
+
+
+def test_a_file_that_cannot_be_written_stops_nothing_and_leaves_nothing(tmp_path):
+    (tmp_path / "taken").mkdir()
+    publish(str(tmp_path / "taken"), b"plan")
+    assert [path.name for path in tmp_path.iterdir()] == ["taken"]

@@ -69,6 +69,23 @@ def test_the_shortcuts_know_this_release(recorded, method, process):
     assert "is unknown" not in done.stderr
 
 
+LOAD = """
+import types, vllm.config
+config = types.SimpleNamespace(engram_config="tables")
+vllm.config.get_current_vllm_config_or_none = lambda: config
+from vllm.model_executor.model_loader.weight_utils import safetensors_weights_iterator
+safetensors_weights_iterator([], False)
+config.engram_config = None
+safetensors_weights_iterator([], False)
+"""
+
+
+def test_weights_that_may_never_be_read_are_not_copied(recorded):
+    notes = recorded.run(python(LOAD), "--explain").stderr
+    assert "weights: not used, because the model may leave its n-gram tables" in notes
+    assert "weights: not used, because a later load" in notes
+
+
 # Counts the young objects that each collection has to scan.
 IMPORT = """
 import gc, sys

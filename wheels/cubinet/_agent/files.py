@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 
 
 def is_installed(folder: str) -> bool:
@@ -22,9 +23,16 @@ def portable(text: str) -> str:
 
 
 def publish(path: str, content: bytes) -> None:
-    """Writes a file so that another process finds all of it or none."""
-    os.makedirs(os.path.dirname(path), exist_ok=True)
+    """Writes a cache's file so that another process finds all of it or none.
+
+    The program works without the file, so a full disk is no reason to stop it.
+    """
     temporary = f"{path}.{os.urandom(6).hex()}.tmp"
-    with open(temporary, "wb") as file:
-        file.write(content)
-    os.replace(temporary, path)
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(temporary, "wb") as file:
+            file.write(content)
+        os.replace(temporary, path)
+    except OSError:
+        with suppress(OSError):
+            os.remove(temporary)

@@ -12,7 +12,6 @@ import _imp
 import marshal
 import os
 import sys
-from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from importlib.util import cache_from_source, source_hash
 from types import CodeType, ModuleType
@@ -50,8 +49,7 @@ def _load(file: str, path: str) -> CodeType | None:
 def _store(file: str, code: CodeType) -> None:
     path = code.co_filename
     _rename(code, "")
-    with suppress(OSError):  # a full disk is no reason to fail an import
-        publish(file, marshal.dumps(code))
+    publish(file, marshal.dumps(code))
     _rename(code, path)
 
 

@@ -7,6 +7,7 @@ experts' loader, which makes tens of thousands of copies, no longer waits for ea
 """
 
 import ctypes
+import itertools
 import os
 import sys
 import weakref
@@ -121,9 +122,28 @@ def staged(tensors: Iterable[Named]) -> Iterator[Named]:
         while begun:
             yield from _finish(*begun.popleft())
     torch.cuda.synchronize()
+    torch.accelerator.empty_host_cache()
+
+
+def _objection(config: Any, strategy: str | None, is_first: bool) -> str | None:
+    if strategy is not None:
+        return "the command names a strategy for loading"
+    if torch.distributed.is_initialized() and torch.distributed.get_world_size() > 1:
+        return "each rank reads only its part"
+    if getattr(config, "engram_config", None) is not None:
+        return "the model may leave its n-gram tables in their files"
+    if not is_first:
+        return "a later load, such as a draft model's, may skip most of its files"
+    return None
 
 
 def stage_weights(weight_utils: Any) -> None:
+    from vllm.config import get_current_vllm_config_or_none
+
+    if not hasattr(torch.accelerator, "empty_host_cache"):
+        raise TypeError("its PyTorch cannot free pinned memory")
+    loads = itertools.count()
+
     @around(weight_utils, "safetensors_weights_iterator")
     def iterate(
         original: Function,
@@ -136,10 +156,9 @@ def stage_weights(weight_utils: Any) -> None:
         tensors = original(
             hf_weights_files, use_tqdm_on_load, safetensors_load_strategy, *args, **kwargs
         )
-        if safetensors_load_strategy is not None:
-            explain("weights", "not used, because the command names a strategy for loading")
-        elif torch.distributed.is_initialized() and torch.distributed.get_world_size() > 1:
-            explain("weights", "not used, because each rank reads only its part")
+        config = get_current_vllm_config_or_none()
+        if objection := _objection(config, safetensors_load_strategy, next(loads) == 0):
+            explain("weights", f"not used, because {objection}")
         elif torch.cuda.is_initialized():
             explain("weights", "copies the weights through pinned memory")
             return staged(tensors)
