@@ -9,7 +9,7 @@
 #include "common/system/failure.hpp"
 #include "common/system/text.hpp"
 #include "load/driver.hpp"
-#include "record/fit.hpp"
+#include "record/fleet/sources.hpp"
 #include "record/gpu_model.hpp"
 #include "record/home.hpp"
 #include "record/wording.hpp"
@@ -98,12 +98,33 @@ std::string describe_cache(const std::string& given) {
                      size_text(fs::space(existing).available));
 }
 
+// What recordings are fitted to.
+struct Machine {
+  explicit Machine(const DoctorOptions& options)
+      : home(recordings_home(options.tools.cache_dir)),
+        store(home.parent_path()),
+        installation(choose_python(options.python, {}), known_packages(), store) {}
+
+  fs::path home;
+  Store store;
+  Installation installation;
+};
+
+// It may have thousands of small recordings, so they share one line.
+std::string describe_source(const std::string& source, const DoctorOptions& options) {
+  constexpr std::chrono::seconds kTimeout(30);
+  Machine machine(options);
+  const Fit fit = fit_sources({source}, {machine.home, Trust::of_environment(), kTimeout}, false,
+                              machine.installation);
+  if (!fit.is_useful()) stop("{}", fmt::join(fit.reasons(), "; "));
+  return "fits: " + counted(fit.parts.size(), "recorded part");
+}
+
 // A part for another machine is no fault, but a recording of which nothing fits would be refused.
 bool check_recording(Checks& checks, const std::string& file, const DoctorOptions& options) {
-  const Store store(recordings_home(options.tools.cache_dir).parent_path());
-  Installation installation(choose_python(options.python, {}), known_packages(), store);
+  Machine machine(options);
   const Trust anyone;
-  Fitter fitter(anyone, installation);
+  Fitter fitter(anyone, machine.installation);
   fitter.add(file);
   const Fit fit = std::move(fitter).finish();
   for (const FittingPart& each : fit.parts) {
@@ -132,7 +153,13 @@ bool check_archives(Checks& checks, const DoctorOptions& options) {
                []() -> std::string { stop("none to check. Name some, or set CUBINET_PATH."); });
   }
   for (const std::string& path : paths) {
-    for (const std::string& file : archives_at(path)) {
+    const std::vector<std::string> files = archives_at(path);
+    if (files.empty() || is_mirrored(Address(path))) {
+      can_replay |=
+          checks.run(path, Weight::problem, [&] { return describe_source(path, options); });
+      if (!Address(path).is_path()) continue;
+    }
+    for (const std::string& file : files) {
       bool recording = false;
       checks.run(file, Weight::problem, [&] {
         try {

@@ -3,6 +3,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "cli/output.hpp"
@@ -70,12 +71,18 @@ int pack_recording(Replay& replay, const RecordOptions& options, const Packing& 
                    SetInfo set, std::shared_ptr<const Archive> base) {
   const std::string& output = options.pack.output;
   std::vector<Work> work = replay.events().read();
-  Contents contents =
-      capture(replay, replay.scanner().next(true), std::move(work), {packing.jobs()});
+  std::vector<Finding> findings = replay.scanner().next(true);
+  const bool has_written =
+      std::ranges::any_of(findings, [](const Finding& each) { return each.entry.kind != kData; });
+  Contents contents = capture(replay, std::move(findings), std::move(work), {packing.jobs()});
   const std::string fixed = variable("SOURCE_DATE_EPOCH");
   const uint64_t date = fixed.empty() ? time(nullptr) : std::strtoull(fixed.c_str(), nullptr, 10);
   contents.origins = {{describe_command(options.command.words), date}};
   const size_t compiled = count_compiled(contents.cache_entries);
+  if (compiled == 0 && !base && has_written) {
+    say(fmt::format("all that the command compiled was left out, so {} was not written.", output));
+    return 1;
+  }
   if (compiled == 0 && !base) {
     say(
         fmt::format("the command compiled nothing, so {} was not written. If its JIT is not one "

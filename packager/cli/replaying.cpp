@@ -1,6 +1,6 @@
 #include "cli/replaying.hpp"
 
-#include <algorithm>
+#include <fmt/ranges.h>
 
 #include "cli/cache_limit.hpp"
 #include "common/system/failure.hpp"
@@ -51,14 +51,10 @@ std::unique_ptr<Replay> start_replay(const ReplayingOptions& options, const char
   const ReplayOptions wanted = replay_options(options);
   auto replay = std::make_unique<Replay>(wanted);
   if (!wanted.allows_absent && !replay->fit().is_useful()) {
-    std::string reasons;
-    for (const Skipped& skipped : replay->fit().skipped) reasons += "\n  " + skipped.text();
-    if (reasons.empty())
-      reasons = "\n  no source holds a *.cubinet file for this GPU and these packages";
     stop(
         "no part of the recording fits this machine. Record on one like it, or {} to compile "
-        "everything.{}",
-        how_to_allow, reasons);
+        "everything.\n  {}",
+        how_to_allow, fmt::join(replay->fit().reasons(), "\n  "));
   }
   // What this command uses is locked by now, and so stays.
   if (replay->has_grown()) limit.enforce(replay->cache_folder());

@@ -29,12 +29,14 @@ milliseconds RunReport::update() {
 bool RunReport::finish() {
   const bool is_whole = collect(true);
   if (misses_.empty()) return options_.strict && !is_whole;
-  const char* them = misses_.size() == 1 ? "it" : "them";
-  say(fmt::format(
-      "{} not in the recording{}.{}", counted(misses_.size(), "entry was", "entries were"),
-      options_.strict ? ", so this strict run has failed" : "",
-      options_.learner != nullptr ? ""
-                                  : fmt::format(" Add {} with `cubinet record --base`.", them)));
+  std::string advice;
+  if (options_.learner == nullptr && std::ranges::any_of(misses_, &Miss::is_recordable))
+    advice = " Extend it with `cubinet record --base`.";
+  if (!std::ranges::all_of(misses_, &Miss::is_recordable))
+    advice += " For work outside the known caches, record with --folder, or build ahead of time.";
+  say(fmt::format("{} not in the recording{}.{}",
+                  counted(misses_.size(), "entry was", "entries were"),
+                  options_.strict ? ", so this strict run has failed" : "", advice));
   return options_.strict;
 }
 

@@ -57,6 +57,13 @@ bool Fit::is_useful() const {
   return std::ranges::any_of(parts, [](auto& each) { return each.part->jit != kBytecodeJit; });
 }
 
+std::vector<std::string> Fit::reasons() const {
+  if (skipped.empty()) return {"no source holds a *.cubinet file for this GPU and these packages"};
+  std::vector<std::string> texts;
+  std::ranges::transform(skipped, std::back_inserter(texts), &Skipped::text);
+  return texts;
+}
+
 std::vector<Skipped> Fit::surprises() const {
   if (!is_useful()) return skipped;
   std::set<std::string> served;

@@ -38,6 +38,8 @@ struct Fit {
 
   // Whether any kernels fit. Bytecode alone does not spare a server its compiles.
   bool is_useful() const;
+  // Why none do.
+  std::vector<std::string> reasons() const;
   // What is worth a warning. A fleet's recording also has parts for its other kinds of machine.
   std::vector<Skipped> surprises() const;
 };

@@ -105,7 +105,7 @@ std::vector<Miss> MissFinder::next(const std::vector<Finding>& findings, bool ha
     } else if (work.reason.empty()) {
       compiles_.emplace(work.jit, work);
     } else {
-      misses.push_back({work.jit, work.kind, work.name, work.reason});
+      misses.push_back({work.jit, work.kind, work.name, work.reason, false});
     }
   }
   for (const Miss& miss : misses) missed_.insert(miss.jit);

@@ -10,6 +10,7 @@ struct Miss {
   std::string kind;
   std::string kernel;
   std::string reason;
+  bool is_recordable = true;
 
   std::string text() const;
 };

@@ -53,6 +53,16 @@ def test_a_server_learns_while_it_runs_and_a_later_version_wins(recorder, server
     assert run.returncode == 0
 
 
+def test_doctor_checks_a_store_and_trust_says_why_it_is_not_used(recorder, server, store):
+    store.mkdir()
+    assert "no source holds" in server.cubinet("doctor", store, status=1).stdout
+    learn(recorder, store, in_cache("echo 1 >a"), "--folder", "CACHE")
+    assert "fits: 1 recorded part" in server.cubinet("doctor", store).stdout
+    server.cubinet("keygen", "-o", "ours")
+    done = server.in_folder("true", "--trust", "ours.pub", archive=store, status=1)
+    assert "Sign it with `cubinet merge --key`" in done.stderr
+
+
 def test_a_run_learns_its_own_work_and_no_other_commands(recorder, recorded, store):
     recorded.in_folder("echo earlier >c")
     words = "run", recorded.archive, "--learn", store, "--", *in_cache("echo; read line")

@@ -75,6 +75,11 @@ def test_no_variables_value_is_kept(recorder, name, value, script):
     assert f"it holds the value of {name}" in done.stderr and "canary" not in done.stderr
 
 
+def test_record_says_so_if_it_left_everything_out(recorder):
+    done = recorder.record_folder("echo $HF_TOKEN >leak", env={"HF_TOKEN": "hf_canary"}, status=1)
+    assert "all that the command compiled was left out" in done.stderr
+
+
 def test_the_order_of_times_is_kept(recorder, server):
     recorder.record_folder("touch -d @5 z; touch -d @70 a same; touch -d @900 m")
     server.in_folder("[ z -ot a ] && [ a -ot m ] && [ ! a -ot same ] && [ ! same -ot a ]")

@@ -111,6 +111,8 @@ def test_a_compile_outside_the_caches_is_named_and_is_a_miss(recorder, server):
     warning = recorder.record(command, "--folder", "CACHE").stderr
     assert f"not recorded, because its result is in {recorder.home}/own.o" in warning
     assert [miss["kernel"] for miss in server.misses(command)[1]] == ["gcc k.c"]
+    advice = server.run(command, "--strict", status=1).stderr
+    assert "build ahead of time" in advice and "--base" not in advice
 
 
 def test_a_compile_that_leaves_its_cache_as_it_was_is_a_miss(recorder, server):

@@ -7,6 +7,12 @@
 #include "select/catalog.hpp"
 
 namespace cubinet {
+namespace {
+
+constexpr const char* kUnsigned =
+    "whatever nodes have learned there is not signed. Sign it with `cubinet merge --key`";
+
+}  // namespace
 
 bool is_mirrored(const Address& source) {
   std::error_code no_folder;
@@ -21,6 +27,7 @@ Fit fit_sources(const std::vector<std::string>& sources, FetchOptions options, b
   Fitter fitter(options.trust, installation);
   options.is_wanted = [&](const Archive& head) { return fitter.is_worth_fetching(head); };
   bool has_grown = false;
+  std::vector<Skipped> unsigned_stores;
   std::vector<std::shared_ptr<const CacheFolder>> copies;
   for (const std::string& text : sources) {
     const Address source(text);
@@ -32,9 +39,13 @@ Fit fit_sources(const std::vector<std::string>& sources, FetchOptions options, b
     if (source.is_path() && !is_down && !allows_absent && !fs::exists(text, error))
       stop("there is no recording at {}. Check the path.", text);
     if (is_down || is_mirrored(source)) {
-      // Nobody has signed what was learned.
-      if ((is_down || source.is_store()) && options.trust.demands().empty())
-        options.requirements = fitting_digests(installation);
+      if (is_down || source.is_store()) {
+        if (options.trust.demands().empty()) {
+          options.requirements = fitting_digests(installation);
+        } else {
+          unsigned_stores.push_back({source.label(), {}, kUnsigned});
+        }
+      }
       const Fetched fetched = fetch(source, options);
       copies.push_back(fetched.copy);
       has_grown |= fetched.has_grown;
@@ -46,6 +57,7 @@ Fit fit_sources(const std::vector<std::string>& sources, FetchOptions options, b
     for (const std::string& file : archives_at(text)) fitter.add(file);
   }
   Fit fit = std::move(fitter).finish();
+  if (!fit.is_useful()) std::ranges::move(unsigned_stores, std::back_inserter(fit.skipped));
   fit.has_grown = has_grown;
   fit.copies = std::move(copies);
   return fit;
