@@ -43,6 +43,13 @@ __device__ float situ(const Activation& activation, float gate, float up) {
          (activation.up_cap.bound == 0 ? up : capped<Wide>(activation.up_cap, up));
 }
 
+// The usual activation, with none of the tests and terms that the general one needs.
+template <Element Wide>
+__device__ void swiglu(Fragment& gates, const Fragment& ups) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i) gates[i] = weigh<Wide>(gates[i], 0.5F * gates[i]) * ups[i];
+}
+
 // If gated, the results replace the first tile, and the second is of no further use.
 template <Element Wide>
 __device__ void activate(const Activation& activation, bool gated, Fragment& first,

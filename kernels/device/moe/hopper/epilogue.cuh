@@ -94,11 +94,7 @@ class Writer {
       return for_each_fragment(
           [&](int i) { activate<Config::wide>(activation, gated(), sums[0][i], sums[1][i]); });
     }
-    for_each_fragment([&](int i) {
-#pragma unroll
-      for (int j = 0; j < 4; ++j)
-        sums[0][i][j] = weigh<Config::wide>(sums[0][i][j], 0.5F * sums[0][i][j]) * sums[1][i][j];
-    });
+    for_each_fragment([&](int i) { swiglu<Config::wide>(sums[0][i], sums[1][i]); });
   }
 
   __device__ void write_wide(const Sums& sums) const {

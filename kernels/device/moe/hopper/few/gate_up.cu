@@ -81,8 +81,7 @@ __device__ void store_activations(const FewGateUp& few, int slab, const int (&ro
                                   Fragment& first, Fragment& second) {
   constexpr Element kWide = Kind<Format>::wide;
   if (few.activation.is_swiglu) {
-#pragma unroll
-    for (int i = 0; i < 4; ++i) first[i] = weigh<kWide>(first[i], 0.5F * first[i]) * second[i];
+    swiglu<kWide>(first, second);
   } else {
     activate<kWide>(few.activation, few.matrix.gated, first, second);
   }
