@@ -89,7 +89,7 @@ def test_what_a_bf16_a_does_not_allow_is_refused(ops: Ops) -> None:
     linear = Linear(2, 128, 128)
     for changes, words in [
         ({"a_type": abi.FP16}, "only be BF16"),
-        ({"type": abi.BF16}, "dense FP8"),
+        ({"type": abi.FP16}, "dense FP8"),
         ({"a_scale": linear.b_scale}, "has no scales"),
         ({"a_stride": 132}, "a_stride"),
         ({"d": linear.a}, "overlaps a"),
