@@ -56,7 +56,10 @@ def _load(layer: Any, prefix: str, matrices: Matrices) -> None:
     for array, spellings in zip(matrices, (*names, ("weight_scale_2",)), strict=True):
         if array is None:
             continue
-        (parameter,) = (parameters[key] for s in spellings if (key := prefix + s) in parameters)
+        keys = [key for spelling in spellings if (key := prefix + spelling) in parameters]
+        if not keys:
+            raise NotImplementedError(f"vLLM's layer has no {spellings[0]} in this format")
+        parameter = parameters[keys[0]]
         if getattr(parameter, "is_transposed", False):
             array = array.mT
         if array.dim() < parameter.dim():  # gates and ups have one each
