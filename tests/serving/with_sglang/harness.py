@@ -19,7 +19,7 @@ from sglang.srt.layers.moe.topk import StandardTopKOutput
 from sglang.srt.layers.moe.utils import initialize_moe_config
 from sglang.srt.model_executor.model_runner_components import load_model_utils
 from sglang.srt.model_loader import loader
-from sglang.srt.runtime_context import get_parallel
+from sglang.srt.runtime_context import get_model, get_parallel
 from sglang.srt.utils.torch_memory_saver_adapter import TorchMemorySaverAdapter
 from sglang.test.test_utils import publish_build_topology
 from tiny import checkpoint_of
@@ -37,6 +37,14 @@ def group_of(rank, ranks):
         "is_last_rank": True,
     }
     return types.SimpleNamespace(**place, cpu_group=None)
+
+
+def fusion_for(config):
+    """Since 1.0, the model's runner decides whether shared experts join the routed ones."""
+    if not hasattr(loader, "resolve_model_shared_experts"):
+        return contextlib.nullcontext()
+    decision = loader.resolve_model_shared_experts(config, LoadConfig())
+    return get_model().override(shared_experts=decision)
 
 
 @contextlib.contextmanager
@@ -57,7 +65,7 @@ def loaded(checkpoint, shard=WHOLE, change=lambda model: None, load_format="auto
         change(model)
 
     place = contextlib.nullcontext() if machine.HAS_GPU else hopper.OnTheCpu()
-    with pytest.MonkeyPatch.context() as patch, place, torch.no_grad():
+    with pytest.MonkeyPatch.context() as patch, place, torch.no_grad(), fusion_for(config):
         patch.setattr(loader.DefaultModelLoader, "_get_all_weights", weights)
         yield load_model_utils.load_model_with_memory_saver(
             model_config=config,

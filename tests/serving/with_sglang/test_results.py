@@ -5,6 +5,7 @@ import on_cpu
 import pytest
 import reference
 import torch
+from checkpoint import Shard
 from harness import DEVICE, WHOLE, assert_right, experts_of, loaded, run_experts
 from sglang.srt.layers.moe.topk import StandardTopKOutput
 from sglang.srt.model_executor.model_runner_components import weight_exporter, weight_updater
@@ -47,8 +48,8 @@ def test_each_shard_of_a_dense_layer_computes_its_part(shard):
     assert on_cpu.distance(result, reference.qkv(checkpoint, shard, x)) < 0.04
 
 
-@pytest.mark.parametrize("name", ["int4", "nvfp4"])
-def test_tokens_are_kept_where_marlin_keeps_them(name):
+@pytest.mark.parametrize("name", ["bf16", "fp8", "int4"])
+def test_tokens_are_kept_for_the_shared_experts(name):
     checkpoint = checkpoint_of(name)
     x = reference.tokens_for(checkpoint, 3)
     weights, ids = reference.choices(checkpoint, x)
@@ -101,6 +102,28 @@ def test_updated_weights_go_where_cuda_graphs_expect_them(log, name):
         assert addresses == [each.data_ptr() for each in experts_of(model).parameters()]
         assert_right(model, checkpoint)
     assert len(log) == 1
+
+
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_a_shard_may_end_inside_a_block_of_the_checkpoint(log, ranks):
+    from sglang.srt.layers.quantization.fp8 import Fp8MoEMethod
+
+    checkpoint, shard = checkpoint_of("fp8", moe_intermediate_size=384), Shard(1, ranks)
+    if not hasattr(Fp8MoEMethod, "_tp_weight_block_sizes"):  # this release refuses such a shard
+        with pytest.raises(ValueError, match="not divisible"), loaded(checkpoint, shard):
+            pass
+        return
+    with loaded(checkpoint, shard) as model:
+        assert "left" not in log[0]
+        assert experts_of(model).quant_method.cubinet.problem.weights.block_size == 128 // ranks
+        addresses = [each.data_ptr() for each in experts_of(model).parameters()]
+        for parameter in experts_of(model).parameters():
+            parameter.untyped_storage().fill_(0x11)
+        update(model, checkpoint)
+        assert addresses == [each.data_ptr() for each in experts_of(model).parameters()]
+        for rows in model.model.layers[0].mlp.get_moe_weights():
+            rows.view(torch.uint8).copy_(rows.view(torch.uint8).roll(1, 0))
+        assert_right(model, checkpoint, shard, physical=lambda ids: (ids + 1) % checkpoint.experts)
 
 
 def test_an_update_takes_no_layer_that_the_loader_did_not(log):

@@ -20,6 +20,8 @@ Replace = Callable[[Any, str, Tensor], None]
 # Gets the name of a packed parameter, and those of the others that it now stands for.
 Release = Callable[[Any, str, list[str]], None]
 
+_SQUARES = "cubinet_"  # before the name of scales that have been repeated for square blocks
+
 
 class Experts:
     """Runs a layer that was taken. A quantisation method holds it as `cubinet`."""
@@ -33,6 +35,8 @@ class Experts:
         self._others = [
             suffix and matrix + suffix for suffix in (scales, problem.bias) for matrix in MATRICES
         ]
+        if weights.oblong:
+            self._others[:2] = [f"{_SQUARES}{matrix}{scales}" for matrix in MATRICES]
 
     def prepare(self, layer: Any) -> None:
         """Brings loaded weights into the kernels' order. Only one matrix exists twice at a time."""
@@ -40,6 +44,8 @@ class Experts:
         for name in filter(None, self._others[2:]):
             if (bias := getattr(layer, name)).dtype != problem.dtype:
                 self._replace(layer, name, bias.data.to(problem.dtype))
+        if weights.oblong:
+            self._square_scales(layer)
         if not weights.is_packed:
             return
         self._packings = []
@@ -52,6 +58,19 @@ class Experts:
             names = [matrix + suffix for suffix in suffixes if suffix]
             held = [name for name in names if layer._parameters.get(name) is not None]
             self._release(layer, matrix + weights.values, held)
+
+    def _square_scales(self, layer: Any) -> None:
+        """The loaded scales stay for updates. These are parameters too, so balancers move them."""
+        weights, side = self.problem.weights, self.problem.weights.block_size
+        for matrix, (rows, columns) in zip(MATRICES, weights.oblong, strict=True):
+            name = f"{matrix}{weights.scales}"
+            _, n, k = getattr(layer, matrix + weights.values).shape
+            scales = getattr(layer, name).data.repeat_interleave(rows // side, 1)
+            scales = scales.repeat_interleave(columns // side, 2)[:, : n // side, : k // side]
+            if hasattr(layer, _SQUARES + name):  # CUDA graphs hold its address
+                getattr(layer, _SQUARES + name).data.copy_(scales)
+            else:
+                setattr(layer, _SQUARES + name, torch.nn.Parameter(scales.contiguous(), False))
 
     def _pack(self, layer: Any, matrix: str, gating: Gating) -> PackedExperts:
         weights = self.problem.weights

@@ -59,6 +59,8 @@ class Weights:
     blank: tuple[str, ...] = ()  # those that it makes in case the checkpoint has them
     global_scales: str | None = None
     fp8_rows: bool = False  # the checkpoint was made for them, though its weights are not FP8
+    # Each matrix's block of FP8 scales, if it spans several squares of `group_size`.
+    oblong: tuple[tuple[int, ...], ...] = ()
 
     @property
     def is_packed(self) -> bool:
@@ -169,8 +171,9 @@ class Problem:
         held = {name: each for name, each in layer._parameters.items() if each is not None}
         gates = 1 if self.function.gating == "none" else 2
         sizes = (gates * self.intermediate, self.hidden), (self.hidden, self.intermediate)
-        for matrix, (n, k), whole in zip(MATRICES, sizes, [(gates,), ()], strict=True):
-            for suffix, (shape, dtypes) in self._arrays(n, k, whole).items():
+        wholes, blocks = [(gates,), ()], self.weights.oblong or [(self.weights.block_size,) * 2] * 2
+        for matrix, (n, k), whole, block in zip(MATRICES, sizes, wholes, blocks, strict=True):
+            for suffix, (shape, dtypes) in self._arrays(n, k, whole, block).items():
                 decline_if(matrix + suffix not in held, f"the layer has no {matrix}{suffix}")
                 array = held.pop(matrix + suffix)
                 shapes = [shape, ()] if shape == (1,) else [shape]
@@ -189,7 +192,7 @@ class Problem:
             )
 
     def _arrays(
-        self, n: int, k: int, whole: tuple[int, ...]
+        self, n: int, k: int, whole: tuple[int, ...], block: tuple[int, ...]
     ) -> dict[str, tuple[tuple[int, ...], tuple[Any, ...]]]:
         """The shape and the possible types of each array of an n x k matrix, by its suffix.
 
@@ -203,8 +206,8 @@ class Problem:
             arrays = [((n, k), (self.dtype,))]
         elif weights.format == "FP8":
             scales = (n, 1) if weights.group_size == WHOLE_ROW else whole
-            if side := weights.block_size:
-                scales = -(-n // side), -(-k // side)
+            if weights.block_size:
+                scales = -(-n // block[0]), -(-k // block[1])
             arrays = [((n, k), (FP8,)), (scales, (torch.float32, *exponents))]
         elif weights.format == "MXFP8":
             arrays = [((n, k), (FP8,)), ((n, k // 32), exponents)]

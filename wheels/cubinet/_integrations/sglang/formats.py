@@ -3,6 +3,7 @@
 They are known by their exact names, since a subclass may compute anything.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -20,10 +21,14 @@ from cubinet._integrations.serving.problem import (
 
 def _fp8(method: Any) -> Weights:
     decline_if(method.use_mxfp8 or method.is_fp4_expert, "the format is not E4M3 in blocks")
-    side = side_of(method.weight_block_size)
-    of_down = side_of(getattr(method, "w2_weight_block_size", None) or method.weight_block_size)
-    decline_if(side != of_down, "the two matrices have different blocks")
-    return Weights("FP8", scales="weight_scale_inv", group_size=side) if side else TENSOR_FP8
+    if not method.weight_block_size:
+        return TENSOR_FP8
+    # SGLang narrows each matrix's blocks on one side, where a shard would end inside one.
+    of_down = getattr(method, "w2_weight_block_size", None) or method.weight_block_size
+    blocks = tuple(method.weight_block_size), tuple(of_down)
+    sides = {*blocks[0], *blocks[1]}
+    oblong = blocks if len(sides) > 1 else ()
+    return Weights("FP8", scales="weight_scale_inv", group_size=math.gcd(*sides), oblong=oblong)
 
 
 def _compressed_fp8(scheme: Any) -> Weights:

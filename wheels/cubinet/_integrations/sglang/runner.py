@@ -25,14 +25,12 @@ class CubinetRunnerCore(DispatchMoeRunnerCore):  # type: ignore[misc]
         """`quant_info` is the layer, whose parameters say all about their format."""
         experts, choices = quant_info.quant_method.cubinet, dispatch_output.topk_output
         x, weights = dispatch_output.hidden_states, choices.topk_weights
-        # Marlin keeps x, so a model may be reading it for its shared experts on another stream.
-        is_in_place = runner_config.inplace and not experts.problem.weights.is_packed
-        out = x if is_in_place else None
         if experts.problem.scales_input:
             x, weights = scale_input(x, weights)
         if runner_config.routed_scaling_factor not in (None, 1):
             weights = weights * runner_config.routed_scaling_factor
-        return StandardCombineInput(experts.run(quant_info, x, choices.topk_ids, weights, out=out))
+        # Never in place, though SGLang allows it: shared experts may read x on another stream.
+        return StandardCombineInput(experts.run(quant_info, x, choices.topk_ids, weights))
 
 
 @functools.cache
