@@ -55,6 +55,20 @@ std::optional<fs::path> toolkit_nvcc() {
   return on_path ? on_path : real_program("/usr/local/cuda/bin/nvcc");
 }
 
+bool has_host_compiler() { return real_program("c++") || real_program("g++"); }
+
+// SGLang brings a toolkit in wheels, and compiles with it on a machine that has no other.
+std::optional<fs::path> wheels_nvcc(Installation& installation) {
+  if (!named_toolkit().empty() || !has_host_compiler() || installation.folder("sglang").empty())
+    return std::nullopt;
+  std::error_code absent;
+  const fs::path wheels = installation.folder("torch").parent_path() / "nvidia";
+  for (const auto& entry : fs::directory_iterator(wheels, absent)) {
+    if (auto nvcc = real_program(entry.path() / "bin/nvcc")) return nvcc;
+  }
+  return std::nullopt;
+}
+
 // A search path of this process, without the tools of a replay that it runs under.
 std::vector<std::string> own_entries(const char* name) {
   std::vector<std::string> entries;
@@ -140,13 +154,18 @@ struct Layout {
   }
 };
 
-// Makes the tools' folder pass for a toolkit, with all but the programs of the one that is named.
-void add_toolkit(const std::vector<Answer>& answers, Layout& layout) {
-  layout.files["bin/nvcc"] = stand_in("nvcc", answers, real_program("nvcc"));
+// Makes the tools' folder pass for a toolkit, with all but the programs of the one that is named or
+// that lies in wheels.
+void add_toolkit(const std::vector<Answer>& answers, const std::optional<fs::path>& in_wheels,
+                 Layout& layout) {
+  layout.files["bin/nvcc"] =
+      stand_in("nvcc", answers, in_wheels ? in_wheels : real_program("nvcc"));
+  const fs::path root =
+      in_wheels ? in_wheels->parent_path().parent_path() : fs::path(named_toolkit());
   std::error_code absent;
   for (const char* name : {"include", "lib", "lib64", "nvvm"}) {
-    const fs::path real = fs::canonical(fs::path(named_toolkit()) / name, absent);
-    if (!absent && !named_toolkit().empty()) layout.links[name] = real;
+    const fs::path real = fs::canonical(root / name, absent);
+    if (!absent && !root.empty()) layout.links[name] = real;
   }
   // PyTorch names "lib" in its build files unless this exists.
   if (!layout.links.contains("lib64") && !layout.links.contains("lib"))
@@ -203,6 +222,8 @@ void install_tools(const fs::path& root, const std::vector<Jit>& jits, const Fit
   layout.files["bin/file"] = kFileScript;
   std::string settings = package_settings(jits, fit, options.is_recording, installation);
 
+  const auto nvcc = toolkit_nvcc();
+  const auto in_wheels = nvcc ? std::nullopt : wheels_nvcc(installation);
   std::vector<Answer> answers;
   std::map<std::string, std::string> scripts;  // by the variable that names them
   for (const FittingPart& each : fit.parts) {
@@ -211,13 +232,13 @@ void install_tools(const fs::path& root, const std::vector<Jit>& jits, const Fit
     const Jit& jit = *std::ranges::find(jits, label_of(part), &Jit::label);
     if (jit.nvcc_variable.empty() || !has_nvcc(part.answers) || scripts.contains(jit.nvcc_variable))
       continue;
-    const auto chosen = real_program(variable(jit.nvcc_variable));
+    auto chosen = real_program(variable(jit.nvcc_variable));
+    if (!chosen) chosen = nvcc ? nvcc : in_wheels;
     scripts[jit.nvcc_variable] = jit.name + "/nvcc";
-    layout.files.emplace(jit.name + "/nvcc",
-                         stand_in("nvcc", part.answers, chosen ? chosen : toolkit_nvcc()));
+    layout.files.emplace(jit.name + "/nvcc", stand_in("nvcc", part.answers, chosen));
   }
-  const bool lacks_toolkit = has_nvcc(answers) && !toolkit_nvcc();
-  if (lacks_toolkit) add_toolkit(answers, layout);
+  const bool lacks_toolkit = has_nvcc(answers) && !nvcc;
+  if (lacks_toolkit) add_toolkit(answers, in_wheels, layout);
   bool lacks_compiler = lacks_toolkit;
   for (const Answer& answer : answers) {
     // The name comes from the archive, so it must not be a path.
@@ -227,8 +248,7 @@ void install_tools(const fs::path& root, const std::vector<Jit>& jits, const Fit
     layout.files.emplace("bin/" + answer.program, stand_in(answer.program, answers, {}));
     lacks_compiler |= answer.program != "ninja";
   }
-  if (lacks_compiler || (!real_program("c++") && !real_program("g++")))
-    settings += "lacks\tcompiler\n";
+  if (lacks_compiler || !has_host_compiler()) settings += "lacks\tcompiler\n";
   if (options.is_recording) settings += "record\n";
   if (options.explains) settings += "explain\n";
   layout.files["settings"] = settings;

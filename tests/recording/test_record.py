@@ -75,6 +75,15 @@ def test_no_variables_value_is_kept(recorder, name, value, script):
     assert f"it holds the value of {name}" in done.stderr and "canary" not in done.stderr
 
 
+def test_weights_in_a_servers_cache_are_not_recorded(recorder):
+    script = """
+        cd $SGLANG_CACHE_DIR; mkdir paged_experts; echo x >paged_experts/0; echo x >novel
+        truncate -s 200M novel_weights $VLLM_CACHE_ROOT/novel_weights
+    """
+    assert "large enough to hold a model's weights" in recorder.record(shell(script)).stderr
+    assert list(recorder.extracted()) == ["sglang/novel"]
+
+
 def test_record_says_so_if_it_left_everything_out(recorder):
     done = recorder.record_folder("echo $HF_TOKEN >leak", env={"HF_TOKEN": "hf_canary"}, status=1)
     assert "all that the command compiled was left out" in done.stderr

@@ -15,6 +15,9 @@ Jit flashinfer_jit();
 // For a cache in which Ninja builds. The agent's stamp takes the place of Ninja's own state.
 std::vector<Rule> ninja_rules();
 
+// The last rule for a server's own cache, in which a later release may keep more than kernels.
+Rule server_file_rule();
+
 bool name_by_folder(Finding& finding, Installation& installation);
 
 // A linker writes its output in place, so a library may be cut short. Its section table comes last.

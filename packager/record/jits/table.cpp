@@ -92,11 +92,13 @@ Jit sglang_jit() {
   };
   // It keeps downloaded weights, tables made of weights and facts of the machine there too.
   std::vector<Rule> rules{{"/model_streamer/*", kLocal},
+                          {"/paged_experts/*", kLocal},
                           {"/ple/*", kLocal},
                           {"/gpu_p2p_access_cache_*", kLocal},
                           {"/jit/*/sgl_deps.json", "kernel", module, {"*.so"}},
                           {"/flashinfer/autotune/*", "tuning"}};
   for (Rule& rule : ninja_rules()) rules.push_back(std::move(rule));
+  rules.push_back(server_file_rule());
   return {"sglang",
           "SGLANG_CACHE_DIR",
           {"sglang", "torch", kPython, kNvccFlags},
@@ -223,6 +225,17 @@ std::string folder_variable_fault(const std::string& variable) {
           "@(HOME|PWD|TMP|TEMP|TMPDIR|SHELL|ENV|BASH_ENV|ZDOTDIR|CC|CXX|VIRTUAL_ENV|CUDA_HOME)") ||
       (matches("@(*PATH|*PREFIX|*CONFIG*|*PLUGIN*|XDG_*)") && !matches("*CACHE*"));
   return reserved ? "it does not point at a cache" : "";
+}
+
+Rule server_file_rule() {
+  const Describe describe = [](Finding& finding, Installation& installation) {
+    constexpr uint64_t kLargest = 128 << 20;
+    std::error_code gone;
+    if (fs::file_size(finding.file, gone) > kLargest && !gone)
+      finding.unusable = "it is of an unknown kind, and large enough to hold a model's weights";
+    return name_by_path(finding, installation);
+  };
+  return {"*", "file", describe};
 }
 
 bool name_by_folder(Finding& finding, Installation&) {

@@ -192,6 +192,7 @@ Jit vllm_jit() {
                           {"/startup_plan/*", kData},
                           {"/graph_plans/*", kData}};
   for (Rule& rule : inductor_rules()) rules.push_back(std::move(rule));
+  rules.push_back(server_file_rule());
   return {.name = "vllm",
           .variable = "VLLM_CACHE_ROOT",
           .requirements = {"vllm", "torch", "triton", kPython},

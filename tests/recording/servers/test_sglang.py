@@ -33,3 +33,19 @@ def test_a_module_is_found_with_no_toolkit_until_its_header_changes(recorder, se
     assert server.run(program, "--strict").stdout.endswith("RESULT 42\n")
     recorder.write("k/value.h", "#define VALUE 7")
     assert server.misses(program)[1][0]["reason"].endswith("there is no compiler")
+
+
+def test_the_toolkit_in_its_wheels_serves_as_any_other(recorder, server):
+    hide = 'for d in /usr/local/cuda*; do mount -t tmpfs none "$d" || true; done; exec "$@"'
+    wheels_only = {
+        "prefix": ("unshare", "--map-root-user", "--mount", "sh", "-c", hide, "-"),
+        "env": {"CUDA_HOME": None},
+    }
+    recorder.write("k/value.h", "#define VALUE 42")
+    program = *python(PROGRAM), recorder.write("k/answer.cuh", SOURCE).parent
+    recorder.with_toolkit().record(program, **wheels_only)
+    assert server.with_toolkit().run(program, "--strict", **wheels_only).stdout.endswith(" 42\n")
+    recorder.write("k/value.h", "#define VALUE 7")
+    assert server.run(program, **wheels_only).stdout.endswith("RESULT 7\n")
+    recorder.write("k/value.h", "#define VALUE 42")
+    assert server.without_compilers().run(program, "--strict").stdout.endswith("RESULT 42\n")

@@ -1,5 +1,6 @@
 """SGLang's own JIT: finds its modules with the toolkit at another path, or with none."""
 
+import re
 from typing import Any
 
 from ..command import settings
@@ -10,10 +11,13 @@ from ..patching import Function, around
 def hook_cache(cache: Any) -> None:
     cuda_home = cache.toolchain.cuda_home
 
-    # SGLang replaces only real paths, and /usr/local/cuda is a link.
+    # SGLang replaces only real paths, and /usr/local/cuda is a link. The toolkit in wheels has
+    # other names for the CUDA runtime and its folder.
     @around(cache, "_normalize_text")
     def normalize(original: Function, text: str) -> Any:
-        return original(portable(text).replace(cuda_home().rstrip("/") + "/", "<toolkit>/"))
+        text = text.replace(cuda_home().rstrip("/") + "/", "<toolkit>/")
+        text = re.sub(r"<toolkit>/lib\b", "<toolkit>/lib64", text)
+        return original(portable(re.sub(r"-l:libcudart\.so[.\d]*", "-lcudart", text)))
 
     # A machine with no compiler has none of its headers either.
     @around(cache, "_refresh")
