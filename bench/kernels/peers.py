@@ -59,7 +59,7 @@ def _load(layer: Any, prefix: str, matrices: Matrices) -> None:
         keys = [key for spelling in spellings if (key := prefix + spelling) in parameters]
         if not keys:
             raise NotImplementedError(f"vLLM's layer has no {spellings[0]} in this format")
-        parameter = parameters[keys[0]]
+        (parameter,) = (parameters[key] for key in keys)
         if getattr(parameter, "is_transposed", False):
             array = array.mT
         if array.dim() < parameter.dim():  # gates and ups have one each

@@ -5,6 +5,7 @@
 #include "build/compilers/nvcc/toolchain.hpp"
 #include "cli/output.hpp"
 #include "cli/project_options.hpp"
+#include "cli/replaying.hpp"
 #include "cli/verbs.hpp"
 #include "common/system/failure.hpp"
 #include "common/system/text.hpp"
@@ -112,9 +113,9 @@ struct Machine {
 
 // It may have thousands of small recordings, so they share one line.
 std::string describe_source(const std::string& source, const DoctorOptions& options) {
-  constexpr std::chrono::seconds kTimeout(30);
+  const std::chrono::seconds timeout(ReplayingOptions().timeout);
   Machine machine(options);
-  const Fit fit = fit_sources({source}, {machine.home, Trust::of_environment(), kTimeout}, false,
+  const Fit fit = fit_sources({source}, {machine.home, Trust::of_environment(), timeout}, false,
                               machine.installation);
   if (!fit.is_useful()) stop("{}", fmt::join(fit.reasons(), "; "));
   return "fits: " + counted(fit.parts.size(), "recorded part");

@@ -79,15 +79,14 @@ int pack_recording(Replay& replay, const RecordOptions& options, const Packing& 
   const uint64_t date = fixed.empty() ? time(nullptr) : std::strtoull(fixed.c_str(), nullptr, 10);
   contents.origins = {{describe_command(options.command.words), date}};
   const size_t compiled = count_compiled(contents.cache_entries);
-  if (compiled == 0 && !base && has_written) {
-    say(fmt::format("all that the command compiled was left out, so {} was not written.", output));
-    return 1;
-  }
   if (compiled == 0 && !base) {
-    say(
-        fmt::format("the command compiled nothing, so {} was not written. If its JIT is not one "
-                    "that cubinet knows, name the variable of its cache with --folder.",
-                    output));
+    say(has_written
+            ? fmt::format("all that the command compiled was left out, so {} was not written.",
+                          output)
+            : fmt::format(
+                  "the command compiled nothing, so {} was not written. If its JIT is not one "
+                  "that cubinet knows, name the variable of its cache with --folder.",
+                  output));
     return 1;
   }
   if (compiled == 0) say(fmt::format("the command compiled nothing that {} lacks.", options.base));

@@ -20,8 +20,6 @@ Replace = Callable[[Any, str, Tensor], None]
 # Gets the name of a packed parameter, and those of the others that it now stands for.
 Release = Callable[[Any, str, list[str]], None]
 
-_SQUARES = "cubinet_"  # before the name of scales that have been repeated for square blocks
-
 
 class Experts:
     """Runs a layer that was taken. A quantisation method holds it as `cubinet`."""
@@ -32,16 +30,14 @@ class Experts:
         self._values = [matrix + weights.values for matrix in MATRICES]
         self._packings: list[tuple[int, ...]] = []
         scales = weights.scales if weights.format == "FP8" else None
-        self._others = [
-            suffix and matrix + suffix for suffix in (scales, problem.bias) for matrix in MATRICES
-        ]
-        if weights.oblong:
-            self._others[:2] = [f"{_SQUARES}{matrix}{scales}" for matrix in MATRICES]
+        own = "cubinet_" if weights.oblong else ""  # see _square_scales
+        self._scales = [scales and own + matrix + scales for matrix in MATRICES]
+        self._biases = [problem.bias and matrix + problem.bias for matrix in MATRICES]
 
     def prepare(self, layer: Any) -> None:
         """Brings loaded weights into the kernels' order. Only one matrix exists twice at a time."""
         problem, weights = self.problem, self.problem.weights
-        for name in filter(None, self._others[2:]):
+        for name in filter(None, self._biases):
             if (bias := getattr(layer, name)).dtype != problem.dtype:
                 self._replace(layer, name, bias.data.to(problem.dtype))
         if weights.oblong:
@@ -62,15 +58,16 @@ class Experts:
     def _square_scales(self, layer: Any) -> None:
         """The loaded scales stay for updates. These are parameters too, so balancers move them."""
         weights, side = self.problem.weights, self.problem.weights.block_size
-        for matrix, (rows, columns) in zip(MATRICES, weights.oblong, strict=True):
-            name = f"{matrix}{weights.scales}"
+        names = filter(None, self._scales)
+        for matrix, name, (rows, columns) in zip(MATRICES, names, weights.oblong, strict=True):
             _, n, k = getattr(layer, matrix + weights.values).shape
-            scales = getattr(layer, name).data.repeat_interleave(rows // side, 1)
+            scales = getattr(layer, f"{matrix}{weights.scales}").data
+            scales = scales.repeat_interleave(rows // side, 1)
             scales = scales.repeat_interleave(columns // side, 2)[:, : n // side, : k // side]
-            if hasattr(layer, _SQUARES + name):  # CUDA graphs hold its address
-                getattr(layer, _SQUARES + name).data.copy_(scales)
+            if hasattr(layer, name):  # CUDA graphs hold its address
+                getattr(layer, name).data.copy_(scales)
             else:
-                setattr(layer, _SQUARES + name, torch.nn.Parameter(scales.contiguous(), False))
+                setattr(layer, name, torch.nn.Parameter(scales.contiguous(), False))
 
     def _pack(self, layer: Any, matrix: str, gating: Gating) -> PackedExperts:
         weights = self.problem.weights
@@ -105,7 +102,7 @@ class Experts:
             gate_up = PackedExperts(gate_up, self._packings[0])
             down = PackedExperts(down, self._packings[1])
         gate_up_scale, down_scale, gate_up_bias, down_bias = [
-            name and held[name] for name in self._others
+            name and held[name] for name in self._scales + self._biases
         ]
         function = self.problem.function
         return moe(
