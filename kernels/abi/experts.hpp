@@ -165,6 +165,9 @@ struct Activation {
   SoftCap up_cap;
 };
 
+// The kernels keep a word for each expert in shared memory.
+inline constexpr int64_t kMaxFusedExperts = 4096;
+
 struct Choices {
   const void* ids;  // [tokens, top_k]
   const int32_t* expert_map;

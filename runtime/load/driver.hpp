@@ -10,7 +10,11 @@
 namespace cubinet {
 
 struct LaunchAttribute {
-  enum Id : uint32_t { cluster_dimension = 4, programmatic_stream_serialization = 6 };
+  enum Id : uint32_t {
+    cooperative = 2,
+    cluster_dimension = 4,
+    programmatic_stream_serialization = 6
+  };
   Id id;
   alignas(8) uint32_t value[16];
 };

@@ -149,6 +149,7 @@ void cubinet_kernel::attempt(Candidate& candidate, const UnpackedBlock& ready) {
   library_ = library;
   default_threads_ = std::clamp<int64_t>(compiled.constant("threads").value_or(0), 0, UINT32_MAX);
   always_dependent_ = compiled.constant("launch_pdl").value_or(0) != 0;
+  cooperative_ = compiled.constant("launch_cooperative_grid").value_or(0) != 0;
   default_shared_memory_ =
       static_cast<uint32_t>(shared_memory_needed(compiled) - compiled.static_shared);
   kernel_ = kernel;
@@ -299,7 +300,7 @@ void cubinet_kernel::launch(const cubinet_launch_config& config, const void* con
   if (config.grid[0] == 0 || threads == 0) {
     fail(CUBINET_INVALID_ARGUMENT, "the launch's grid[0] and block[0] must be at least 1");
   }
-  LaunchAttribute attributes[2];
+  LaunchAttribute attributes[3];
   LaunchConfig launch{{config.grid[0], or_one(config.grid[1]), or_one(config.grid[2])},
                       {threads, or_one(config.block[1]), or_one(config.block[2])},
                       config.shared_memory != 0 ? config.shared_memory : default_shared_memory_,
@@ -316,6 +317,7 @@ void cubinet_kernel::launch(const cubinet_launch_config& config, const void* con
   }
   const uint64_t cluster_size = uint64_t{cluster.value[0]} * cluster.value[1] * cluster.value[2];
   if (cluster_size > 1) attributes[launch.attribute_count++] = cluster;
+  if (cooperative_) attributes[launch.attribute_count++] = {LaunchAttribute::cooperative, {1}};
   const Gpu::Scope scope(gpu_);
   if ((config.dependent != 0 || always_dependent_) && can_be_dependent(config.stream)) {
     attributes[launch.attribute_count++] = {LaunchAttribute::programmatic_stream_serialization,

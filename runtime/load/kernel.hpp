@@ -78,6 +78,7 @@ struct cubinet_kernel {
   mutable std::map<const cubinet::Entry*, std::vector<const char*>> argument_types_;
   std::map<std::string, std::string> variable_symbols_;  // by name in the source
   bool always_dependent_ = false;
+  bool cooperative_ = false;
   uint32_t default_threads_ = 0;
   uint32_t default_shared_memory_ = 0;
   std::atomic<uint32_t> allowed_shared_memory_ = 0;

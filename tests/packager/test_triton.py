@@ -153,7 +153,7 @@ def test_each_mistake_is_named_with_its_variant(project):
     [
         ({"defines": {}}, "'BLOCK' needs a type in `signature`, or a value in `defines`"),
         ({"options": {"num_wraps": 4}}, "no option 'num_wraps'"),
-        ({"options": {"launch_cooperative_grid": True}}, "the loader does neither"),
+        ({"options": {"num_ctas": 2}}, "needs num_ctas above 1"),
         ({"flags": ["-O3"]}, "is for entries whose `compiler` is nvcc"),
     ],
 )

@@ -23,7 +23,8 @@ struct Device {
   int capability = 90;  // 10 * major + minor
   int multiprocessors = 132;
   int shared_memory = 0;  // the opt-in limit in bytes; 0: that of real devices of this capability
-  int largest_cluster = 16;  // that its partition has room for, as under MIG
+  int largest_cluster = 16;        // that its partition has room for, as under MIG
+  int usable_multiprocessors = 0;  // by a stream, as in a green context; default: all
 };
 
 using Triple = std::array<uint32_t, 3>;
@@ -37,6 +38,7 @@ struct Launch {
   Triple cluster{1, 1, 1};
   uint32_t shared_memory = 0;
   bool dependent = false;
+  bool cooperative = false;
   void* stream = nullptr;
   std::vector<std::string> arguments;  // the bytes of each
 };

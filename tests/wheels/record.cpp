@@ -22,8 +22,9 @@ extern "C" [[gnu::visibility("default")]] const char* take_launches() {
     triple("block", launch.block);
     triple("cluster", launch.cluster);
     json << R"("device": )" << launch.device << R"(, "shared_memory": )" << launch.shared_memory
-         << R"(, "dependent": )" << launch.dependent << R"(, "stream": )"
-         << reinterpret_cast<uintptr_t>(launch.stream) << R"(, "arguments": ")" << std::hex;
+         << R"(, "dependent": )" << launch.dependent << R"(, "cooperative": )" << launch.cooperative
+         << R"(, "stream": )" << reinterpret_cast<uintptr_t>(launch.stream) << R"(, "arguments": ")"
+         << std::hex;
     for (const std::string& argument : launch.arguments) {
       for (const char byte : argument) json << std::setw(2) << std::setfill('0') << (byte & 255);
     }

@@ -67,6 +67,7 @@ def test_tensors_numbers_and_the_configuration_arrive(kernel, launches):
             "device": 0,
             "shared_memory": 64,
             "dependent": 1,
+            "cooperative": 0,
             "stream": 0x7000_0000_1234,
             "arguments": struct.pack("=fQQQ", 1.5, (1 << 46) + 16, 0x2000, 1 << 40).hex(),
         }
@@ -367,14 +368,17 @@ def test_an_integer_imported_from_tritons_cache_may_have_either_sign(launches, t
         mix.launch(1, None, 4096, 2**64)
 
 
-def test_a_launch_follows_what_the_triton_kernel_declares(launches, tmp_path):
+@pytest.mark.parametrize(
+    ("option", "kind"), [("launch_pdl", "dependent"), ("launch_cooperative_grid", "cooperative")]
+)
+def test_a_launch_follows_what_the_triton_kernel_declares(launches, tmp_path, option, kind):
     (tmp_path / "k.py").write_text(TRITON)
     entry = {"name": "mix", "compiler": "triton", "source": "k.py", "entry": "mix"}
-    entry |= {"signature": {"p": "*fp32", "seed": "i32:16"}, "options": {"launch_pdl": "{pdl}"}}
-    manifest = {"name": "set", "kernels": [entry | {"matrix": {"pdl": [False, True]}}]}
+    entry |= {"signature": {"p": "*fp32", "seed": "i32:16"}, "options": {option: "{on}"}}
+    manifest = {"name": "set", "kernels": [entry | {"matrix": {"on": [False, True]}}]}
     (tmp_path / "m.json").write_text(json.dumps(manifest))
     options = "--targets=sm_90a", "--python", sys.executable, "--cache-dir", tmp_path / "cache"
     run("cubinet", "build", tmp_path / "m.json", "-o", tmp_path / "k.cubinet", *options)
     for kernel in cubinet.KernelSet(tmp_path / "k.cubinet").variants("mix"):
         kernel.launch(1, None, 4096, 3)
-    assert [launch["dependent"] for launch in launches()] == [False, True]
+    assert [launch[kind] for launch in launches()] == [False, True]

@@ -17,9 +17,15 @@ struct TokenStep {
   static_assert(Kind::adjacent <= 16, "a lane's neighbouring columns take one load, or two");
 
   // `row` is where the step starts, and `left` how many columns follow; the rest become zeros.
-  // The row has `Adjacent` of the lane's columns side by side.
-  template <int Adjacent = Kind::adjacent>
   __device__ void load(const uint16_t* row, int left) {
+    load<Kind::adjacent>(row, left, []<int Words>(Packed<Words>, const uint16_t* source) {
+      return kernels::load<Words>(source);
+    });
+  }
+
+  // The row has `Adjacent` of the lane's columns side by side. `read` loads a Packed<N>.
+  template <int Adjacent, typename Read>
+  __device__ void load(const uint16_t* row, int left, const Read& read) {
     constexpr int kWidth = Adjacent < 8 ? Adjacent / 2 : 4;  // of a load, in words
 #pragma unroll
     for (int i = 0; i < kWords / kWidth; ++i) {
@@ -27,7 +33,7 @@ struct TokenStep {
                                         : (4 * i + in_quad()) * 2 * kWidth;
       // Packed matrices end with a whole run.
       const bool inside = (Kind::packed ? i * kWidth / 4 * kRunColumns : column) < left;
-      const Packed<kWidth> part = inside ? kernels::load<kWidth>(row + column) : Packed<kWidth>{};
+      const Packed<kWidth> part = inside ? read(Packed<kWidth>{}, row + column) : Packed<kWidth>{};
 #pragma unroll
       for (int w = 0; w < kWidth; ++w) words[i * kWidth + w] = part.word[w];
     }
@@ -56,14 +62,18 @@ struct SlabCursor {
                int64_t{row_of(matrix, slab, quad(), 0)} * pitch(matrix);
     }
     if constexpr (Kind::scale_arrays) {
+      // If ptxas saw that a warp's scales are equal, it would wait to put them in a uniform
+      // register. It does not do so with four blocks in a step, which leave no registers for the
+      // difference.
+      const int of_quad = Kind::step_blocks < 4 ? quad() : 0;
       for (int tile = 0; tile < 2; ++tile)
-        scales[tile] = Kind::block_scales_at(matrix, expert, slab, tile);
+        scales[tile] = Kind::block_scales_at(matrix, expert, slab, tile, of_quad);
     }
   }
 
-  __device__ void advance(const ExpertMatrix& matrix, int steps) {
-    values += steps * (Kind::packed ? matrix.packing.block_bytes : kStepBytes);
-    step += steps;
+  __device__ void advance(const ExpertMatrix& matrix) {
+    values += Kind::packed ? matrix.packing.block_bytes : kStepBytes;
+    ++step;
   }
 
   // Of unpacked weights, in bytes.
@@ -119,11 +129,12 @@ class SlabStep {
     }
     if constexpr (Kind::scale_arrays) {
       if (Kind::has_row_scales(matrix)) return;
+      scale_shift_ = Kind::scale_shift(matrix);
 #pragma unroll
       for (int i = 0; i < 2 * Kind::step_blocks; ++i) {
         int along = at.step * Kind::step_blocks + i / 2;
         if (i >= 2) along = min(along, Kind::blocks_along_k(matrix) - 1);
-        scales_[i / 2][i % 2] = Kind::scale_at(matrix, at.scales[i % 2] + along);
+        scales_[i / 2][i % 2] = Kind::scale_bits(matrix, at.scales[i % 2] + along);
       }
     }
   }
@@ -141,7 +152,8 @@ class SlabStep {
 #pragma unroll
         for (int i = 0; i < 8 * Count; ++i) {
           const int tile = i / 4 % 2;
-          sums[tile][i / 8][i % 4] += scales_[block][tile] * kUnit * products[tile][i / 8][i % 4];
+          const float scale = __uint_as_float(scales_[block][tile] << scale_shift_);
+          sums[tile][i / 8][i % 4] += scale * kUnit * products[tile][i / 8][i % 4];
         }
       }
     } else {
@@ -184,7 +196,9 @@ class SlabStep {
 
   Run runs_[Kind::runs];  // the format uses either these or the chunks
   Packed<4> chunks_[4][2];
-  float scales_[Kind::step_blocks][2] = {{1, 1}};
+  static constexpr uint32_t kOne = 0x3f800000;
+  uint32_t scales_[Kind::step_blocks][2] = {{kOne, kOne}};
+  int scale_shift_ = 0;
 };
 
 }  // namespace cubinet::kernels::experts

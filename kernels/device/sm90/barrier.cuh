@@ -36,6 +36,11 @@ __device__ inline bool elect_one() {
   return elected != 0;
 }
 
+// Ends the kernel with an error. A trap would cost registers.
+__device__ inline void fault() {
+  asm volatile("st.global.u32 [%0], 0;" ::"l"(uint64_t{0}) : "memory");
+}
+
 class Barrier {
  public:
   __device__ uint32_t address() const { return shared_address(&state_); }

@@ -3,7 +3,14 @@
 namespace cubinet::ops {
 
 bool Queue::fits_cluster(const Kernel& kernel, int threads, int cluster) const {
-  if (cluster == 1) return true;
+  return cluster == 1 || resident_clusters(kernel, threads, cluster) != 0;
+}
+
+int Queue::resident_blocks(const Kernel& kernel, int threads) const {
+  return std::min(sms(), resident_clusters(kernel, threads, 1).value_or(sms()));
+}
+
+std::optional<int> Queue::resident_clusters(const Kernel& kernel, int threads, int cluster) const {
   const Device::ContextGuard context(device_);
   ClusterAttribute attribute;
   attribute.extents[0] = cluster;
@@ -16,8 +23,9 @@ bool Queue::fits_cluster(const Kernel& kernel, int threads, int cluster) const {
   int clusters = 0;
   const int result = driver().max_active_clusters.unchecked(
       &clusters, static_cast<FunctionHandle>(kernel.function()), &launch);
+  if (result == kInvalidClusterSize) return 0;
   // Other failures say nothing about the cluster. If one lasts, the launch reports it.
-  return result == 0 ? clusters > 0 : result != kInvalidClusterSize;
+  return result == 0 ? std::optional(clusters) : std::nullopt;
 }
 
 }  // namespace cubinet::ops

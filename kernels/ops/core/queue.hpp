@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 
 #include "ops/core/device.hpp"
 #include "ops/core/validator.hpp"
@@ -52,6 +53,8 @@ class Queue {
   // Whether the driver finds room for one cluster of a kernel, which this loads. A whole GPU always
   // has it, but a MIG instance or a green context may not.
   bool fits_cluster(const Kernel& kernel, int threads, int cluster) const;
+  // For a cooperative kernel that fills an SM: sms(), or fewer in such a part of a GPU.
+  int resident_blocks(const Kernel& kernel, int threads) const;
 
   template <typename Arguments>
   void launch(const Kernel& kernel, const Grid& grid, const Arguments& arguments) const {
@@ -67,6 +70,9 @@ class Queue {
   }
 
  private:
+  // Nothing if the driver cannot say.
+  std::optional<int> resident_clusters(const Kernel& kernel, int threads, int cluster) const;
+
   Device& device_;
   cubinet_queue options_;
 };

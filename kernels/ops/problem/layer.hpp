@@ -10,8 +10,9 @@ namespace cubinet::ops {
 
 inline constexpr Validator kLayerValidator("moe");
 
-// The sort counts experts in shared memory, and the kernels count within a matrix in 32 bits.
-inline constexpr int64_t kMaxFusedExperts = 4096;
+using kernels::kMaxFusedExperts;
+
+// The kernels count within a matrix in 32 bits.
 inline constexpr int64_t kMaxFusedExtent = 1 << 17;
 
 struct LayerProblem {

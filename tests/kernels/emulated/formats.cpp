@@ -29,7 +29,7 @@ void for_each_slab(const ExpertMatrix& matrix, int experts, const Visit& visit) 
     emulated::run_warp([&] { visit(job / matrix.slabs, job % matrix.slabs); });
 }
 
-// As the kernels for a few tokens and the portable ones multiply.
+// As the kernel for a few tokens and the portable ones multiply.
 template <ExpertFormat Format>
 void stream(const ExpertMatrix& matrix, int expert, int slab, const uint16_t* x, float* out) {
   Fragment sums[2][1] = {};
@@ -97,15 +97,14 @@ void pack_on_cpu(const char* format, const PackExperts* pack) {
   });
 }
 
-// The arguments of both kernels for a few tokens start with their matrix. `x` is [8, k], and `out`
-// [experts, n, 8].
-static_assert(offsetof(FewGateUp, matrix) == 0 && offsetof(FewDown, matrix) == 0);
-void stream_on_cpu(const char* format, const ExpertMatrix* matrix, int experts, const uint16_t* x,
-                   float* out) {
+// `x` is [8, k], and `out` [experts, n, 8].
+void stream_on_cpu(const char* format, const FewTokens* few, bool is_down, int experts,
+                   const uint16_t* x, float* out) {
+  const ExpertMatrix& matrix = is_down ? few->down : few->gate_up;
   with_format(format, [&]<ExpertFormat Format>() {
     if constexpr (!traits_of(Format).becomes_fp8()) {
-      for_each_slab(*matrix, experts,
-                    [&](int expert, int slab) { stream<Format>(*matrix, expert, slab, x, out); });
+      for_each_slab(matrix, experts,
+                    [&](int expert, int slab) { stream<Format>(matrix, expert, slab, x, out); });
     }
   });
 }

@@ -24,49 +24,71 @@ Arguments arguments_of(const stand_in::Launch& launch) {
 
 }  // namespace
 
-TEST_CASE("on Hopper, a layer of a few tokens is two kernels, and any other is three") {
+TEST_CASE("on Hopper, a layer of a few tokens is one kernel, and any other is three") {
   Operators ops;
   const auto type = GENERATE(CUBINET_BF16, CUBINET_FP16, CUBINET_FP8, CUBINET_MXFP4, CUBINET_INT4,
                              CUBINET_NVFP4, CUBINET_MXFP8);
   for (const int64_t tokens : {1, 8})
-    check_order(ops.run(cubinet_moe, layer_of(type, tokens)), {"few_gate_up", "few_down"});
+    check_order(ops.run(cubinet_moe, layer_of(type, tokens)), {"few_tokens"});
   for (const int64_t tokens : {9, 4096}) {
     check_order(ops.run(cubinet_moe, layer_of(type, tokens)),
                 {"prepare", "hopper_experts", "combine"});
   }
 }
 
-TEST_CASE("a lone block of a few tokens has more warps if its weights have 4 bits") {
-  Operators ops;
-  const auto threads = [&](cubinet_type type) {
-    cubinet_moe_args layer = layer_of(type, 1);
-    layer.top_k = 1;
-    layer.hidden = 6144;
-    return ops.run(cubinet_moe, layer).at(0).block[0];
+TEST_CASE("the blocks for a few tokens are resident together, on the SMs that they may use") {
+  const auto launch_on = [](int usable, int cap) {
+    Operators ops("kernels", {{{.usable_multiprocessors = usable}}});
+    ops.queue.max_sms = cap;
+    return ops.run(cubinet_moe, layer_of(CUBINET_FP8, 1)).at(0);
   };
-  CHECK(threads(CUBINET_NVFP4) == 24 * 32);
-  CHECK(threads(CUBINET_FP8) == 16 * 32);
+  CHECK(launch_on(0, 0).cooperative);
+  CHECK(launch_on(0, 0).grid[0] == 132);
+  CHECK(launch_on(0, 40).grid[0] == 40);
+  CHECK(launch_on(16, 0).cooperative);
+  CHECK(launch_on(16, 0).grid[0] < 132);
+  CHECK_THAT(launch_on(0, 1).symbol, has("prepare"));  // one block has too few warps for down
 }
 
-TEST_CASE("down's warps for a few tokens cover every slab, and exchange within the workspace") {
+TEST_CASE("a few tokens are sorted if they do not fit in shared memory") {
+  Operators ops;
+  cubinet_moe_args layer = layer_of(CUBINET_MXFP4, 8);
+  layer.hidden = 16384;
+  check(cubinet_moe_workspace(&layer, &layer.workspace_size));
+  check_order(ops.run(cubinet_moe, layer), {"prepare", "hopper_experts", "combine"});
+  layer.tokens = 4;
+  check_order(ops.run(cubinet_moe, layer), {"few_tokens"});
+}
+
+TEST_CASE("the workers for a few tokens cover every slab, and blank what they exchange") {
   Operators ops;
   cubinet_moe_args layer = layer_of(GENERATE(CUBINET_FP8, CUBINET_MXFP4), GENERATE(1, 8));
-  layer.hidden = GENERATE(32, 2048, 2880, 7168, 1 << 17);
+  layer.hidden = GENERATE(32, 2048, 2880, 7168, 12288);
   layer.intermediate = GENERATE(32, 2048);
   layer.top_k = GENERATE(1, 16);
   check(cubinet_moe_workspace(&layer, &layer.workspace_size));
   const auto launches = ops.run(cubinet_moe, layer);
-  check_order(launches, {"few_gate_up", "few_down"});
-  const auto gate_up = arguments_of<kernels::FewGateUp>(launches[0]);
-  const auto down = arguments_of<kernels::FewDown>(launches[1]);
-  const int64_t blocks = launches[1].grid[0];
-  const int64_t warps = launches[1].block[0] / 32;
-  CHECK(launches[0].block[0] >= kernels::kFewChoices);
-  CHECK(blocks == (down.parts * layer.hidden / kernels::kSlabRows + warps - 1) / warps);
-  if (warps % down.parts != 0)
-    CHECK(gate_up.exchange_bytes == blocks * layer.tokens * kernels::kFewSumsBytes);
-  CHECK(reinterpret_cast<uintptr_t>(down.exchange) + gate_up.exchange_bytes <=
-        reinterpret_cast<uintptr_t>(layer.workspace) + layer.workspace_size);
+  check_order(launches, {"few_tokens"});
+  const auto few = arguments_of<kernels::FewTokens>(launches[0]);
+  const int64_t blocks = launches[0].grid[0];
+  const int64_t workers = few.split.parts * layer.hidden / kernels::kSlabRows;
+  CHECK(workers <= blocks * few.split.warps);
+  CHECK(32 * few.split.warps < static_cast<int>(launches[0].block[0]));
+
+  const auto at = [&](const void* pointer) {
+    return static_cast<const char*>(pointer) - static_cast<const char*>(layer.workspace);
+  };
+  const int64_t sharing = few.split.warps % few.split.parts == 0
+                              ? 0
+                              : (workers + few.split.warps - 1) / few.split.warps;
+  const int64_t end = at(few.blanking.start) + int64_t{16} * few.blanking.chunks;
+  CHECK(at(few.blanking.flags) >= 0);
+  CHECK(at(few.blanking.flags + blocks) <= at(few.blanking.passed));
+  CHECK(at(few.blanking.passed + 1) <= at(few.blanking.start));
+  CHECK(at(few.blanking.start) == at(few.activations));
+  CHECK(at(few.activations + layer.tokens * layer.top_k * layer.intermediate) <= at(few.exchange));
+  CHECK(at(few.exchange) + sharing * layer.tokens * kernels::kFewSumsBytes == end);
+  CHECK(end <= static_cast<int64_t>(layer.workspace_size));
 }
 
 TEST_CASE("only a short combine starts before the experts have ended") {
@@ -102,7 +124,7 @@ TEST_CASE("a few tokens of MXFP4 with FP8 rows are sorted if their tiles fill th
   layer.experts = 8;
   layer.top_k = 2;
   layer.hidden = 2048;
-  check_order(ops.run(cubinet_moe, layer), {"few_gate_up", "few_down"});
+  check_order(ops.run(cubinet_moe, layer), {"few_tokens"});
 }
 
 TEST_CASE("FP8 tokens are widened only for kernels that cannot take them as they are") {
@@ -119,7 +141,7 @@ TEST_CASE("FP8 tokens are widened only for kernels that cannot take them as they
               {"prepare", "hopper_experts", "combine"});
   check_order(launches(CUBINET_FP8, 300, CUBINET_PER_BLOCK),
               {"sort", "move_fp8", "gemm", "quantize", "gemm", "combine"});
-  check_order(launches(CUBINET_FP8, 8, CUBINET_PER_BLOCK), {"move_fp8", "few_gate_up", "few_down"});
+  check_order(launches(CUBINET_FP8, 8, CUBINET_PER_BLOCK), {"move_fp8", "few_tokens"});
   check_order(launches(CUBINET_NVFP4, 300, CUBINET_PER_TENSOR),
               {"move_fp8", "prepare", "hopper_experts", "combine"});
 }

@@ -14,6 +14,18 @@ bool within(const Triple& extent, const Triple& limit) {
   return std::ranges::equal(extent, limit, [](auto n, auto most) { return n >= 1 && n <= most; });
 }
 
+// Counts threads and shared memory. Registers, and the way that multiprocessors are grouped, lower
+// a real device's answer.
+uint64_t resident_blocks(const Machine& machine, const CUkern_st& kernel, const Launch& launch) {
+  constexpr uint64_t kReserved = 1024;
+  const Device& device = machine.config.devices[launch.device];
+  const uint64_t shared = kReserved + launch.shared_memory + kernel.layout().static_shared;
+  const uint64_t on_one = std::min({uint64_t{32}, 2048 / product(launch.block),
+                                    (kReserved + machine.shared_memory(launch.device)) / shared});
+  return on_one * (device.usable_multiprocessors != 0 ? device.usable_multiprocessors
+                                                      : device.multiprocessors);
+}
+
 // Fills in all of `launch` but its arguments.
 CUresult describe(const Machine& machine, int device, const CUlaunchConfig& config,
                   CUkern_st& kernel, Launch& launch) {
@@ -30,6 +42,8 @@ CUresult describe(const Machine& machine, int device, const CUlaunchConfig& conf
       launch.cluster = {value.clusterDim.x, value.clusterDim.y, value.clusterDim.z};
     } else if (config.attrs[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
       launch.dependent = value.programmaticStreamSerializationAllowed != 0;
+    } else if (config.attrs[i].id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
+      launch.cooperative = value.cooperative != 0;
     } else {
       return CUDA_ERROR_INVALID_VALUE;
     }
@@ -51,6 +65,8 @@ CUresult describe(const Machine& machine, int device, const CUlaunchConfig& conf
       !std::ranges::equal(launch.cluster, launch.grid, divides)) {
     return CUDA_ERROR_INVALID_CLUSTER_SIZE;
   }
+  if (launch.cooperative && product(launch.grid) > resident_blocks(machine, kernel, launch))
+    return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
   return CUDA_SUCCESS;
 }
 
@@ -71,8 +87,6 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   });
 }
 
-// Counts threads and shared memory. Registers, and the way that multiprocessors are grouped, lower
-// a real device's answer.
 CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction function,
                                       const CUlaunchConfig* config) {
   return call_in_context(__func__, [&](Machine& machine, int device) {
@@ -82,11 +96,6 @@ CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction function,
     if (std::cmp_greater(product(launch.cluster), machine.config.devices[device].largest_cluster)) {
       return answer(clusters, 0);
     }
-    constexpr uint64_t kReserved = 1024;
-    const uint64_t shared = kReserved + launch.shared_memory + kernel.layout().static_shared;
-    const uint64_t blocks = std::min({uint64_t{32}, 2048 / product(launch.block),
-                                      (kReserved + machine.shared_memory(device)) / shared});
-    return answer(clusters, blocks * machine.config.devices[device].multiprocessors /
-                                product(launch.cluster));
+    return answer(clusters, resident_blocks(machine, kernel, launch) / product(launch.cluster));
   });
 }

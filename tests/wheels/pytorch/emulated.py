@@ -91,11 +91,13 @@ def assert_products(name, gate_up, down):
     choices = meta(1, hidden, dtype=form.wide), meta(1, 1, dtype=INT32), meta(1, 1, dtype=FP32)
     ops.moe(*map(labelled, choices), *arrays, gating=GATINGS[gate_up.gating])
     kernel = b"fp8" if name == "mxfp8_fp8" else name.encode()
-    for matrices, launch in zip((gate_up, down), take_launches(), strict=True):
+    (launch,) = take_launches()
+    arguments = bytes.fromhex(launch["arguments"])
+    for matrices in gate_up, down:
         _, n, k = matrices.shape
         x, out = torch.randn(8, k).to(form.wide), torch.zeros(experts, n, 8)
         DEVICE_CODE.stream_on_cpu(
-            kernel, bytes.fromhex(launch["arguments"]), experts, address(x), address(out)
+            kernel, arguments, matrices is down, experts, address(x), address(out)
         )
         exact = matrices.exact @ x.double().T
         assert torch.equal(out.isnan(), exact.isnan())

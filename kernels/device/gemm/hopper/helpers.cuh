@@ -51,11 +51,6 @@ class Mailbox {
   // Many seconds. Only another writer of the same workspace can make a wait that long.
   static constexpr int kMostPolls = 1 << 26;
 
-  // A trap would cost the consumers registers.
-  __device__ static void fault() {
-    asm volatile("st.global.u32 [%0], 0;" ::"l"(uint64_t{0}) : "memory");
-  }
-
   __device__ uint64_t* flag() const { return gemm_.help.flags + index_; }
   __device__ float4* values() const {
     return reinterpret_cast<float4*>(gemm_.help.sums) + index_ * Config::fragments * 32 + lane();

@@ -16,16 +16,20 @@ struct Fp8 : Traits<Format> {
     return block == Traits<Format>::step ? matrix.steps : ceil_div(matrix.k, block);
   }
 
-  // Where the scales of one tile of a slab start.
-  __device__ static int block_scales_at(const ExpertMatrix& matrix, int expert, int slab,
-                                        int tile) {
-    const int down = row_of(matrix, slab, 0, 2 * tile) / block;
+  // Where the scales of one tile of a slab start. Every quad gets the same answer.
+  __device__ static int block_scales_at(const ExpertMatrix& matrix, int expert, int slab, int tile,
+                                        int quad = 0) {
+    const int down = row_of(matrix, slab, quad, 2 * tile) / block;
     return (expert * ceil_div(matrix.n, block) + down) * blocks_along_k(matrix);
   }
 
-  __device__ static float scale_at(const ExpertMatrix& matrix, int64_t index) {
-    if (matrix.byte_scales) return from_ue8m0(static_cast<const uint8_t*>(matrix.scales)[index]);
-    return static_cast<const float*>(matrix.scales)[index];
+  // Loading a scale and using it are apart, so that a kernel need not wait for it in between.
+  __device__ static uint32_t scale_bits(const ExpertMatrix& matrix, int64_t index) {
+    if (matrix.byte_scales) return static_cast<const uint8_t*>(matrix.scales)[index];
+    return static_cast<const uint32_t*>(matrix.scales)[index];
+  }
+  __device__ static int scale_shift(const ExpertMatrix& matrix) {
+    return matrix.byte_scales ? 23 : 0;
   }
 
   __device__ static bool has_row_scales(const ExpertMatrix& matrix) {
@@ -50,7 +54,10 @@ struct Fp8 : Traits<Format> {
   }
 
  private:
-  __device__ static float from_ue8m0(uint32_t byte) { return __uint_as_float(byte << 23); }
+  __device__ static float scale_at(const ExpertMatrix& matrix, int64_t index) {
+    if (matrix.byte_scales) return __uint_as_float(scale_bits(matrix, index) << 23);
+    return __uint_as_float(scale_bits(matrix, index));
+  }
 };
 
 template <>

@@ -54,18 +54,16 @@ SortedWorkspace sorted_workspace(const LayerProblem& layer) {
 
 HopperExperts::HopperExperts(const Family& family, const ExpertsSource& source) : Experts(family) {
   for (const Kernel& kernel : source.kernels) {
-    if (kernel.info().implementation == family.implementation()) sorted_.emplace_back(kernel);
+    const std::string_view implementation = kernel.info().implementation;
+    if (implementation == family.implementation()) sorted_.emplace_back(kernel);
+    if (implementation == kFewTokensImplementation && loads(kernel)) few_tokens_.emplace(kernel);
   }
   std::ranges::sort(sorted_, {}, &SortedVariant::tokens);
-  few_tokens_ = find_few_tokens(source.kernels);
 }
 
 bool HopperExperts::try_launch(const Queue& queue, const LayerProblem& layer) const {
   if (steps_are_faster(layer)) return false;
-  if (few_tokens_ && suits_few_tokens(queue, layer)) {
-    run_few_tokens(queue, *few_tokens_, layer);
-    return true;
-  }
+  if (few_tokens_ && few_tokens_->try_launch(queue, layer)) return true;
   // The kernel would round such tokens again, to give each one scale. The steps do not.
   if (layer.composable && layer.format == ExpertFormat::fp8 && layer.has_block_scaled_x())
     return false;

@@ -1,4 +1,4 @@
-// A layer's experts on Hopper: two launches for a few tokens, and otherwise one persistent kernel
+// A layer's experts on Hopper: one launch for a few tokens, and otherwise one persistent kernel
 // for both GEMMs. See device/moe/hopper.
 #pragma once
 

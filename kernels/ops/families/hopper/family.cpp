@@ -1,10 +1,9 @@
 #include "ops/families/hopper/family.hpp"
 
-#include <random>
-
 #include "ops/families/hopper/cost.hpp"
 #include "ops/families/hopper/dense.hpp"
 #include "ops/families/hopper/experts.hpp"
+#include "ops/families/hopper/flags.hpp"
 
 namespace cubinet::ops::hopper {
 namespace {
@@ -46,12 +45,6 @@ kernels::TensorMap transposed_map(const Tensor& d, int columns) {
 
 // A swizzle pattern has 8 rows.
 int half_of(int rows) { return static_cast<int>(ceil_div(rows, 16)) * 8; }
-
-// Never 0, which is a lowered flag. It has no effect on results.
-uint64_t new_token() {
-  thread_local std::mt19937_64 random(std::random_device{}());
-  return random() | 1;
-}
 
 // In the functions that take a plan, `shape` is already transposed if the plan is swapped.
 class HopperVariant final : public Variant {

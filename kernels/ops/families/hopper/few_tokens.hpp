@@ -1,26 +1,28 @@
-// A layer of a few tokens, in two launches.
+// A layer of a few tokens, in one launch.
 #pragma once
 
-#include <optional>
-#include <span>
+#include <string_view>
 
 #include "ops/core/queue.hpp"
 #include "ops/problem/layer.hpp"
 
 namespace cubinet::ops::hopper {
 
-struct FewTokensVariant {
-  Kernel gate_up;
-  Kernel down;
-  int gate_up_warps;  // that an SM holds
-  int down_warps;     // the most in a block
+inline constexpr std::string_view kFewTokensImplementation = "hopper_few_tokens";
+
+class FewTokensVariant {
+ public:
+  explicit FewTokensVariant(const Kernel& kernel);
+
+  // False if the layer has too many tokens, or does not fit the GPU or its workspace.
+  bool try_launch(const Queue& queue, const LayerProblem& layer) const;
+
+ private:
+  Kernel kernel_;
+  int threads_;
+  int workers_;            // the warps of a block that multiply
+  int64_t shared_memory_;  // without the tokens
+  int64_t row_padding_;
 };
-
-// Nothing, unless both kernels are listed and load.
-std::optional<FewTokensVariant> find_few_tokens(std::span<const Kernel> listed);
-
-bool suits_few_tokens(const Queue& queue, const LayerProblem& layer);
-
-void run_few_tokens(const Queue& queue, const FewTokensVariant& variant, const LayerProblem& layer);
 
 }  // namespace cubinet::ops::hopper

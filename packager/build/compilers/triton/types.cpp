@@ -60,8 +60,8 @@ void add_launch_facts(Compiled& kernel, const nlohmann::json& metadata,
   if (number_in(metadata, "global_scratch_size") > 0 ||
       number_in(metadata, "profile_scratch_size") > 0)
     stop("it needs scratch memory, as for tl.make_tensor_descriptor, and the loader supplies none");
-  if (number_in(metadata, "num_ctas") > 1 || number_in(metadata, "launch_cooperative_grid") != 0)
-    stop("it needs num_ctas above 1 or a cooperative launch, and the loader does neither");
+  if (number_in(metadata, "num_ctas") > 1)
+    stop("it needs num_ctas above 1, which the loader does not support");
   std::vector<uint32_t>& sizes = kernel.argument_sizes;
   // Triton appends a pointer for each kind of scratch memory that its version knows.
   const size_t hidden =
@@ -80,7 +80,9 @@ void add_launch_facts(Compiled& kernel, const nlohmann::json& metadata,
     kernel.argument_multiples.push_back(multiple);
   }
   constexpr int kWarp = 32;
-  if (number_in(metadata, "launch_pdl") != 0) kernel.constants.push_back({"launch_pdl", 1});
+  for (const char* option : {"launch_cooperative_grid", "launch_pdl"}) {
+    if (number_in(metadata, option) != 0) kernel.constants.push_back({option, 1});
+  }
   kernel.constants.push_back({"shared_memory", number_in(metadata, "shared")});
   kernel.constants.push_back({"threads", kWarp * number_in(metadata, "num_warps")});
 }

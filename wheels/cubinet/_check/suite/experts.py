@@ -328,6 +328,7 @@ class Layer:
     def give_workspace(self) -> None:
         size = self.ops.size_of("moe_workspace", self.args)
         self.workspace = torch.full((size,), 255, dtype=torch.uint8, device="cuda")
+        self.workspace[1::2] = 127  # still NaN in every type, but not the kernels' own blank
         self.args.workspace, self.args.workspace_size = self.workspace.data_ptr(), size
 
     def route_by(self, route: Any) -> None:

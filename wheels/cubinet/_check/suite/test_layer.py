@@ -51,7 +51,7 @@ def over(formats: dict[str, Format]) -> pytest.MarkDecorator:
 
 
 both_families = pytest.mark.parametrize("flags", [0, abi.PORTABLE])
-# With 12 experts and 4 choices, these reach the kernels for a few tokens, and tiles of any width.
+# With 12 experts and 4 choices, these reach the kernel for a few tokens, and tiles of any width.
 TOKENS = (1, 8, 9, 37, 70, 110, 1500)
 
 
@@ -215,6 +215,45 @@ def test_few_tokens_back_to_back_in_one_workspace(ops: Ops, form: Format, tokens
             out.fill_(torch.nan)
         graph.replay()
         assert all(torch.equal(out, alone) for _, out, alone, *_ in calls)
+
+
+@over({name: KERNELS[name] for name in ("bf16", "fp8", "mxfp4", "nvfp4-fp8")})
+@pytest.mark.parametrize("cap", [0, 7, 40])
+@pytest.mark.parametrize(("hidden", "intermediate"), [(96, 4128), (1056, 1440), (12288, 32)])
+def test_few_tokens_however_the_workers_share_steps(
+    ops: Ops, form: Format, cap: int, hidden: int, intermediate: int
+) -> None:
+    ops.max_sms = cap
+    layer = Layer(ops, form, 20, hidden, intermediate, gating=abi.INTERLEAVED, biased=True)
+    for tokens, top_k in (1, 1), (1, 16), (2, 5), (7, 6):
+        layer.feed(*choices(tokens, 20, top_k))
+        check(layer)
+
+
+@over({name: KERNELS[name] for name in ("fp8", "mxfp4")})
+def test_few_tokens_on_two_streams_at_once(ops: Ops, form: Format) -> None:
+    """Each launch needs the whole GPU, and an urgent one must not get a part of it."""
+    layers = [Layer(ops, form, 16, 2048, 512) for _ in range(2)]
+    streams = [torch.cuda.Stream(priority=priority) for priority in (0, -1)]
+    busy, alone = normal(768, 768), []
+    for layer, tokens in zip(layers, (8, 1), strict=True):
+        layer.feed(*choices(tokens, 16, 4))
+        layer.run()
+        alone.append(layer.out.clone())
+        layer.out.fill_(torch.nan)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for layer, stream in zip(layers, streams, strict=True):
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                for _ in range(20):
+                    busy.sum(0)
+                    layer.run()
+        for stream in streams:
+            torch.cuda.current_stream().wait_stream(stream)
+    for _ in range(50):
+        graph.replay()
+    assert all(torch.equal(layer.out, out) for layer, out in zip(layers, alone, strict=True))
 
 
 @over(KERNELS)
