@@ -12,8 +12,8 @@ inline constexpr int kFewChoices = kFewTokens * kFewTopK;
 // One token's sums for one slab.
 inline constexpr int kFewSumsBytes = 4 * kSlabRows;
 
-// The part of the workspace that the kernel fills with blanks before its blocks pass results
-// through it. A block raises its flag to `token` when it has done its share.
+// The kernel fills a part of the workspace with blanks before its blocks pass results through it.
+// A block raises its flag, which lies outside that part, to `token` when it has done its share.
 struct Blanking {
   char* start;
   int32_t chunks;    // of 16 bytes

@@ -106,7 +106,8 @@ void Archive::read_directory(std::string_view directory) {
       case SectionTag::cache_entries: cache_entries_.assign(section.payload); break;
       case SectionTag::origins: origins_ = decode<std::vector<Origin>>(section.payload); break;
       case SectionTag::signatures: is_signed_ = true; break;
-      case SectionTag::launch_rules: break;
+      case SectionTag::launch_rules:
+      case SectionTag::cooperative_launches: break;
       default:
         if (!section.optional) {
           fail(CUBINET_UNKNOWN_FORMAT, "needs section ", static_cast<uint32_t>(section.tag),

@@ -53,6 +53,8 @@ enum class SectionTag : uint32_t {
   // Empty. It keeps out the oldest readers, which would launch entries wrongly if they have a
   // `module` or `hidden_arguments`.
   launch_rules = 16,
+  // Likewise for readers that would not launch a kernel cooperatively, which could then hang.
+  cooperative_launches = 17,
 };
 
 struct Section {
@@ -163,6 +165,7 @@ struct Compiled {
   std::vector<uint32_t> argument_flags;
 
   std::optional<int64_t> constant(std::string_view name) const;
+  bool is_cooperative() const { return constant("launch_cooperative_grid").value_or(0) != 0; }
 
   bool operator==(const Compiled&) const = default;
   static void fields(auto& s, auto& io) {

@@ -149,7 +149,7 @@ void cubinet_kernel::attempt(Candidate& candidate, const UnpackedBlock& ready) {
   library_ = library;
   default_threads_ = std::clamp<int64_t>(compiled.constant("threads").value_or(0), 0, UINT32_MAX);
   always_dependent_ = compiled.constant("launch_pdl").value_or(0) != 0;
-  cooperative_ = compiled.constant("launch_cooperative_grid").value_or(0) != 0;
+  cooperative_ = compiled.is_cooperative();
   default_shared_memory_ =
       static_cast<uint32_t>(shared_memory_needed(compiled) - compiled.static_shared);
   kernel_ = kernel;

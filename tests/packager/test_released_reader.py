@@ -70,3 +70,10 @@ def test_it_asks_for_an_upgrade_rather_than_split_a_module(read, project):
     project.build()
     (message,) = read(project.archive)
     assert "upgrade cubinet" in message
+
+
+@pytest.mark.parametrize("cooperative", [0, 1])
+def test_it_asks_for_an_upgrade_rather_than_risk_a_hang(read, project, cooperative):
+    project.manifest(kernel([2], constants={"launch_cooperative_grid": str(cooperative)}))
+    project.build()
+    assert ("upgrade cubinet" in read(project.archive)[0]) == bool(cooperative)

@@ -62,9 +62,8 @@ struct SlabCursor {
                int64_t{row_of(matrix, slab, quad(), 0)} * pitch(matrix);
     }
     if constexpr (Kind::scale_arrays) {
-      // If ptxas saw that a warp's scales are equal, it would wait to put them in a uniform
-      // register. It does not do so with four blocks in a step, which leave no registers for the
-      // difference.
+      // Naming the quad hides from ptxas that all lanes load one scale. It would otherwise wait for
+      // the load at once, to free its register. Blocks of 32 need those registers, and get no wait.
       const int of_quad = Kind::step_blocks < 4 ? quad() : 0;
       for (int tile = 0; tile < 2; ++tile)
         scales[tile] = Kind::block_scales_at(matrix, expert, slab, tile, of_quad);

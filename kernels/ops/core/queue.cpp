@@ -24,7 +24,7 @@ std::optional<int> Queue::resident_clusters(const Kernel& kernel, int threads, i
   const int result = driver().max_active_clusters.unchecked(
       &clusters, static_cast<FunctionHandle>(kernel.function()), &launch);
   if (result == kInvalidClusterSize) return 0;
-  // Other failures say nothing about the cluster. If one lasts, the launch reports it.
+  // Other failures say nothing about the room. If one lasts, the launch reports it.
   return result == 0 ? std::optional(clusters) : std::nullopt;
 }
 

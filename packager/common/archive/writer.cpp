@@ -151,6 +151,8 @@ PackedArchive::PackedArchive(const Contents& contents, unsigned jobs, const Stor
       })) {
     sections.push_back({SectionTag::launch_rules, false, ""});
   }
+  if (std::ranges::any_of(layout.entries, &Compiled::is_cooperative, &Entry::compiled))
+    sections.push_back({SectionTag::cooperative_launches, false, ""});
   sections.push_back({SectionTag::set, false,
                       encode(SetInfo{contents.name, contents.version, index.bytes.size()})});
   if (contents.shard) sections.push_back({SectionTag::shard, true, encode(*contents.shard)});

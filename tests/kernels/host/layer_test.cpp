@@ -46,7 +46,7 @@ TEST_CASE("the blocks for a few tokens are resident together, on the SMs that th
   CHECK(launch_on(0, 0).grid[0] == 132);
   CHECK(launch_on(0, 40).grid[0] == 40);
   CHECK(launch_on(16, 0).cooperative);
-  CHECK(launch_on(16, 0).grid[0] < 132);
+  CHECK(launch_on(16, 0).grid[0] == 16);
   CHECK_THAT(launch_on(0, 1).symbol, has("prepare"));  // one block has too few warps for down
 }
 

@@ -46,7 +46,7 @@ Image read_cubin(const char* code) {
                                         header.e_phoff + header.e_phnum * sizeof(Elf64_Phdr)));
   Image image;
   for (const cubinet::Compiled& kernel : cubinet::read_cubin(bytes)) {
-    image.kernels[kernel.symbol] = {kernel.argument_sizes, kernel.static_shared};
+    image.kernels[kernel.symbol] = {kernel.argument_sizes, kernel.static_shared, kernel.registers};
   }
   if (header.e_ident[EI_ABIVERSION] < 8) {
     image.capability = static_cast<int>(header.e_flags & 0xff);

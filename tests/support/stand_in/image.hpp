@@ -15,6 +15,7 @@ struct Image {
   struct Kernel {
     std::vector<uint32_t> argument_sizes;
     uint32_t static_shared = 0;
+    uint32_t registers = 0;  // unknown for PTX
   };
 
   bool ptx = false;

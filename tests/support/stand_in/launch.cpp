@@ -14,13 +14,13 @@ bool within(const Triple& extent, const Triple& limit) {
   return std::ranges::equal(extent, limit, [](auto n, auto most) { return n >= 1 && n <= most; });
 }
 
-// Counts threads and shared memory. Registers, and the way that multiprocessors are grouped, lower
-// a real device's answer.
+// The way that multiprocessors are grouped lowers a real device's answer for clusters.
 uint64_t resident_blocks(const Machine& machine, const CUkern_st& kernel, const Launch& launch) {
   constexpr uint64_t kReserved = 1024;
   const Device& device = machine.config.devices[launch.device];
   const uint64_t shared = kReserved + launch.shared_memory + kernel.layout().static_shared;
-  const uint64_t on_one = std::min({uint64_t{32}, 2048 / product(launch.block),
+  const uint64_t registers = std::max(kernel.layout().registers, 1U) * product(launch.block);
+  const uint64_t on_one = std::min({uint64_t{32}, 2048 / product(launch.block), 65536 / registers,
                                     (kReserved + machine.shared_memory(launch.device)) / shared});
   return on_one * (device.usable_multiprocessors != 0 ? device.usable_multiprocessors
                                                       : device.multiprocessors);

@@ -151,6 +151,7 @@ bool FewTokensVariant::try_launch(const Queue& queue, const LayerProblem& layer)
   if (shared_memory > kMostSharedMemory) return false;
 
   int64_t blocks = queue.resident_blocks(kernel_, threads_);
+  // A tiny layer's workspace has no room for a flag of each SM.
   while (blocks > 0 && Workspace(layer, blocks).size() > layer.workspace_size) blocks /= 2;
   if (blocks * workers_ < layer.down.slabs) return false;
 

@@ -1,5 +1,5 @@
-// Blocks pass results to each other with no fence and no flag: a reader loads a word until it is no
-// longer blank. That takes one trip through L2, and a barrier would take three.
+// Once the workspace is blank, blocks pass results through it with no fence: a reader loads a word
+// until it is no longer blank. That takes one trip through L2, and a barrier would take three.
 //
 // A workspace may hold anything, so the blocks first blank it and agree that they have. They do
 // that while their first weights are on the way.
@@ -12,8 +12,8 @@ namespace cubinet::kernels::experts::few {
 // No addition gives this NaN, and no rounding gives either half of it.
 inline constexpr uint32_t kBlank = 0xffffffff;
 
-// Several seconds. Only another writer of the same workspace can make a wait that long.
-inline constexpr int kMostPolls = 1 << 24;
+// About a minute. The kernel then fails, since something else must have written to its workspace.
+inline constexpr int kMostPolls = 1 << 27;
 
 __device__ inline void await_flags(const Blanking& blanking) {
   constexpr int kBatch = 5;  // enough for every SM

@@ -14,6 +14,11 @@ struct Warps {
   static constexpr int threads = 32 * (workers + 4);
   static constexpr int service_registers = 24;
   static constexpr int worker_registers = Kind<Format>::packed ? 80 : 112;
+
+  // Workers that asked for more than the block has would wait for ever.
+  static constexpr int kLaunchedRegisters = 65536 / threads / 8 * 8;
+  static_assert(workers * worker_registers + 4 * service_registers <=
+                (workers + 4) * kLaunchedRegisters);
 };
 
 // The row of the activations for a token that did not choose an expert. No choice has this number.
@@ -39,7 +44,7 @@ template <ExpertFormat Format>
 struct alignas(128) Shared {
   static constexpr int kWorkers = Warps<Format>::workers;
 
-  // These follow each other in time.
+  // `listed` completes before the sums are first written, and `gathered` before those of down are.
   union {
     int first_choice[kMaxFusedExperts];  // of each expert
     union {
@@ -75,7 +80,7 @@ struct alignas(128) Shared {
 
 enum class Meeting { listing = 1, gate_up, down };
 
-// A warp that needs nothing from the others only passes.
+// A warp that needs nothing from the others passes: it arrives, but does not wait.
 template <Meeting Id, int Threads>
 __device__ void meet() {
   asm volatile("bar.sync %0, %1;" ::"n"(int(Id)), "n"(Threads) : "memory");

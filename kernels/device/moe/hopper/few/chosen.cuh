@@ -17,7 +17,7 @@ __device__ void clear_list(const Choices& choices, Shared<Format>& shared) {
     reinterpret_cast<int4*>(shared.first_choice)[i] = kNone;
 }
 
-// It awaits the predecessor itself, as late as it can.
+// As experts_of, but it has the address ready before it awaits the predecessor.
 __device__ inline int await_expert(const Choices& choices, int choice) {
   const bool is_wide = choices.ids_type == Element::int64;
   const uint32_t* id = static_cast<const uint32_t*>(choices.ids) + (is_wide ? 2 * choice : choice);

@@ -38,7 +38,7 @@ class GateUp {
       QuadTerms<Format> terms;
       if (left > 0) multiply(sums, terms, shared_.chosen.experts[rank], slab, step, end);
       left -= end - step;
-      if (step != 0) post(sums);
+      if (step != 0) post(sums);  // even with no steps, since the owner will add them
       if (owns && end < matrix_.steps) {
         before_waiting();
         gather(sums, (turn + 1) * matrix_.steps);
