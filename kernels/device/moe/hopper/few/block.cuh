@@ -10,10 +10,10 @@ namespace cubinet::kernels::experts::few {
 // Workers multiply. One more warpgroup serves them, and gives them most of its registers.
 template <ExpertFormat Format>
 struct Warps {
-  static constexpr int workers = Kind<Format>::packed ? 24 : 16;
+  static constexpr int workers = Kind<Format>::scale_arrays ? 16 : 24;  // as registers allow
   static constexpr int threads = 32 * (workers + 4);
   static constexpr int service_registers = 24;
-  static constexpr int worker_registers = Kind<Format>::packed ? 80 : 112;
+  static constexpr int worker_registers = Kind<Format>::scale_arrays ? 112 : 80;
 
   // Workers that asked for more than the block has would wait for ever.
   static constexpr int kLaunchedRegisters = 65536 / threads / 8 * 8;
