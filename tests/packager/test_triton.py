@@ -153,12 +153,17 @@ def test_each_mistake_is_named_with_its_variant(project):
     [
         ({"defines": {}}, "'BLOCK' needs a type in `signature`, or a value in `defines`"),
         ({"options": {"num_wraps": 4}}, "no option 'num_wraps'"),
-        ({"options": {"num_ctas": 2}}, "needs num_ctas above 1"),
         ({"flags": ["-O3"]}, "is for entries whose `compiler` is nvcc"),
     ],
 )
 def test_what_cannot_be_built_or_launched_is_refused(project, keys, message):
     assert message in prepared(project, **keys).refused(*PYTHON)
+
+
+def test_several_blocks_for_a_program_are_refused(project):
+    prepared(project, options={"num_ctas": 2}, defines={"BLOCK": 512})
+    project.write("ops/kernels.py", KERNELS.replace(" + tl.sum(values)", ""))
+    assert "needs num_ctas above 1" in project.refused(*PYTHON)
 
 
 def test_a_python_without_triton(project):
