@@ -80,7 +80,7 @@ __device__ void list_chosen(const FewTokens& few, Shared<Format>& shared) {
 
 // One warp calls this. A token that chose an expert twice has one row, with the sum of the weights.
 template <ExpertFormat Format>
-__device__ void load_weights(const FewTokens& few, Shared<Format>& shared) {
+__device__ void load_routing_weights(const FewTokens& few, Shared<Format>& shared) {
   Chosen& chosen = shared.chosen;
   const int choices = few.choices.tokens * few.choices.top_k;
   if (lane() == 0) chosen.weights[kNoChoice] = 0;

@@ -17,7 +17,7 @@ __device__ void serve(const FewTokens& few, Shared<Format>& shared, int service_
   await_and_launch_dependents();
   if (service_warp == 0) blank_workspace(few.blanking, shared.blanked);
   if (service_warp == 1 && hopper::elect_one()) copy_x(few, shared);
-  if (service_warp == 2) load_weights(few, shared);
+  if (service_warp == 2) load_routing_weights(few, shared);
   if (service_warp == 3) plan_down(few, shared);
 }
 
