@@ -1,5 +1,7 @@
 """What the layers that cubinet takes in SGLang compute, and what becomes of their weights."""
 
+import types
+
 import machine
 import on_cpu
 import pytest
@@ -7,6 +9,7 @@ import reference
 import torch
 from checkpoint import Shard
 from harness import DEVICE, WHOLE, assert_right, experts_of, loaded, run_experts
+from sglang.srt.layers.activation import SituAndMul
 from sglang.srt.layers.moe.topk import StandardTopKOutput
 from sglang.srt.model_executor.model_runner_components import weight_exporter, weight_updater
 from sglang.srt.model_loader.loader import DefaultModelLoader
@@ -63,6 +66,24 @@ def test_the_routed_scaling_factor_is_applied():
     with loaded(checkpoint) as model:
         experts_of(model).moe_runner_config.routed_scaling_factor = 2.5
         assert_right(model, checkpoint, scale=1 / 2.5)
+
+
+@pytest.mark.parametrize("name", ["bf16", "fp8"])
+@pytest.mark.parametrize(("of_gates", "of_ups"), [(None, None), (0.7, None), (0.7, 0.5)])
+def test_situ_is_sglangs(monkeypatch, name, of_gates, of_ups):
+    def change(model):
+        config = experts_of(model).moe_runner_config
+        config.activation, config.gemm1_alpha, config.gemm1_clamp_limit = "situ", of_gates, of_ups
+
+    def theirs(gates, ups):
+        caps = types.SimpleNamespace(beta=of_gates or 4, linear_beta=of_ups)
+        return SituAndMul.forward_native(caps, torch.cat([gates, ups], -1))
+
+    monkeypatch.setattr(reference, "swiglu", theirs)
+    checkpoint = checkpoint_of(name)
+    with loaded(checkpoint, change=change) as model:
+        assert experts_of(model).runner.runner_backend.value == "cubinet"
+        assert_right(model, checkpoint)
 
 
 def test_routing_weights_may_scale_the_input():
