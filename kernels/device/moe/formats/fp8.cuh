@@ -55,8 +55,7 @@ struct Fp8 : Traits<Format> {
 
  private:
   __device__ static float scale_at(const ExpertMatrix& matrix, int64_t index) {
-    if (matrix.byte_scales) return __uint_as_float(scale_bits(matrix, index) << 23);
-    return __uint_as_float(scale_bits(matrix, index));
+    return __uint_as_float(scale_bits(matrix, index) << scale_shift(matrix));
   }
 };
 

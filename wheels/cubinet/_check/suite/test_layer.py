@@ -247,7 +247,7 @@ def test_few_tokens_on_two_streams_at_once(ops: Ops, form: Format) -> None:
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):
                 for _ in range(20):
-                    busy.sum(0)
+                    busy.neg_()
                     layer.run()
         for stream in streams:
             torch.cuda.current_stream().wait_stream(stream)

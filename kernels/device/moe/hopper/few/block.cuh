@@ -64,6 +64,7 @@ struct alignas(128) Shared {
   hopper::Barrier planned;   // `shares` and the weights
   hopper::Barrier blanked;   // by every block
   hopper::Barrier gathered;  // the workers' sums of gate_up have been read
+  hopper::Barrier summed;    // those of down have been written
 
   __device__ void init_barriers() {
     listed.init(kFewChoices);
@@ -71,6 +72,7 @@ struct alignas(128) Shared {
     planned.init(2 * 32);
     blanked.init(1);
     gathered.init(32 * kWorkers);
+    summed.init(32 * kWorkers);
     hopper::Barrier::publish_inits();
   }
 
@@ -78,7 +80,8 @@ struct alignas(128) Shared {
   __device__ uint32_t x() const { return shared_address(this + 1); }
 };
 
-enum class Meeting { listing = 1, gate_up, down };
+// The sums of down have a Barrier instead, since racecheck reports hazards across a meeting there.
+enum class Meeting { listing = 1, gate_up };
 
 // A warp that needs nothing from the others passes: it arrives, but does not wait.
 template <Meeting Id, int Threads>

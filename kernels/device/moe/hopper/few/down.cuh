@@ -102,6 +102,7 @@ __device__ void multiply_down(const FewTokens& few, Shared<Format>& shared, int 
     if (token < few.choices.tokens)
       shared.sums[warp].down[token][i / 2 * 8 + quad()] = sums[i / 4][0][i % 4];
   }
+  shared.summed.arrive();
 }
 
 // Adds up one sum of the blocks from `first` to `last`, in a binary tree. Two that meet both swap
@@ -133,10 +134,10 @@ __device__ void store_sums(const FewTokens& few, Shared<Format>& shared, int war
   };
   const int token = warp % kFewTokens;
   int slab = first_warp / split.by_parts + warp / kFewTokens;
-  if (token >= few.choices.tokens || !in_block(slab)) return pass<Meeting::down, 32 * kWorkers>();
+  if (token >= few.choices.tokens || !in_block(slab)) return;
   shared.blanked.wait(0);
 #pragma unroll 1
-  for (bool met = false; !met || in_block(slab); met = true, slab += kWorkers / kFewTokens) {
+  do {
     const int begin = slab * split.parts;
     const int end = begin + split.parts;
     uint32_t of_slab =
@@ -147,7 +148,7 @@ __device__ void store_sums(const FewTokens& few, Shared<Format>& shared, int war
         few.out + token * few.out_stride + (slab * kSlabRows + lane() % 8 * 4 + lane() / 8);
     pin(of_slab, first_block, last_block, out);
     __builtin_assume(__isGlobal(out));
-    if (!met) meet<Meeting::down, 32 * kWorkers>();
+    shared.summed.wait(0);
     float chains[4] = {};
 #pragma unroll
     for (int other = 0; other < kWorkers; ++other) {
@@ -157,7 +158,8 @@ __device__ void store_sums(const FewTokens& few, Shared<Format>& shared, int war
     float sum = chains[0] + chains[1] + (chains[2] + chains[3]);
     if (add_up_blocks(few, first_block, last_block, token, sum))
       *out = pack<Kind<Format>::wide>(sum, 0);
-  }
+    slab += kWorkers / kFewTokens;
+  } while (in_block(slab));
 }
 
 }  // namespace cubinet::kernels::experts::few
